@@ -1,0 +1,1 @@
+"""Everything that touches the outside: the Kubernetes API, BMCs, telemetry and forecasts."""

@@ -1,0 +1,1 @@
+"""Decisions. No I/O, no clock and no Kubernetes types: a Snapshot goes in, Actions come out."""

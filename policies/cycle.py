@@ -1,0 +1,53 @@
+"""The cycle that the operator and the simulator both run: plan when due, place, tend.
+
+`place` takes milliseconds and runs whenever a pod or node changes. `tend` runs after it about
+once a second. A plan is made by `policy.planner` whenever `plan_is_due`.
+"""
+
+from policies.guard.draft import Draft
+from policies.model.snapshot import Snapshot
+from policies.placing import place_waiting
+from policies.policy import Policy
+from policies.rules.choices import fullest
+from policies.rules.orders import by_arrival
+from policies.rules.waking import wake_for_waiting
+
+# What is left when a policy fails, and for nodes in no envelope: pods start, nothing goes off.
+FALLBACK = Policy(order=by_arrival, choose=fullest, rules=(wake_for_waiting,))
+
+
+def plan_is_due(policy: Policy, snapshot: Snapshot) -> bool:
+    plan = snapshot.plan
+    if policy.planner is None:
+        return False
+    if plan is None or snapshot.now >= plan.expires_at:
+        return True
+    if policy.outdated is not None:
+        return policy.outdated(snapshot)
+    return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
+
+
+def place(policy: Policy, snapshot: Snapshot) -> Draft:
+    """Bind or hold every waiting pod."""
+    draft = Draft(snapshot)
+    try:
+        place_waiting(draft, policy)
+    except Exception as error:
+        draft.error = error
+        place_waiting(draft, FALLBACK)
+    return draft
+
+
+def tend(policy: Policy, snapshot: Snapshot) -> Draft:
+    """Resize and pause running pods, and switch nodes."""
+    draft = Draft(snapshot)
+    try:
+        with draft.trial() as keep:
+            for rule in policy.rules:
+                rule(draft, policy)
+            keep()
+    except Exception as error:
+        draft.error = error
+        for rule in FALLBACK.rules:
+            rule(draft, FALLBACK)
+    return draft

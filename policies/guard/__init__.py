@@ -1,0 +1,1 @@
+"""The one place that refuses an unsafe action, whichever policy asked."""

@@ -1,0 +1,207 @@
+"""Pods and nodes, indexed so that a question about every node is one array operation.
+
+The operator and the simulator each keep one Cluster up to date as things change, so a
+decision never pays for building it. What-if changes go to the same object and are undone.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from policies.model.arrays import Floats, Ints, Mask
+from policies.model.node import Node, NodeState, PowerProfile
+from policies.model.pod import Pod
+
+CPU, MEMORY, PODS = "cpu", "memory", "pods"
+
+
+class Cluster:
+    """Every array has one entry per node, in the order of `nodes`.
+
+    A row lasts until a node is added or removed. Finished pods are not held here, nor are
+    pending ones that are neither Wattshed's to start nor found unschedulable by their scheduler.
+    """
+
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        self.pods: dict[str, Pod] = {}
+        self.pending: dict[str, Pod] = {}
+        self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
+        self._bound: dict[str, dict[str, Pod]] = {}
+        self._measured_cpu: dict[str, float] = {}
+        self._members: dict[str | None, Mask] = {}
+        self._by_profile: dict[PowerProfile, Ints] = {}
+        self._undo: list[Callable[[], None]] | None = None
+        self.set_nodes(nodes)
+
+    def set_nodes(self, nodes: Iterable[Node]) -> None:
+        """Replace every node at once, which costs as much as adding or removing one."""
+        self.nodes = list(nodes)
+        self.rows = {node.name: row for row, node in enumerate(self.nodes)}
+        self.allocatable: dict[str, Floats] = {}
+        self.requested: dict[str, Floats] = {}
+        self.load = self._zeros()  # cores in use: measured, else as declared
+        self.workloads = self._zeros()  # pods other than daemons
+        self.in_state: dict[NodeState, Mask] = {
+            state: self._zeros().astype(bool) for state in NodeState
+        }
+        self.available: Mask = self._zeros().astype(bool)
+        self._forget_groups()
+        for resource in (CPU, MEMORY, PODS):
+            self._track(resource)
+        for row, node in enumerate(self.nodes):
+            self._describe(row, node)
+            for pod in self.pods_on(node.name):
+                self._count(pod, 1)
+
+    def put_node(self, node: Node) -> None:
+        row = self.rows.get(node.name)
+        if row is None:
+            self.set_nodes([*self.nodes, node])
+            return
+        old = self.nodes[row]
+        self._record(partial(self.put_node, old))
+        self.nodes[row] = node
+        self._describe(row, node)
+        if (old.envelope, old.profile) != (node.envelope, node.profile):
+            self._forget_groups()
+
+    def remove_node(self, name: str) -> None:
+        self.set_nodes([node for node in self.nodes if node.name != name])
+
+    def node(self, name: str) -> Node:
+        return self.nodes[self.rows[name]]
+
+    def put_pod(self, pod: Pod) -> None:
+        old = self.pods.get(pod.key)
+        self._record(partial(self.put_pod, old) if old else partial(self.remove_pod, pod.key))
+        if old:
+            self._count(old, -1)
+            if old.node != pod.node:
+                self._home(old).pop(old.key)
+        self.pods[pod.key] = self._home(pod)[pod.key] = pod
+        self._count(pod, 1)
+
+    def remove_pod(self, key: str) -> None:
+        if pod := self.pods.pop(key, None):
+            self._record(partial(self.put_pod, pod))
+            self._count(pod, -1)
+            self._home(pod).pop(key)
+            if self._undo is None:
+                self._measured_cpu.pop(key, None)
+
+    def pods_on(self, node: str) -> list[Pod]:
+        return list(self._bound.get(node, {}).values())
+
+    def spend_disruption(self, budget: str, count: int = 1) -> None:
+        self._record(partial(self.spend_disruption, budget, -count))
+        self.disruptions_allowed[budget] = self.disruptions_allowed.get(budget, 0) - count
+
+    def record_use(self, cores_by_pod: Mapping[str, float]) -> None:
+        """Replace the measurements of CPU use. A pod without one counts as it declared."""
+        self._measured_cpu = dict(cores_by_pod)
+        for name, pods in self._bound.items():
+            if (row := self.rows.get(name)) is not None:
+                self.load[row] = sum(map(self.use, pods.values())) if pods else 0.0
+
+    def measured_use(self, key: str) -> float | None:
+        return self._measured_cpu.get(key)
+
+    def use(self, pod: Pod) -> float:
+        """The cores that a pod uses, or would if it were bound."""
+        cores = self._measured_cpu.get(pod.key)
+        if cores is None:
+            cores = pod.peak_cpu
+        limit = pod.resized_limit
+        return cores if limit is None or cores < limit else limit
+
+    def free(self, resource: str) -> Floats:
+        if resource not in self.allocatable:
+            return self._zeros()
+        return self.allocatable[resource] - self.requested[resource]
+
+    def members(self, envelope: str | None) -> Mask:
+        if envelope not in self._members:
+            mine = [node.envelope == envelope for node in self.nodes]
+            self._members[envelope] = np.array(mine, dtype=bool)
+        return self._members[envelope]
+
+    def rows_by_profile(self) -> Mapping[PowerProfile, Ints]:
+        if not self._by_profile:
+            rows: dict[PowerProfile, list[int]] = {}
+            for row, node in enumerate(self.nodes):
+                rows.setdefault(node.profile, []).append(row)
+            self._by_profile = {profile: np.array(same) for profile, same in rows.items()}
+        return self._by_profile
+
+    @contextmanager
+    def what_if(self) -> Iterator[Callable[[], None]]:
+        """Undo the changes made inside, unless the function that this yields is called."""
+        outer, self._undo = self._undo, []
+        steps = self._undo
+        kept: list[bool] = []
+        try:
+            yield partial(kept.append, True)
+        finally:
+            if not kept:
+                self._undo = []
+                for step in reversed(steps):
+                    step()
+            elif outer is not None:
+                outer.extend(steps)
+            self._undo = outer
+
+    def copy(self) -> Self:
+        """An independent Cluster, for work in another thread."""
+        twin = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, dict | list | np.ndarray):
+                setattr(twin, name, value.copy())
+        twin._bound = {name: pods.copy() for name, pods in self._bound.items()}
+        twin.allocatable = {name: each.copy() for name, each in self.allocatable.items()}
+        twin.requested = {name: each.copy() for name, each in self.requested.items()}
+        twin.in_state = {state: each.copy() for state, each in self.in_state.items()}
+        twin._undo = None
+        return twin
+
+    def _record(self, step: Callable[[], None]) -> None:
+        if self._undo is not None:
+            self._undo.append(step)
+
+    def _home(self, pod: Pod) -> dict[str, Pod]:
+        return self.pending if pod.node is None else self._bound.setdefault(pod.node, {})
+
+    def _zeros(self) -> Floats:
+        return np.zeros(len(self.nodes))
+
+    def _forget_groups(self) -> None:
+        self._members, self._by_profile = {}, {}
+
+    def _track(self, resource: str) -> None:
+        if resource not in self.allocatable:
+            self.allocatable[resource], self.requested[resource] = self._zeros(), self._zeros()
+
+    def _describe(self, row: int, node: Node) -> None:
+        amounts = {CPU: node.cpu, MEMORY: node.memory_bytes, PODS: node.max_pods, **node.extended}
+        for resource in node.extended:
+            self._track(resource)
+        for resource, allocatable in self.allocatable.items():
+            allocatable[row] = amounts.get(resource, 0.0)
+        for state, mask in self.in_state.items():
+            mask[row] = node.state is state
+        self.available[row] = node.unavailable is None
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        if pod.node is None or (row := self.rows.get(pod.node)) is None:
+            return
+        self.requested[CPU][row] += sign * pod.cpu_request
+        self.requested[MEMORY][row] += sign * pod.memory_bytes
+        self.requested[PODS][row] += sign
+        for resource, amount in pod.extended.items():
+            self._track(resource)
+            self.requested[resource][row] += sign * amount
+        self.load[row] += sign * self.use(pod)
+        self.workloads[row] += sign * (not pod.daemon)

@@ -1,0 +1,79 @@
+"""A machine: what it holds, what it draws, and whether it may be switched."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from policies.model.arrays import Floats
+from policies.model.constraints import Taint
+
+
+class NodeState(StrEnum):
+    ON = "on"
+    DRAINING = "draining"
+    STOPPING = "stopping"
+    OFF = "off"
+    BOOTING = "booting"
+
+
+@dataclass(frozen=True, slots=True)
+class DevicePower:
+    """What one unit of an extended resource, such as a GPU, adds to its node's curve."""
+
+    resource: str
+    idle_watts: float
+    busy_watts: float
+
+
+@dataclass(frozen=True, slots=True)
+class PowerProfile:
+    watts: tuple[float, ...]  # at evenly spaced loads, idle to full
+    off_watts: float = 0.0
+    boot_seconds: float = 0.0
+    boot_watts: float = 0.0
+    shutdown_seconds: float = 0.0
+    shutdown_watts: float = 0.0
+    devices: tuple[DevicePower, ...] = ()
+
+    def watts_at(self, load: Floats) -> Floats:
+        """The draw of a node that is on, for each share of its CPU in use."""
+        return np.interp(load * (len(self.watts) - 1), range(len(self.watts)), self.watts)
+
+
+# Stands in for a node that no profile describes: it is counted as drawing nothing.
+NO_PROFILE = PowerProfile(watts=(0.0, 0.0))
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    cpu: float  # allocatable, as are the next three
+    memory_bytes: float
+    max_pods: int = 110
+    extended: Mapping[str, float] = field(default_factory=dict)  # every other resource
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()  # without those that only say that Wattshed has it off
+
+    envelope: str | None = None
+    profile: PowerProfile = NO_PROFILE
+    state: NodeState = NodeState.ON
+    state_since: float = 0.0
+    unavailable: str | None = None  # why it takes no pods and is left alone: "is not Ready"
+    stays_on: str | None = None  # why it is never drained or powered off: "has no driver"
+    retry_at: float = 0.0  # it is neither woken nor drained before then
+    powered_off_at: tuple[float, ...] = ()  # its power-offs of the last day
+
+    def ready_at(self, now: float) -> float:
+        """The earliest time at which it could take a pod, if it were woken now."""
+        profile = self.profile
+        match self.state:
+            case NodeState.ON:
+                return now
+            case NodeState.BOOTING:
+                return max(now, self.state_since + profile.boot_seconds)
+            case NodeState.OFF:
+                return max(now, self.retry_at) + profile.boot_seconds
+            case _:
+                return now + profile.shutdown_seconds + profile.boot_seconds

@@ -1,0 +1,168 @@
+"""A pod as a policy sees it: what its owner declared and what has happened to it so far.
+
+Its true run time and future use are not here, so no policy can reach them.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Self
+
+from policies.model.actions import Hold
+from policies.model.constraints import UNCONSTRAINED, Constraints
+
+
+class PodClass(StrEnum):
+    BATCH = "batch"
+    SERVICE = "service"
+
+
+class Control(StrEnum):
+    BIND = "bind"  # Wattshed is its scheduler
+    GATE = "gate"  # another scheduler binds it once Wattshed lifts the gate
+    NONE = "none"  # it is counted and may wake a node, but is never held or resized
+
+
+class Latency(StrEnum):
+    """How urgently a pod must start, for `wind-aware`. Only the lowest class waits for wind."""
+
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    seconds: float
+    cpu: float
+    memory_bytes: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    key: str  # unique among live pods: namespace/name
+    cpu: float  # the request that its owner declared
+    memory_bytes: float
+    extended: Mapping[str, float] = field(default_factory=dict)  # every other resource
+    uid: str = ""
+    namespace: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    constraints: Constraints = UNCONSTRAINED
+    priority: int = 0
+    owner: str = ""  # who submits it: a namespace, or a user in a job log
+    workload: str = ""  # its Deployment, CronJob or the like: a name that outlives the pod
+    created_at: float = 0.0
+    control: Control = Control.BIND
+
+    # What its annotations declare.
+    pod_class: PodClass = PodClass.SERVICE
+    latency: Latency | None = None
+    not_before: float = 0.0
+    due_at: float | None = None
+    estimate_seconds: float | None = None
+    phases: tuple[Phase, ...] = ()
+    interruptible: bool = False
+    run_now: bool = False  # an admin released it by hand
+
+    # How it may be resized. `min_cpu` is None without consent, or where Kubernetes would refuse.
+    min_cpu: float | None = None
+    declared_limit: float = math.inf
+    guaranteed: bool = False  # its request and limit must stay equal
+    keeps_request: bool = False  # an autoscaler reads its request, so only the limit may move
+
+    # Whether it may be moved.
+    daemon: bool = False  # belongs to its node: neither blocks a drain nor is evicted by one
+    pinned: str | None = None  # why it is never evicted: "has local storage"
+    budgets: tuple[str, ...] = ()  # the disruption budgets that cover it
+
+    # What has happened to it.
+    node: str | None = None
+    nominated_node: str | None = None
+    started_at: float | None = None
+    terminating: bool = False
+    hold: Hold | None = None  # the last reason given for its waiting
+    resized_request: float | None = None
+    resized_limit: float | None = None
+    work_seconds: float = 0.0  # done by `work_counted_at`, in seconds at full speed
+    work_counted_at: float | None = None  # None: at `started_at`
+
+    @property
+    def is_batch(self) -> bool:
+        return self.pod_class is PodClass.BATCH
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether a policy is free to choose its start."""
+        return (
+            self.pod_class is PodClass.BATCH
+            and self.due_at is not None
+            and self.control is not Control.NONE
+            and not self.run_now
+        )
+
+    @property
+    def cpu_request(self) -> float:
+        return self.cpu if self.resized_request is None else self.resized_request
+
+    @property
+    def cpu_limit(self) -> float:
+        return self.declared_limit if self.resized_limit is None else self.resized_limit
+
+    @property
+    def peak_cpu(self) -> float:
+        """The most that it has said it will use."""
+        if not self.phases:
+            return self.cpu
+        return min(max(phase.cpu for phase in self.phases), self.declared_limit)
+
+    @property
+    def throttled(self) -> bool:
+        return self.resized_limit is not None and self.resized_limit < self.declared_limit
+
+    @property
+    def speed(self) -> float:
+        """The least share of full speed at which it runs under its present limit."""
+        if self.resized_limit is None:
+            return 1.0
+        peak = self.peak_cpu
+        return min(self.resized_limit / peak, 1.0) if peak else 1.0
+
+    def work_done(self, now: float) -> float:
+        """Seconds at full speed that it has behind it, at the least."""
+        if self.started_at is None:
+            return self.work_seconds
+        since = self.started_at if self.work_counted_at is None else self.work_counted_at
+        return self.work_seconds + max(now - since, 0.0) * self.speed
+
+    def bound(self, node: str, now: float) -> Self:
+        return replace(
+            self,
+            node=node,
+            nominated_node=None,
+            started_at=now,
+            work_counted_at=None,
+            hold=None,
+        )
+
+    def resized(self, request: float, limit: float, now: float) -> Self:
+        return replace(
+            self,
+            resized_request=None if request == self.cpu else request,
+            resized_limit=None if limit >= self.declared_limit else limit,
+            work_seconds=self.work_done(now),
+            work_counted_at=None if self.started_at is None else now,
+        )
+
+    def successor(self, now: float) -> Self:
+        """The pending pod that replaces this one after an eviction."""
+        return replace(
+            self,
+            node=None,
+            started_at=None,
+            terminating=False,
+            resized_request=None,
+            resized_limit=None,
+            work_seconds=self.work_done(now) if self.interruptible else 0.0,
+            work_counted_at=None,
+        )

@@ -1,0 +1,84 @@
+"""All that a policy may know when it decides for one envelope."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policies.model.arrays import Mask
+from policies.model.cluster import Cluster
+from policies.model.envelope import Envelope
+from policies.model.knowledge import Knowledge
+from policies.model.node import Node, NodeState
+from policies.model.plan import Plan
+from policies.model.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Temperatures:
+    """One node's sensors, in degrees Celsius."""
+
+    inlet: float | None = None
+    cpu: float | None = None
+    gpu: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """Present measurements; what is not measured is absent. Pods' CPU use is in the Cluster."""
+
+    renewable_watts: float | None = None
+    battery_wh: float | None = None
+    node_watts: Mapping[str, float] = field(default_factory=dict)
+    gpu_watts: Mapping[str, float] = field(default_factory=dict)  # by node
+    temperatures: Mapping[str, Temperatures] = field(default_factory=dict)  # by node
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    now: float
+    cluster: Cluster  # all of it, since a pod's constraints reach across envelopes
+    envelope: Envelope
+    readings: Readings = field(default_factory=Readings)
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    plan: Plan | None = None
+    planning: bool = False  # a new plan is expected within seconds
+    assigned: frozenset[str] | None = None  # the pending pods that are this envelope's; None: all
+    stale: bool = False  # the view of the cluster may be out of date
+    step_seconds: float = 1.0  # how long until the next chance to act
+
+    @property
+    def members(self) -> Mask:
+        return self.cluster.members(self.envelope.name)
+
+    def usable(self, state: NodeState = NodeState.ON) -> Mask:
+        """The envelope's nodes that are in a state and that nobody else has taken out of use."""
+        return self.members & self.cluster.available & self.cluster.in_state[state]
+
+    def nodes(self, mask: Mask) -> list[Node]:
+        return [self.cluster.nodes[row] for row in np.flatnonzero(mask).tolist()]
+
+    def waiting(self) -> list[Pod]:
+        pending = self.cluster.pending
+        if self.assigned is None:
+            return list(pending.values())
+        return [pod for key, pod in pending.items() if key in self.assigned]
+
+    def running(self) -> list[Pod]:
+        pods_on = self.cluster.pods_on
+        return [pod for node in self.nodes(self.members) for pod in pods_on(node.name)]
+
+    @property
+    def renewable_watts(self) -> float:
+        """Measured, else forecast, else none."""
+        if self.readings.renewable_watts is not None:
+            return self.readings.renewable_watts
+        forecast = self.envelope.renewable
+        return 0.0 if forecast is None else forecast.at(self.now)
+
+    @property
+    def battery_wh(self) -> float:
+        """The charge that may be spent. A battery that reports nothing counts as empty."""
+        if self.envelope.battery is None or self.readings.battery_wh is None:
+            return 0.0
+        return max(self.readings.battery_wh - self.envelope.battery.reserve_wh, 0.0)

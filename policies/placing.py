@@ -1,0 +1,147 @@
+"""The fast path: give each waiting pod, in order, a node or a reason to wait."""
+
+import math
+from collections.abc import Hashable
+
+import numpy as np
+
+from policies.guard.draft import Draft
+from policies.model.actions import Bind, Hold, Resize, Wait
+from policies.model.arrays import Mask
+from policies.model.cluster import CPU
+from policies.model.node import NodeState
+from policies.model.plan import Start
+from policies.model.pod import Control, Pod
+from policies.model.snapshot import Snapshot
+from policies.model.wording import clock, cores
+from policies.placement.fit import feasible, why_not
+from policies.placement.preference import preferred
+from policies.policy import Policy
+from policies.rules.choices import cheapest
+from policies.rules.headroom import Headroom, needs_headroom
+from policies.rules.timing import UNDECIDED
+
+
+def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[Pod]:
+    return sorted(pods, key=lambda pod: (-pod.priority, policy.order(pod, snapshot)))
+
+
+def place_waiting(draft: Draft, policy: Policy) -> None:
+    snapshot = draft.snapshot
+    starts: dict[str, Start | None] = {}
+    for pod in snapshot.waiting():
+        if pod.control is Control.NONE or pod.terminating:
+            continue
+        start = policy.start(pod, snapshot) if policy.start else None
+        if not _held(draft, pod, start):
+            starts[pod.key] = start
+    if starts:
+        placer = _Placer(draft, policy)
+        for pod in in_order([snapshot.cluster.pods[key] for key in starts], policy, snapshot):
+            placer.place(pod, starts[pod.key])
+
+
+def _held(draft: Draft, pod: Pod, start: Start | None) -> bool:
+    now = draft.snapshot.now
+    if pod.run_now:
+        return False
+    if start is UNDECIDED:
+        return True
+    if start is not None and start.at > max(now, pod.not_before):
+        until, cause, why = start.at, Wait.GREEN_POWER, start.reason
+        if math.isinf(until):
+            cause = Wait.ENVELOPE
+    elif pod.not_before > now:
+        until, cause, why = pod.not_before, Wait.RELEASE, "by its not-before annotation"
+    else:
+        return False
+    if pod.hold is None or (pod.hold.until, pod.hold.cause) != (until, cause):
+        when = "" if math.isinf(until) else f" until {clock(until, now)}"
+        due = f"; due {clock(pod.due_at, now)}" if pod.due_at else ""
+        draft.propose(Hold(pod.key, until, cause, f"held{when} {why}{due}"))
+    return True
+
+
+class _Placer:
+    """Places the pods of one cycle, remembering which kinds of pod found no room."""
+
+    def __init__(self, draft: Draft, policy: Policy) -> None:
+        self.draft, self.policy, self.snapshot = draft, policy, draft.snapshot
+        self.on = self.snapshot.usable()
+        limited = policy.keeps_envelope and math.isfinite(self.snapshot.envelope.grid_limit_watts)
+        self.headroom = Headroom(self.snapshot) if limited else None
+        self.unplaced: dict[Hashable, tuple[Wait, str]] = {}
+
+    def place(self, pod: Pod, start: Start | None) -> None:
+        pod = self._sized(pod, start)
+        kind = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
+        kind += (pod.priority, pod.namespace, *pod.labels.items())
+        if kind in self.unplaced:
+            self._wait(pod, *self.unplaced[kind])
+            return
+        cluster = self.snapshot.cluster
+        fits = feasible(pod, cluster, self.on)
+        if not fits.any():
+            self.unplaced[kind] = self._why_unplaced(pod)
+            self._wait(pod, *self.unplaced[kind])
+            return
+        if self.headroom and needs_headroom(pod, self.snapshot):
+            fits &= self.headroom.allows(pod)
+            if not fits.any():
+                self._wait(pod, Wait.ENVELOPE, "held because it would exceed the power envelope")
+                return
+        self._bind(pod, start, fits)
+
+    def _sized(self, pod: Pod, start: Start | None) -> Pod:
+        if pod.min_cpu is None:
+            return pod
+        request = self.policy.size(pod, self.snapshot) if self.policy.size else pod.cpu_request
+        limit, reason = pod.cpu_limit, "its expected use"
+        if start is not None and (start.cpu_request or start.cpu_limit):
+            request, limit = start.cpu_request or request, start.cpu_limit or limit
+            reason = "the plan"
+        request = pod.cpu_request if pod.keeps_request else min(request, limit)
+        limit = request if pod.guaranteed else max(limit, request)
+        if (request, limit) != (pod.cpu_request, pod.cpu_limit):
+            why = f"request set to {cores(request)} for {reason}; it declared {cores(pod.cpu)}"
+            self.draft.propose(Resize(pod.key, request, limit, why))
+        return self.snapshot.cluster.pods[pod.key]
+
+    def _bind(self, pod: Pod, start: Start | None, fits: Mask) -> None:
+        cluster = self.snapshot.cluster
+        row = cluster.rows.get(pod.nominated_node or "")
+        if row is None or not fits[row]:
+            fits = preferred(pod, cluster, fits)
+            row = cluster.rows.get(start.node or "") if start else None
+        if row is None or not fits[row]:
+            row = cheapest(self.policy.choose(pod, self.snapshot), fits, cluster)
+        node = cluster.nodes[row]
+        share = (cluster.requested[CPU][row] + pod.cpu_request) / node.cpu if node.cpu else 0.0
+        reason = f"{_why_now(pod)}; {node.name} is then {share:.0%} requested"
+        self.draft.propose(Bind(pod.key, node.name, reason))
+
+    def _why_unplaced(self, pod: Pod) -> tuple[Wait, str]:
+        snapshot, cluster = self.snapshot, self.snapshot.cluster
+        usable = snapshot.members & cluster.available
+        if feasible(pod, cluster, usable & ~cluster.in_state[NodeState.ON]).any():
+            return Wait.NODE, "waiting for a node to power on"
+        total, out = (
+            np.count_nonzero(snapshot.members),
+            np.count_nonzero(snapshot.members & ~usable),
+        )
+        causes = [why_not(pod, cluster, usable), f"{out} cordoned or not Ready" if out else ""]
+        return Wait.UNSCHEDULABLE, f"0/{total} nodes fit: {', '.join(filter(None, causes))}"
+
+    def _wait(self, pod: Pod, cause: Wait, reason: str) -> None:
+        if pod.hold is None or (pod.hold.cause, pod.hold.reason) != (cause, reason):
+            self.draft.propose(Hold(pod.key, math.inf, cause, reason))
+
+
+def _why_now(pod: Pod) -> str:
+    if pod.run_now:
+        return "released by hand"
+    if pod.hold is not None:
+        return "started after waiting" if math.isinf(pod.hold.until) else "started as planned"
+    if pod.may_wait:
+        return "started at once, as waiting gains nothing"
+    return "started at once, as it has no due date" if pod.is_batch else "services start at once"

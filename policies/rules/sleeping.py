@@ -1,0 +1,112 @@
+"""Powering nodes off once they have had little or nothing to do for a while."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policies.guard.draft import Draft
+from policies.model.actions import PowerOff, PowerOn
+from policies.model.arrays import Mask
+from policies.model.cluster import CPU, MEMORY
+from policies.model.node import NodeState
+from policies.model.snapshot import Snapshot
+from policies.model.wording import count, span
+from policies.policy import Policy
+from policies.rules.choices import watts_per_core
+from policies.rules.headroom import Headroom
+from policies.rules.timing import boot_seconds
+from policies.rules.waking import expecting
+
+
+def empty(snapshot: Snapshot) -> Mask:
+    return snapshot.cluster.workloads < 1
+
+
+def under_half(snapshot: Snapshot) -> Mask:
+    """Under 50% requested in CPU and memory and running no job, as cluster-autoscaler has it."""
+    cluster = snapshot.cluster
+    light = snapshot.usable()
+    for resource in (CPU, MEMORY):
+        light &= cluster.requested[resource] < cluster.allocatable[resource] / 2
+    for node in snapshot.nodes(light):
+        if any(pod.is_batch for pod in cluster.pods_on(node.name)):
+            light[cluster.rows[node.name]] = False
+    return light
+
+
+@dataclass
+class SleepWhen:
+    """Drain and power off the nodes for which `unneeded` has held for `nodePower.idleAfter`."""
+
+    unneeded: Callable[[Snapshot], Mask]
+    since: dict[str, float] = field(default_factory=dict)
+
+    def __call__(self, draft: Draft, policy: Policy) -> None:
+        snapshot = draft.snapshot
+        cluster, now = snapshot.cluster, snapshot.now
+        wait = snapshot.envelope.node_power.idle_after_seconds
+        names = [node.name for node in snapshot.nodes(snapshot.usable() & self.unneeded(snapshot))]
+        self.since = {name: self.since.get(name, now) for name in names}
+        ripe = [name for name in names if now - self.since[name] >= wait]
+        for name in names:
+            draft.kept_on[name] = f"it goes off after {span(wait)} with too little to do"
+        if not ripe:
+            return
+        hunger = watts_per_core(cluster)
+        ripe.sort(
+            key=lambda name: (
+                cluster.workloads[cluster.rows[name]] > 0,
+                -hunger[cluster.rows[name]],
+            )
+        )
+        reasons = {name: f"too little to do for {span(now - self.since[name])}" for name in ripe}
+        power_off(draft, policy, reasons)
+
+
+def power_off(draft: Draft, policy: Policy, reasons: dict[str, str]) -> None:
+    """Power nodes off in order, except the spares and those that pods are about to need."""
+    snapshot = draft.snapshot
+    cluster = snapshot.cluster
+    before = cluster.workloads.copy()
+    # A node that would have to boot again before it had even stopped is better left on.
+    with expecting(snapshot, policy, 2 * boot_seconds(snapshot)):
+        booked = cluster.workloads > before
+    spare = snapshot.envelope.node_power.spare
+    for name, reason in reasons.items():
+        row = cluster.rows[name]
+        if booked[row]:
+            draft.kept_on[name] = "a pod is about to start on it"
+        elif spare and before[row] < 1 and np.count_nonzero(_spares(snapshot)) <= spare:
+            draft.kept_on[name] = f"nodePower.spare keeps {count(spare, 'empty node')} on"
+        elif draft.propose(PowerOff(name, reason)):
+            draft.kept_on.pop(name, None)
+        else:
+            draft.kept_on[name] = draft.refused[-1][1]
+
+
+def keep_minimum(draft: Draft, policy: Policy) -> None:
+    """Wake nodes until `nodePower.minOn` are on and `nodePower.spare` of them are empty."""
+    snapshot = draft.snapshot
+    cluster, rules = snapshot.cluster, snapshot.envelope.node_power
+    awake = snapshot.usable() | snapshot.usable(NodeState.BOOTING)
+    below_minimum = rules.min_on - np.count_nonzero(awake)
+    missing = max(below_minimum, rules.spare - np.count_nonzero(awake & empty(snapshot)))
+    if missing <= 0:
+        return
+    headroom = Headroom(snapshot) if policy.keeps_envelope else None
+    hunger = watts_per_core(cluster)
+    asleep = snapshot.nodes(snapshot.usable(NodeState.OFF))
+    for node in sorted(asleep, key=lambda node: hunger[cluster.rows[node.name]]):
+        if missing <= 0:
+            break
+        needs = max(node.profile.boot_watts, node.profile.watts[0]) * snapshot.envelope.pue
+        if below_minimum <= 0 and headroom and headroom.watts < needs:
+            continue
+        field_name = "minOn" if below_minimum > 0 else "spare"
+        if draft.propose(PowerOn(node.name, f"nodePower.{field_name} asks for one more node")):
+            missing, below_minimum = missing - 1, below_minimum - 1
+
+
+def _spares(snapshot: Snapshot) -> Mask:
+    return snapshot.usable() & empty(snapshot)

@@ -1,0 +1,1 @@
+"""Stand-ins for the world: trace replay, reports and the local cluster."""
