@@ -1,0 +1,43 @@
+"""The first sheet of an Excel workbook, as the rows that saving it as CSV would give."""
+
+import io
+import warnings
+import zipfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from controller.errors import UserError
+from controller.tables.files import MIB, kind_of, read_bytes
+from controller.tables.layout import Row
+
+WORKBOOKS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd"}
+# A sheet's XML is about this many times as long as the same table in CSV.
+XML_OVERHEAD = 8
+
+
+def workbook_rows(path: Path, max_bytes: int) -> list[Row]:
+    import pandas as pd
+
+    engine = WORKBOOKS[kind_of(path)]
+    __import__(engine)  # pandas would hide which module is missing
+    content = io.BytesIO(read_bytes(path, max_bytes))
+    try:
+        if zipfile.is_zipfile(content):
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(content).infolist())
+            if unpacked > (limit := max_bytes * XML_OVERHEAD):
+                raise ValueError(f"it unpacks to more than the limit of {limit / MIB:g} MiB")
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+            sheet = pd.read_excel(content, header=None, dtype=object, na_filter=False)
+    except Exception as error:  # each layer of a damaged workbook fails in its own way
+        raise UserError(f"{path}: cannot be read as an Excel workbook: {error}") from error
+    rows = (
+        Row(line, [_text(value) for value in values])
+        for line, values in enumerate(sheet.to_numpy().tolist(), start=1)
+    )
+    return [row for row in rows if row.filled]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime):  # kept as a fraction of a day, so 06:00 may be 05:59:59.999
+        return (value + timedelta(seconds=0.5)).isoformat(timespec="seconds")
+    return str(value)
