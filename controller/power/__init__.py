@@ -1,0 +1,1 @@
+"""Carrying out PowerOn and PowerOff: a record on each Node, one table of steps, and the work."""

@@ -1,0 +1,70 @@
+"""Where a node is in its power cycle, kept on the Node so that a restart resumes from there.
+
+A kubelet can rewrite its own Node, so a record is a claim and never an authority: it holds no
+address, its values are bounded, and every check is made again before a machine is switched off.
+"""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+RECORD_ANNOTATION = "wattshed.dev/power"
+MAX_REASON_LENGTH = 400
+MAX_POWER_OFFS = 500
+MAX_FAILURES = 1000
+MAX_DEVICES = 32
+
+# Seconds since 1970, up to a year that every date library can still print.
+Time = Annotated[float, Field(ge=0, le=2**33)]
+
+
+class Step(StrEnum):
+    ON = "on"
+    DRAINING = "draining"
+    STOPPING = "stopping"  # asked to shut down
+    FORCING = "forcing"  # did not shut down, and the profile allows cutting its power
+    OFF = "off"
+    BOOTING = "booting"
+    STUCK = "stuck"  # neither Ready nor known to be off, so it needs a person
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, populate_by_name=True, allow_inf_nan=False
+    )
+
+    version: Literal[1] = 1
+    step: Step = Step.ON
+    since: Time = 0.0
+    cause: str = Field("", max_length=64)  # the reason of the Event that announced this step
+    reason: str = Field("", max_length=MAX_REASON_LENGTH)
+    cordoned: bool = False  # the cordon is Wattshed's own, to be lifted by it
+    retry_at: Time = 0.0
+    failures: int = Field(0, ge=0, le=MAX_FAILURES)  # in a row
+    powered_off_at: tuple[Time, ...] = Field((), max_length=MAX_POWER_OFFS)
+    # What the kubelet had last posted when this step began. A dead node stays Ready for most of
+    # a minute, so only a change in these shows that it is alive.
+    boot_id: str = ""
+    heartbeat: str = ""
+    # Extended resources before the shutdown. They read zero until their plugin is back.
+    devices: dict[str, Annotated[float, Field(ge=0)]] = Field({}, max_length=MAX_DEVICES)
+
+    def annotation(self) -> str:
+        defaults = Record()
+        idle = {name for name, value in self if value == getattr(defaults, name)}
+        return self.model_dump_json(by_alias=True, exclude=idle - {"version", "step"})
+
+
+UNTOUCHED = Record()
+
+
+def parse_record(annotation: str | None) -> Record | None:
+    """None if it is damaged or comes from a later version."""
+    if annotation is None:
+        return UNTOUCHED
+    try:
+        return Record.model_validate_json(annotation)
+    except ValidationError:
+        return None
