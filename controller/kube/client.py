@@ -1,0 +1,239 @@
+"""Requests to the API server: paced, backed off when it asks, and stopped on losing the lead."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Self
+
+import aiohttp
+import orjson
+
+from controller.errors import UserError
+from controller.kube.credentials import Credentials, load_credentials
+from controller.kube.resources import Raw
+
+JSON = "application/json"
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+
+REQUEST_SECONDS = 30.0
+TOKEN_SECONDS = 30.0  # the kubelet rotates a token minutes before it expires
+PAGE_SIZE = 500
+WRITES_IN_FLIGHT = 32  # enough to keep an API server busy; more only queue there
+ATTEMPTS_WHEN_BUSY = 6
+
+Params = Mapping[str, str]
+
+
+class ApiError(UserError):
+    """A request that failed. `status` is 0 if there was no answer, so a write may have landed."""
+
+    def __init__(
+        self, status: int, message: str, reason: str = "", causes: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(message)
+        self.status, self.message, self.reason, self.causes = status, message, reason, causes
+
+    @classmethod
+    def from_status(cls, status: Raw) -> Self:
+        causes = (status.get("details") or {}).get("causes") or ()
+        reasons = tuple(cause.get("reason", "") for cause in causes)
+        return cls(status["code"], status.get("message", ""), status.get("reason", ""), reasons)
+
+    @property
+    def not_found(self) -> bool:
+        return self.status == HTTPStatus.NOT_FOUND
+
+    @property
+    def conflict(self) -> bool:
+        return self.status == HTTPStatus.CONFLICT
+
+
+class WritesStopped(ApiError):
+    """The write was never sent, because this replica is not the leader."""
+
+    def __init__(self) -> None:
+        super().__init__(0, "this replica is not the leader")
+
+
+class Api:
+    """Paths come from `Resource.path`. Every failure is an ApiError."""
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        session: aiohttp.ClientSession,
+        writes_per_second: float = 0.0,
+    ) -> None:
+        # Asked just before each write is sent, and to be asked before switching a node.
+        self.may_write: Callable[[], bool] = lambda: True
+        self.writes = 0
+        self.credentials, self._session = credentials, session
+        self._write_interval = 1 / writes_per_second if writes_per_second else 0.0
+        self._write_slots = asyncio.Semaphore(WRITES_IN_FLIGHT)
+        self._next_write_at = self._busy_until = self._token_expires_at = 0.0
+        self._token: dict[str, str] = {}
+        self._token_lock = asyncio.Lock()
+
+    def unhindered(self) -> Self:
+        """A client for the Lease, whose writes wait behind no others and are never stopped."""
+        return type(self)(self.credentials, self._session)
+
+    async def get(self, path: str, params: Params | None = None) -> Raw:
+        return await self._request("GET", path, params)
+
+    async def find(self, path: str) -> Raw | None:
+        """The object, or None if there is none."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.not_found:
+                return None
+            raise
+
+    async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Raw]:
+        """One consistent list, a page at a time."""
+        query = {**(params or {}), "limit": str(PAGE_SIZE)}
+        while True:
+            page = await self.get(path, query)
+            yield page
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
+    async def items(self, path: str, params: Params | None = None) -> list[Raw]:
+        return [item async for page in self.pages(path, params) for item in page["items"] or ()]
+
+    async def create(self, path: str, body: Raw) -> Raw:
+        return await self._write("POST", path, body, JSON)
+
+    async def replace(self, path: str, body: Raw) -> Raw:
+        return await self._write("PUT", path, body, JSON)
+
+    async def patch(self, path: str, body: Raw | list[Raw], kind: str = MERGE) -> Raw:
+        return await self._write("PATCH", path, body, kind)
+
+    async def delete(self, path: str, options: Raw | None = None) -> Raw:
+        return await self._write("DELETE", path, options or {}, JSON)
+
+    async def stream(self, path: str, params: Params, silence: float) -> AsyncGenerator[list[Raw]]:
+        """A watch's events as they arrive. It fails after `silence` seconds without a byte."""
+        timeout = aiohttp.ClientTimeout(connect=silence, sock_read=silence)
+        async with self._open("GET", path, params, None, JSON, timeout) as response:
+            if not response.ok:
+                raise await self._failure(response)
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                yield [orjson.loads(line) for line in lines if line]
+
+    async def _write(self, method: str, path: str, body: Raw | list[Raw], kind: str) -> Raw:
+        async with self._write_slots:
+            if self._write_interval:
+                # Unused allowance is kept for a second, so that a short burst is not delayed.
+                now = time.monotonic()
+                self._next_write_at = max(self._next_write_at, now - 1) + self._write_interval
+                await asyncio.sleep(self._next_write_at - now)
+            return await self._request(method, path, None, orjson.dumps(body), kind)
+
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        body: bytes | None = None,
+        kind: str = JSON,
+    ) -> Raw:
+        timeout = aiohttp.ClientTimeout(total=REQUEST_SECONDS)
+        for _ in range(ATTEMPTS_WHEN_BUSY):
+            async with self._open(method, path, params, body, kind, timeout) as response:
+                if response.ok:
+                    reply: Raw = orjson.loads(await response.read())
+                    return reply
+                error = await self._failure(response)
+            if not _asks_to_slow_down(error):
+                break
+        raise error
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        body: bytes | None,
+        kind: str,
+        limits: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if (pause := self._busy_until - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        headers = {"Content-Type": kind, **await self._authorization()}
+        if method != "GET":
+            if not self.may_write():
+                raise WritesStopped
+            self.writes += 1
+        server, settings = self.credentials.server, self.credentials.configuration
+        try:
+            async with self._session.request(
+                method,
+                server + path,
+                params=params,
+                data=body,
+                headers=headers,
+                timeout=limits,
+                server_hostname=settings.tls_server_name,
+                proxy=settings.proxy,
+            ) as response:
+                yield response
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
+            cause = str(error) or "timed out"
+            raise ApiError(0, f"no answer from the API server at {server}: {cause}") from error
+
+    async def _authorization(self) -> dict[str, str]:
+        if time.monotonic() >= self._token_expires_at:
+            async with self._token_lock:
+                if time.monotonic() >= self._token_expires_at:
+                    value = await asyncio.to_thread(self.credentials.authorization)
+                    self._token = {"Authorization": value} if value else {}
+                    self._token_expires_at = time.monotonic() + TOKEN_SECONDS
+        return self._token
+
+    async def _failure(self, response: aiohttp.ClientResponse) -> ApiError:
+        text = await response.text(errors="replace")
+        if response.content_type == JSON:
+            error = ApiError.from_status({**orjson.loads(text), "code": response.status})
+        else:
+            error = ApiError(response.status, f"{response.url.path}: {text.strip()[:200]}")
+        if _asks_to_slow_down(error):
+            asked = response.headers.get("Retry-After", "")
+            self._busy_until = time.monotonic() + (int(asked) if asked.isdigit() else 1)
+        elif response.status == HTTPStatus.UNAUTHORIZED:
+            self._token_expires_at = 0.0
+        return error
+
+
+def _asks_to_slow_down(error: ApiError) -> bool:
+    """An eviction that a budget refuses is a 429 too, but says nothing about load."""
+    return error.status == HTTPStatus.TOO_MANY_REQUESTS and "DisruptionBudget" not in error.causes
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: Path | str | None = None,
+    context: str | None = None,
+    writes_per_second: float = 0.0,
+) -> AsyncIterator[Api]:
+    """A client for the length of a block. A rate of 0 sets no limit."""
+    credentials = load_credentials(kubeconfig, context)
+    connector = aiohttp.TCPConnector(ssl=credentials.tls(), limit=0)
+    # The API server names the field manager after the user agent. Compressing costs both
+    # ends more than it saves inside a cluster.
+    headers = {"User-Agent": "wattshed", "Accept": JSON, "Accept-Encoding": "identity"}
+    async with aiohttp.ClientSession(
+        connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar()
+    ) as session:
+        yield Api(credentials, session, writes_per_second)

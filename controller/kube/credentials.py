@@ -1,0 +1,71 @@
+"""Where the API server is and how to prove who we are, as the official client works it out."""
+
+import os
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from controller.errors import UserError
+
+DEFAULT_NAMESPACE = "wattshed-system"
+OWN_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    configuration: Any  # the official client's
+
+    @property
+    def server(self) -> str:
+        return str(self.configuration.host).rstrip("/")
+
+    def authorization(self) -> str | None:
+        """The header's value. It may block: a rotated token is read, or a plugin is run."""
+        setting = self.configuration.auth_settings().get("BearerToken")
+        return setting["value"].strip() if setting and setting["value"] else None
+
+    def tls(self) -> ssl.SSLContext:
+        settings = self.configuration
+        context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+        # Python 3.13 refuses the CA certificates of older clusters, which kubectl accepts.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not settings.verify_ssl:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file)
+        return context
+
+
+def load_credentials(
+    kubeconfig: Path | str | None = None, context: str | None = None
+) -> Credentials:
+    """From the named file, else $KUBECONFIG, else the pod's account, else ~/.kube/config."""
+    import kubernetes  # takes a second to import
+
+    config: Any = kubernetes.config
+    configuration = kubernetes.client.Configuration()
+    path = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
+    in_cluster = not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ
+    path = path or "~/.kube/config"
+    try:
+        if in_cluster:
+            config.load_incluster_config(configuration)
+        else:
+            config.load_kube_config(path, context, configuration, persist_config=False)
+    except (config.ConfigException, yaml.YAMLError, TypeError, AttributeError) as error:
+        source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
+        # A YAML error quotes the offending line, which may hold a token.
+        cause = str(error) if isinstance(error, config.ConfigException) else "it is malformed"
+        raise UserError(f"cannot use {source}: {cause}") from None
+    return Credentials(configuration)
+
+
+def own_namespace() -> str:
+    """The namespace of the pod that this runs in, or the one that the manifests use."""
+    if OWN_NAMESPACE_FILE.exists():
+        return OWN_NAMESPACE_FILE.read_text().strip()
+    return DEFAULT_NAMESPACE

@@ -1,0 +1,112 @@
+"""Kubernetes Events, written in the background, with repeats counted rather than written."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from controller.kube.client import Api, ApiError
+from controller.kube.resources import EVENTS, Raw, Resource
+from controller.kube.times import timestamp
+
+log = logging.getLogger(__name__)
+
+REPEAT_SECONDS = 60.0  # the same event is written at most this often
+REMEMBERED = 4096
+QUEUED = 20_000  # past this, events are dropped: they are a courtesy, not a record
+MESSAGE_CHARACTERS = 1024
+NAME_CHARACTERS = 230  # leaves room for a suffix in the 253 that a name may have
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What an event is about. `kubectl describe` finds the event only if the uid is given."""
+
+    resource: Resource
+    key: str
+    uid: str = ""
+
+
+@dataclass(slots=True)
+class _Event:
+    subject: Subject
+    kind: str
+    reason: str
+    message: str
+    queued_at: float = 0.0
+    count: int = 0
+    stored_as: str | None = None
+
+
+class Events:
+    """`normal` and `warning` return at once. `run` does the writing, one event at a time."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._recent: OrderedDict[tuple[Subject, str, str], _Event] = OrderedDict()
+        self._queue: asyncio.Queue[_Event] = asyncio.Queue(QUEUED)
+
+    def normal(self, subject: Subject, reason: str, message: str) -> None:
+        self._record(_Event(subject, "Normal", reason, message[:MESSAGE_CHARACTERS]))
+
+    def warning(self, subject: Subject, reason: str, message: str) -> None:
+        self._record(_Event(subject, "Warning", reason, message[:MESSAGE_CHARACTERS]))
+
+    async def run(self) -> None:
+        while True:
+            event = await self._queue.get()
+            try:
+                await self._write(event)
+            except ApiError as error:
+                log.debug("dropped the event %s of %s: %s", event.reason, event.subject.key, error)
+            finally:
+                self._queue.task_done()
+
+    async def flush(self) -> None:
+        """Wait until `run` has written all that is queued."""
+        await self._queue.join()
+
+    def _record(self, new: _Event) -> None:
+        event = self._recent.setdefault((new.subject, new.reason, new.message), new)
+        if len(self._recent) > REMEMBERED:
+            self._recent.popitem(last=False)
+        event.count += 1
+        now = time.monotonic()
+        if (event is new or now - event.queued_at >= REPEAT_SECONDS) and not self._queue.full():
+            event.queued_at = now
+            self._queue.put_nowait(event)
+
+    async def _write(self, event: _Event) -> None:
+        progress = {"count": event.count, "lastTimestamp": timestamp(time.time())}
+        if event.stored_as is not None:
+            try:
+                await self._api.patch(EVENTS.path(event.stored_as), progress)
+                return
+            except ApiError as error:
+                if not error.not_found:  # events expire after an hour
+                    raise
+        namespace, _, name = event.subject.key.rpartition("/")
+        home, own_name = namespace or "default", f"{name[:NAME_CHARACTERS]}.{time.time_ns():x}"
+        body = {"metadata": {"name": own_name}, "firstTimestamp": progress["lastTimestamp"]}
+        await self._api.create(EVENTS.path(f"{home}/"), {**body, **_content(event), **progress})
+        event.stored_as = f"{home}/{own_name}"
+
+
+def _content(event: _Event) -> Raw:
+    subject = event.subject
+    namespace, _, name = subject.key.rpartition("/")
+    return {
+        "involvedObject": {
+            "apiVersion": subject.resource.api_version,
+            "kind": subject.resource.kind,
+            "namespace": namespace,
+            "name": name,
+            "uid": subject.uid,
+        },
+        "type": event.kind,
+        "reason": event.reason,
+        "message": event.message,
+        "source": {"component": "wattshed"},
+        "reportingComponent": "wattshed",
+    }
