@@ -1,0 +1,98 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: wattshed
+  namespace: wattshed-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wattshed
+rules:
+  # Read its own kinds and report on them.
+  - apiGroups: [wattshed.dev]
+    resources: [powerenvelopes, nodepowerprofiles]
+    verbs: [get, list, watch]
+  - apiGroups: [wattshed.dev]
+    resources: [powerenvelopes/status, nodepowerprofiles/status]
+    verbs: [patch]
+  # Cordon nodes and record their power state; lift gates and record pods' original resources;
+  # tell a WaitForFirstConsumer claim its node.
+  - apiGroups: [""]
+    resources: [nodes, pods, persistentvolumeclaims]
+    verbs: [get, list, watch, patch]
+  # Place pods, and drain nodes within their disruption budgets. It cannot delete a pod.
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  # Say why a pod waits, and throttle those that consent.
+  - apiGroups: [""]
+    resources: [pods/status, pods/resize]
+    verbs: [patch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # What decides where a pod fits, when it is due, and whether it may be moved or resized.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumes]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wattshed
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wattshed}
+subjects:
+  - {kind: ServiceAccount, name: wattshed, namespace: wattshed-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: wattshed
+  namespace: wattshed-system
+rules:
+  # Elect a leader.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, patch]
+  # BMC passwords and forecast tokens, from this namespace only.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  # Keep fetched forecasts and learned models across restarts.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: wattshed
+  namespace: wattshed-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wattshed}
+subjects:
+  - {kind: ServiceAccount, name: wattshed, namespace: wattshed-system}

@@ -1,0 +1,92 @@
+"""Fixtures for tests of every floor."""
+
+import contextlib
+
+import pytest
+
+from simulator.local.control_plane import ControlPlane
+from simulator.local.processes import Processes
+from tests.support.cluster import Cluster
+from tests.support.operator import Operator
+from tests.support.prometheus import Prometheus
+
+LOG_LINES = 80
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    """One control plane for each pytest worker. Tests ask for `cluster` instead."""
+    with ControlPlane() as control_plane:
+        yield _installed(control_plane)
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """The shared control plane, empty but for the CRDs and the operator's permissions."""
+    yield shared_cluster
+    shared_cluster.reset()
+
+
+@pytest.fixture
+def start_cluster():
+    """Starts a private control plane, for a test that needs other flags or breaks it."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: _installed(stack.enter_context(ControlPlane(**options)))
+
+
+@pytest.fixture
+def processes():
+    """Starts programs that end with the test. Their logs are shown if it fails."""
+    with Processes() as started:
+        yield started
+
+
+@pytest.fixture
+def kube_scheduler(cluster):
+    scheduler = cluster.control_plane.start_scheduler()
+    yield scheduler
+    scheduler.kill()
+
+
+@pytest.fixture
+def start_prometheus(processes):
+    return lambda *targets, **options: Prometheus(processes, *targets, **options)
+
+
+@pytest.fixture
+def start_operator(cluster, processes):
+    """Starts `wattshed run` with the token of deploy/'s ServiceAccount."""
+    started = []
+
+    def start(*flags, on=cluster, env=None, wait=True):
+        kubeconfig = on.control_plane.kubeconfig_for("operator", on.operator_token())
+        started.append(Operator(processes, kubeconfig, *flags, env=env))
+        if wait:
+            started[-1].wait_until_ready()
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.kill()
+
+
+@pytest.fixture
+def operator(start_operator):
+    return start_operator()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    started = getattr(item, "funcargs", {}).get("processes")
+    if report.failed and started and call.when != "teardown":
+        for child in started.children:
+            tail = child.log().splitlines()[-LOG_LINES:]
+            report.sections.append((f"Log of {child.name}", "\n".join(tail)))
+    return report
+
+
+def _installed(control_plane):
+    started = Cluster(control_plane.kubeconfig, control_plane)
+    started.install()
+    return started

@@ -1,0 +1,1 @@
+"""Code that tests of every floor share. docs/contributing.md lists the fixtures."""
