@@ -1,0 +1,1 @@
+"""Replays a scenario under a policy, through the same cycle and guard as the operator."""

@@ -1,0 +1,76 @@
+"""The replay loop: at each step a policy is shown the present, and the world does as it asks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from policies.cycle import place, plan_is_due, tend
+from policies.guard.draft import Draft
+from policies.model.envelope import NodePower
+from policies.model.knowledge import Knowledge
+from policies.model.plan import Plan
+from policies.model.snapshot import Snapshot
+from policies.policy import Policy
+from policies.presets import BASELINES, build_policy
+from simulator.replay.result import Result
+from simulator.replay.view import UNRESTRICTED, Outlook
+from simulator.replay.world import World
+from simulator.scenario.model import STEP_SECONDS, Scenario
+
+# Is told the share of the scenario that has been replayed, once in each simulated hour.
+Progress = Callable[[float], None]
+
+
+def replay_preset(scenario: Scenario, name: str, progress: Progress | None = None) -> Result:
+    return replay(scenario, build_policy(name), baseline=name in BASELINES, progress=progress)
+
+
+def replay(
+    scenario: Scenario, policy: Policy, *, baseline: bool = False, progress: Progress | None = None
+) -> Result:
+    """Run a fresh Policy through a scenario. An exception in the policy is raised, not survived.
+
+    A `baseline` stands for a system without Wattshed: it has no measurements of CPU use, and no
+    churn budget or minimum applies to it unless the scenario sets one.
+    """
+    world = World(scenario)
+    outlook = Outlook(scenario, UNRESTRICTED if baseline else NodePower())
+    knowledge = Knowledge()
+    plan: Plan | None = None
+    use: dict[str, float] = {}
+    for step in range(scenario.steps):
+        if progress and step % 60 == 0:
+            progress(step / scenario.steps)
+        world.begin_step()
+        if not baseline and (present := world.cpu_use()) != use:
+            world.cluster.record_use(use := present)
+        snapshot = Snapshot(
+            now=world.now,
+            cluster=world.cluster,
+            envelope=outlook.at(step),
+            readings=world.readings(),
+            knowledge=knowledge,
+            plan=plan,
+            step_seconds=STEP_SECONDS,
+        )
+        plan = _cycle(world, policy, snapshot)
+        world.end_step()
+    return world.result()
+
+
+def _cycle(world: World, policy: Policy, snapshot: Snapshot) -> Plan | None:
+    if policy.planner and plan_is_due(policy, snapshot):
+        snapshot = replace(snapshot, plan=policy.planner(snapshot))
+    if world.cluster.pending:
+        _carry_out(world, place(policy, snapshot))
+    if _carry_out(world, tend(policy, snapshot)) and world.cluster.pending:
+        # A paused job must be planned again first, or it would restart in the same step.
+        if policy.planner and plan_is_due(policy, snapshot):
+            snapshot = replace(snapshot, plan=policy.planner(snapshot))
+        _carry_out(world, place(policy, snapshot))
+    return snapshot.plan
+
+
+def _carry_out(world: World, draft: Draft) -> bool:
+    if draft.error:
+        raise draft.error
+    return bool(draft.actions) and world.carry_out(draft.actions)

@@ -1,0 +1,91 @@
+"""The figures of summary.json. docs/simulator.md defines each."""
+
+from collections import Counter
+
+import numpy as np
+
+from policies.model.arrays import Floats
+from simulator.replay.result import JobOutcome, Logged, Summary, Timeline
+from simulator.replay.site import STEP_HOURS
+from simulator.scenario.model import Scenario, rows_at
+
+
+def summarise(
+    scenario: Scenario, timeline: Timeline, actions: list[Logged], jobs: list[JobOutcome]
+) -> Summary:
+    return {
+        **_energy(scenario, timeline),
+        **_jobs(scenario, jobs),
+        "service_qos": float(timeline.service_qos.mean()),
+        **_churn(actions, jobs),
+        **_nodes(timeline),
+    }
+
+
+def _kwh(watts: Floats) -> float:
+    return float(watts.sum()) * STEP_HOURS / 1000
+
+
+def _energy(scenario: Scenario, timeline: Timeline) -> Summary:
+    supply, grid = scenario.supply, timeline.grid_watts
+    rows = rows_at(supply.times_s, scenario.step_times_s)
+    carbon, price = supply.carbon_g_per_kwh, supply.price_per_kwh
+    energy = _kwh(timeline.draw_watts)
+    return {
+        "energy_kwh": energy,
+        "grid_kwh": _kwh(grid),
+        "green_share": 1 - _kwh(grid) / energy if energy else 0.0,
+        "over_limit_kwh": _kwh(np.maximum(grid - scenario.grid_limit_watts, 0.0)),
+        "peak_grid_watts": float(grid.max()),
+        "carbon_kg": None if carbon is None else _kwh(grid * carbon[rows]) / 1000,
+        "cost": None if price is None else _kwh(grid * price[rows]),
+    }
+
+
+def lateness_s(outcome: JobOutcome, end_s: float) -> float | None:
+    """How long after its due date a job ended; at least, if it never did. None: cannot be told."""
+    due = outcome.job.due_s
+    if due is None or (outcome.ended_s is None and due > end_s):
+        return None
+    return max(end_s - due, 1.0) if outcome.ended_s is None else outcome.ended_s - due
+
+
+def wait_s(outcome: JobOutcome, end_s: float) -> float:
+    return (end_s if outcome.started_s is None else outcome.started_s) - outcome.job.submit_s
+
+
+def _jobs(scenario: Scenario, jobs: list[JobOutcome]) -> Summary:
+    judged = [late for each in jobs if (late := lateness_s(each, scenario.end_s)) is not None]
+    late = [seconds for seconds in judged if seconds > 0]
+    waits = [wait_s(each, scenario.end_s) for each in jobs] or [0.0]
+    return {
+        "jobs": len(jobs),
+        "jobs_on_time": 1 - len(late) / len(judged) if judged else 1.0,
+        "jobs_late": len(late),
+        "jobs_unfinished": sum(each.ended_s is None for each in jobs),
+        "mean_wait_s": float(np.mean(waits)),
+        "p95_wait_s": float(np.quantile(waits, 0.95)),
+        "max_lateness_s": max(late, default=0.0),
+    }
+
+
+def _churn(actions: list[Logged], jobs: list[JobOutcome]) -> Summary:
+    counts = Counter(each.action for each in actions)
+    return {
+        "evictions": counts["evict"],
+        "service_evictions": counts["evict"] - sum(each.evictions for each in jobs),
+        "jobs_restarted": sum(each.evictions for each in jobs if not each.job.interruptible),
+        "resizes": counts["resize"],
+        "power_ons": counts["power_on"],
+        "power_offs": counts["power_off"],
+    }
+
+
+def _nodes(timeline: Timeline) -> Summary:
+    on, cores = float(timeline.nodes_on.sum()), float(timeline.cores_on.sum())
+    return {
+        "mean_nodes_on": float(timeline.nodes_on.mean()),
+        "mean_nodes_working": float(timeline.nodes_working.mean()),
+        "overloaded_share": float(timeline.nodes_overloaded.sum()) / on if on else 0.0,
+        "cores_used_share": float(timeline.cores_used.sum()) / cores if cores else 0.0,
+    }

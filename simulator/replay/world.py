@@ -1,0 +1,208 @@
+"""The simulated cluster: it carries actions out, lets time pass, and keeps the Cluster current."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policies.model.actions import Action, Bind, Evict, PowerOff, PowerOn, Resize
+from policies.model.cluster import Cluster
+from policies.model.knowledge import DAY_SECONDS
+from policies.model.node import NodeState
+from policies.model.pod import Pod
+from policies.model.snapshot import Readings
+from simulator.replay.machines import Machines
+from simulator.replay.result import JobOutcome, Logged, Result, Timeline
+from simulator.replay.site import balance
+from simulator.replay.summary import summarise
+from simulator.replay.view import job_pod, nodes_of, service_pod
+from simulator.replay.workload import RESUME_LOSS_SECONDS, Workload
+from simulator.scenario.model import STEP_SECONDS, Scenario, rows_at
+
+
+class World:
+    """Each step is `begin_step`, any number of `carry_out`, then `end_step`."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.step = 0
+        self.cluster = Cluster(nodes_of(scenario))
+        for service in scenario.services:
+            self.cluster.put_pod(service_pod(service, scenario.start))
+
+        jobs = scenario.jobs_to_run()
+        self._machines = Machines(scenario)
+        self._workload = Workload(scenario.services, jobs, self._machines.cpu)
+        self._names = [spec.name for spec in self._workload.specs]
+        self._index = {name: index for index, name in enumerate(self._names)}
+        self._to_come = jobs[::-1]
+        self._charge_wh = scenario.battery_initial_wh
+        times, supply = scenario.step_times_s, scenario.supply
+        self._renewable_watts = supply.renewable_watts[rows_at(supply.times_s, times)].tolist()
+        self._usage = scenario.wanted
+        self._usage_rows = rows_at(self._usage.times_s, times).tolist()
+
+        self._log: list[Logged] = []
+        self._outcomes = {job.name: JobOutcome(job) for job in jobs}
+        self._rows: list[tuple[float, ...]] = []
+        self._jobs_waiting = self._jobs_running = 0
+        self._service_shares = np.zeros(len(scenario.services))
+        self._switched = True
+        self._draw_watts = self._qos = 0.0
+        self._node_figures: tuple[float, ...] = ()
+
+    @property
+    def time_s(self) -> int:
+        return self.step * STEP_SECONDS
+
+    @property
+    def now(self) -> float:
+        return self.scenario.start + self.step * STEP_SECONDS
+
+    def begin_step(self) -> None:
+        self._settle_nodes()
+        while self._to_come and self._to_come[-1].submit_s <= self.time_s:
+            self.cluster.put_pod(job_pod(self._to_come.pop(), self.scenario.start))
+            self._jobs_waiting += 1
+        row = self._usage_rows[self.step]
+        if not self.step or row != self._usage_rows[self.step - 1]:
+            self._workload.want(self._usage.cores[row])
+
+    def readings(self) -> Readings:
+        charge = None if self.scenario.battery is None else self._charge_wh
+        return Readings(renewable_watts=self._renewable_watts[self.step], battery_wh=charge)
+
+    def cpu_use(self) -> dict[str, float]:
+        pods, cores = self._workload.use()
+        return dict(zip(map(self._names.__getitem__, pods.tolist()), cores.tolist(), strict=True))
+
+    def carry_out(self, actions: list[Action]) -> bool:
+        """Make a Draft's assumptions true. Returns whether pods were evicted or resized."""
+        logged = len(self._log)
+        for action in actions:
+            match action:
+                case Bind():
+                    self._bind(action)
+                case Resize():
+                    self._resize(action)
+                case Evict():
+                    self._evict(action.pod)
+                case PowerOn():
+                    self._power_on(action.node)
+        # Last, since a later action of the same Draft may have called the drain off.
+        for action in actions:
+            if isinstance(action, PowerOff):
+                self._power_off(action.node)
+        return any(each.action in ("evict", "resize") for each in self._log[logged:])
+
+    def end_step(self) -> list[tuple[Pod, float]]:
+        """Let the step pass. Returns the jobs that ended, each with its run time at full speed."""
+        self._settle_nodes()
+        if self._workload.share_cores() or self._switched:
+            self._take_stock()
+        renewable = self._renewable_watts[self.step]
+        grid, self._charge_wh = balance(
+            self._draw_watts, renewable, self.scenario.battery, self._charge_wh
+        )
+        power = (self._draw_watts, renewable, grid, self._charge_wh)
+        work = (self._jobs_waiting, self._jobs_running, self._qos)
+        self._rows.append(power + self._node_figures + work)
+        self._service_shares += self._workload.service_shares
+        self.step += 1
+        return [self._finish(pod) for pod in self._workload.advance()]
+
+    def result(self) -> Result:
+        timeline, jobs = Timeline.from_rows(self._rows), list(self._outcomes.values())
+        for outcome in jobs:
+            progress = float(self._workload.progress[self._index[outcome.job.name]])
+            outcome.work_s = min(progress, outcome.job.runtime_s)
+        summary = summarise(self.scenario, timeline, self._log, jobs)
+        return Result(summary, self._log, timeline, jobs, self._service_shares / self.step)
+
+    def _take_stock(self) -> None:
+        workload, machines = self._workload, self._machines
+        self._switched = False
+        self._draw_watts = float(machines.watts(workload.node_cores).sum()) * self.scenario.pue
+        shares = workload.service_shares
+        self._qos = float(shares.sum()) / len(shares) if len(shares) else 1.0
+        self._node_figures = (
+            machines.counts[NodeState.ON],
+            machines.counts[NodeState.BOOTING],
+            machines.counts[NodeState.STOPPING],
+            machines.counts[NodeState.OFF],
+            int(np.count_nonzero(self.cluster.workloads)),
+            workload.overloaded_nodes,
+            machines.cores_on,
+            float(workload.node_cores.sum()),
+        )
+
+    def _bind(self, action: Bind) -> None:
+        pod, node = self._index[action.pod], self.cluster.rows[action.node]
+        self._workload.bind(pod, node)
+        self._machines.claim_devices(node, self._workload.specs[pod].extended, 1)
+        if outcome := self._outcomes.get(action.pod):
+            self._jobs_waiting -= 1
+            self._jobs_running += 1
+            if outcome.started_s is None:
+                outcome.started_s = self.time_s
+        self._log.append(Logged(self.time_s, "bind", action.pod, action.node))
+
+    def _resize(self, action: Resize) -> None:
+        pod = self._index[action.pod]
+        spec = self._workload.specs[pod]
+        # The guard allows for rounding, and an infinite limit means the declared one.
+        limit = float(min(max(action.cpu_limit, spec.min_cpu or 0.0), spec.cpu))
+        request = float(min(max(action.cpu_request, spec.min_cpu or 0.0), limit))
+        self._workload.resize(pod, request, limit)
+        self._log.append(Logged(self.time_s, "resize", action.pod, "", request, limit))
+
+    def _evict(self, name: str) -> None:
+        pod = self.cluster.pods[name]
+        self._release_devices(pod)
+        self._workload.evict(self._index[name])
+        successor = pod.successor(self.now)
+        kept = max(successor.work_seconds - RESUME_LOSS_SECONDS, 0.0)
+        self.cluster.put_pod(replace(successor, work_seconds=kept if pod.is_batch else 0.0))
+        if outcome := self._outcomes.get(name):
+            outcome.evictions += 1
+            self._jobs_waiting += 1
+            self._jobs_running -= 1
+        self._log.append(Logged(self.time_s, "evict", name))
+
+    def _finish(self, index: int) -> tuple[Pod, float]:
+        pod = self.cluster.pods[self._names[index]]
+        self._release_devices(pod)
+        self.cluster.remove_pod(pod.key)
+        self._jobs_running -= 1
+        outcome = self._outcomes[pod.key]
+        outcome.ended_s = self.time_s
+        return pod, outcome.job.runtime_s
+
+    def _release_devices(self, pod: Pod) -> None:
+        if pod.extended and pod.node:
+            self._machines.claim_devices(self.cluster.rows[pod.node], pod.extended, -1)
+
+    def _power_on(self, name: str) -> None:
+        row = self.cluster.rows[name]
+        if self._machines.states[row] is NodeState.OFF:
+            self._machines.power_on(row, self.step)
+            self._switched = True
+            self._log.append(Logged(self.time_s, "power_on", node=name))
+
+    def _power_off(self, name: str) -> None:
+        node = self.cluster.node(name)
+        if node.state is not NodeState.DRAINING:
+            return
+        for pod in self.cluster.pods_on(name):
+            self._evict(pod.key)
+        self._machines.power_off(self.cluster.rows[name], self.step)
+        self._switched = True
+        recent = [time for time in node.powered_off_at if self.now - time < DAY_SECONDS]
+        stopping = replace(node, state=NodeState.STOPPING, powered_off_at=(*recent, self.now))
+        self.cluster.put_node(stopping)
+        self._log.append(Logged(self.time_s, "power_off", node=name))
+
+    def _settle_nodes(self) -> None:
+        for row in self._machines.settle(self.step):
+            node, state = self.cluster.nodes[row], self._machines.states[row]
+            self.cluster.put_node(replace(node, state=state, state_since=self.now))
+            self._switched = True

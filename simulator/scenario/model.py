@@ -1,0 +1,135 @@
+"""A scenario as plain values. Times are seconds from its start; earlier ones are history."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from policies.model.arrays import Floats, Ints
+from policies.model.envelope import Battery, Objective, Precedence, Prices
+from policies.model.node import PowerProfile
+from policies.model.pod import Latency
+
+STEP_SECONDS = 60
+GIB = 2**30
+
+
+@dataclass(frozen=True, slots=True)
+class NodeGroup:
+    """Identical nodes, named `<name>-0`, `<name>-1` and so on."""
+
+    name: str
+    count: int
+    cpu: float
+    memory_gib: float
+    profile: PowerProfile
+    extended: Mapping[str, float] = field(default_factory=dict)
+    max_pods: int = 110
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    submit_s: float
+    runtime_s: float  # at full speed; no policy sees it before the job ends
+    cpu: float
+    memory_gib: float = 0.0
+    owner: str = ""
+    due_s: float | None = None
+    min_cpu: float | None = None  # None, or equal to `cpu`: it is never resized
+    estimate_s: float | None = None
+    phases: tuple[tuple[float, float], ...] = ()  # share of the run time, share of `cpu`
+    interruptible: bool = False
+    priority: int = 0
+    latency: Latency | None = None
+    extended: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str
+    cpu: float
+    memory_gib: float = 0.0
+    min_cpu: float | None = None
+    priority: int = 0
+    latency: Latency | None = None
+    extended: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Usage:
+    """The cores that each service wants: a row for each time, a column for each service."""
+
+    times_s: Floats
+    cores: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Supply:
+    """What the site is offered. A row holds until the next; the last holds for ever."""
+
+    times_s: Floats
+    renewable_watts: Floats
+    forecast_watts: Floats | None = None
+    carbon_g_per_kwh: Floats | None = None
+    forecast_carbon_g_per_kwh: Floats | None = None
+    price_per_kwh: Floats | None = None
+    forecast_price_per_kwh: Floats | None = None
+
+
+GRID_ONLY = Supply(times_s=np.zeros(1), renewable_watts=np.zeros(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    hours: float
+    nodes: tuple[NodeGroup, ...]
+    jobs: tuple[Job, ...] = ()
+    services: tuple[Service, ...] = ()
+    usage: Usage | None = None  # None: every service wants all of its `cpu`
+    supply: Supply = GRID_ONLY
+    name: str = "scenario"
+    start: float = 1_798_761_600.0  # Unix seconds; this is midnight on 1 January 2027
+    pue: float = 1.0
+    grid_limit_watts: float = math.inf
+    battery: Battery | None = None
+    battery_initial_wh: float = 0.0
+    # The fields of NodePower that the scenario sets, such as {"min_on": 2}.
+    node_power: Mapping[str, Any] = field(default_factory=dict)
+    objective: Objective = Objective.GRID_ENERGY
+    precedence: Precedence = Precedence.LIMIT
+    prices: Prices = field(default_factory=Prices)
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.hours * 3600 / STEP_SECONDS - 1e-9)
+
+    @property
+    def end_s(self) -> float:
+        return float(self.steps * STEP_SECONDS)
+
+    @property
+    def step_times_s(self) -> Floats:
+        return np.arange(self.steps, dtype=float) * STEP_SECONDS
+
+    @property
+    def wanted(self) -> Usage:
+        """The services' usage, whether or not there is a table of it."""
+        return self.usage or Usage(np.zeros(1), np.array([[each.cpu for each in self.services]]))
+
+    def jobs_to_run(self) -> list[Job]:
+        """Those submitted between the start and the end, by arrival."""
+        within = [job for job in self.jobs if 0 <= job.submit_s < self.end_s]
+        return sorted(within, key=lambda job: job.submit_s)
+
+    def named_nodes(self) -> list[tuple[str, NodeGroup]]:
+        return [
+            (f"{group.name}-{index}", group) for group in self.nodes for index in range(group.count)
+        ]
+
+
+def rows_at(times_s: Floats, when_s: Floats) -> Ints:
+    """The row of a table that holds at each moment. The first row also holds before its time."""
+    return np.maximum(times_s.searchsorted(when_s, "right") - 1, 0)
