@@ -55,7 +55,7 @@ def wait_s(outcome: JobOutcome, end_s: float) -> float:
 
 
 def _jobs(scenario: Scenario, jobs: list[JobOutcome]) -> Summary:
-    judged = [late for each in jobs if (late := lateness_s(each, scenario.end_s)) is not None]
+    judged = [by for each in jobs if (by := lateness_s(each, scenario.end_s)) is not None]
     late = [seconds for seconds in judged if seconds > 0]
     waits = [wait_s(each, scenario.end_s) for each in jobs] or [0.0]
     return {
