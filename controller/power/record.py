@@ -38,18 +38,18 @@ class Record(BaseModel):
     version: Literal[1] = 1
     step: Step = Step.ON
     since: Time = 0.0
-    cause: str = Field("", max_length=64)  # the reason of the Event that announced this step
-    reason: str = Field("", max_length=MAX_REASON_LENGTH)
+    cause: str = Field(default="", max_length=64)  # the reason of the Event that announced this step
+    reason: str = Field(default="", max_length=MAX_REASON_LENGTH)
     cordoned: bool = False  # the cordon is Wattshed's own, to be lifted by it
     retry_at: Time = 0.0
-    failures: int = Field(0, ge=0, le=MAX_FAILURES)  # in a row
-    powered_off_at: tuple[Time, ...] = Field((), max_length=MAX_POWER_OFFS)
+    failures: int = Field(default=0, ge=0, le=MAX_FAILURES)  # in a row
+    powered_off_at: tuple[Time, ...] = Field(default=(), max_length=MAX_POWER_OFFS)
     # What the kubelet had last posted when this step began. A dead node stays Ready for most of
     # a minute, so only a change in these shows that it is alive.
     boot_id: str = ""
     heartbeat: str = ""
     # Extended resources before the shutdown. They read zero until their plugin is back.
-    devices: dict[str, Annotated[float, Field(ge=0)]] = Field({}, max_length=MAX_DEVICES)
+    devices: dict[str, Annotated[float, Field(ge=0)]] = Field(default={}, max_length=MAX_DEVICES)
 
     def annotation(self) -> str:
         defaults = Record()
