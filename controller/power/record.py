@@ -38,7 +38,9 @@ class Record(BaseModel):
     version: Literal[1] = 1
     step: Step = Step.ON
     since: Time = 0.0
-    cause: str = Field(default="", max_length=64)  # the reason of the Event that announced this step
+    cause: str = Field(
+        default="", max_length=64
+    )  # the reason of the Event that announced this step
     reason: str = Field(default="", max_length=MAX_REASON_LENGTH)
     cordoned: bool = False  # the cordon is Wattshed's own, to be lifted by it
     retry_at: Time = 0.0

@@ -1,0 +1,110 @@
+"""Which profile describes each node, and whether its driver may be trusted to switch it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from controller.api.base import Condition, condition
+from controller.api.profile import NodePowerProfileSpec
+from policies.model.node import NO_PROFILE, PowerProfile
+
+NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    name: str | None = None
+    spec: NodePowerProfileSpec | None = None
+    profile: PowerProfile = NO_PROFILE
+    stays_on: str | None = "has no NodePowerProfile"  # why it must not be powered off
+    reachable: bool = False  # its driver has an address to call
+    rivals: tuple[str, ...] = ()  # other profiles that select it just as closely
+
+
+@dataclass(frozen=True, slots=True)
+class ProfileReport:
+    nodes: int
+    switchable: int
+    conditions: list[Condition]
+
+
+class Assignments:
+    """Built anew whenever a profile changes."""
+
+    def __init__(self, specs: Mapping[str, NodePowerProfileSpec]) -> None:
+        self.specs = dict(sorted(specs.items(), key=lambda item: (-_terms(item[1]), item[0])))
+        self._curves = {name: spec.power_profile() for name, spec in specs.items()}
+        self._users: dict[str | None, set[str]] = defaultdict(set)
+        for spec in specs.values():
+            if driver := spec.driver:
+                for node in driver.addresses or ():
+                    self._users[driver.endpoint(node)].add(node)
+        self._users.pop(None, None)
+
+    def of(self, node: str, labels: Mapping[str, str]) -> Assignment:
+        names = [name for name, spec in self.specs.items() if spec.node_selector.matches(labels)]
+        if not names:
+            return Assignment()
+        name, spec = names[0], self.specs[names[0]]
+        rivals = tuple(other for other in names[1:] if _terms(self.specs[other]) == _terms(spec))
+        problem = spec.driver.address_problem(node) if spec.driver else "has no driver"
+        stays_on = f"{problem} in NodePowerProfile {name}" if problem else self._shared(node, spec)
+        if rivals and not stays_on:
+            stays_on = f"is selected by both NodePowerProfiles {name} and {rivals[0]}"
+        return Assignment(name, spec, self._curves[name], stays_on, problem is None, rivals)
+
+    def report(self, labels_by_node: Mapping[str, Mapping[str, str]]) -> dict[str, ProfileReport]:
+        """What belongs in each profile's status."""
+        members: dict[str | None, dict[str, Assignment]] = defaultdict(dict)
+        contested: dict[str | None, list[str]] = defaultdict(list)
+        for node, labels in sorted(labels_by_node.items()):
+            assignment = self.of(node, labels)
+            members[assignment.name][node] = assignment
+            if assignment.rivals:
+                for name in (assignment.name, *assignment.rivals):
+                    contested[name].append(node)
+        return {
+            name: ProfileReport(
+                nodes=len(members[name]),
+                switchable=sum(each.stays_on is None for each in members[name].values()),
+                conditions=[
+                    condition("Ready", True, "Valid"),
+                    _switchable(spec, members[name]),
+                    _overlapping(contested[name]),
+                ],
+            )
+            for name, spec in self.specs.items()
+        }
+
+    def _shared(self, node: str, spec: NodePowerProfileSpec) -> str | None:
+        endpoint = spec.driver.endpoint(node) if spec.driver else None
+        others = sorted(self._users.get(endpoint, set()) - {node})
+        return f"has the same power address as {_some(others)}" if others else None
+
+
+def _terms(spec: NodePowerProfileSpec) -> int:
+    return len(spec.node_selector.match_labels) + len(spec.node_selector.match_expressions)
+
+
+def _switchable(spec: NodePowerProfileSpec, members: Mapping[str, Assignment]) -> Condition:
+    if spec.driver is None:
+        return condition("Switchable", False, "NoDriver", "its nodes are never powered off")
+    if not members:
+        return condition("Switchable", False, "NoNodes", "no node uses this profile")
+    problems = [f"{node} {each.stays_on}" for node, each in members.items() if each.stays_on]
+    if problems:
+        return condition("Switchable", False, "NodesStayOn", _some(problems))
+    return condition("Switchable", True, "Addressed")
+
+
+def _overlapping(nodes: list[str]) -> Condition:
+    if not nodes:
+        return condition("Overlapping", False, "NoOverlap")
+    message = f"another profile selects {_some(nodes)} just as closely, so they stay on"
+    return condition("Overlapping", True, "SameNodes", message)
+
+
+def _some(names: Iterable[str]) -> str:
+    every = list(names)
+    more = len(every) - NAMES_SHOWN
+    return ", ".join(every[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
