@@ -1,0 +1,1 @@
+"""Holding the envelope from moment to moment, and giving up the least value to do so."""
