@@ -1,0 +1,100 @@
+"""What the operator reports in a PowerEnvelope's status."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from controller.api.base import Conditions, Model
+from controller.api.envelope import PowerPoint
+
+MAX_DEMAND_POINTS = 96
+
+Basis = Literal["Measured", "Modelled", "Mixed"]
+
+
+class NodeCounts(Model):
+    """The envelope's nodes by power state."""
+
+    total: int | None = None
+    """All of them."""
+    on: int | None = None
+    """Powered on."""
+    draining: int | None = None
+    """Cordoned, and being emptied before they go off."""
+    stopping: int | None = None
+    """Shutting down."""
+    off: int | None = None
+    """Powered off."""
+    booting: int | None = None
+    """Powered on, and not yet Ready."""
+
+
+class PodCounts(Model):
+    """The pods that the envelope is affecting."""
+
+    held: int | None = None
+    """Waiting for power or for their release time."""
+    throttled: int | None = None
+    """Running under a lowered CPU limit."""
+    at_risk: int | None = None
+    """Expected to miss their due date."""
+
+
+class Observation(Model):
+    """What Enforce would do now. Present only in Observe mode."""
+
+    nodes_off: int | None = None
+    """Nodes that it would have powered off."""
+    pods_held: int | None = None
+    """Jobs that it would still be holding."""
+    pods_resized: int | None = None
+    """Pods whose CPU request or limit it would have changed."""
+    pods_evicted: int | None = None
+    """Pods that it would have moved or paused."""
+    saved_watts: float | None = None
+    """How much less the site would draw, by the nodes' profiles."""
+
+
+class PowerEnvelopeStatus(Model):
+    """What the operator last saw and decided."""
+
+    observed_generation: int | None = None
+    """The generation of the spec that is in force."""
+    conditions: Conditions = ()
+    """Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy and
+    TelemetryReady."""
+    power_watts: float | None = None
+    """The site's present draw, with PUE."""
+    power_basis: Basis | None = None
+    """Whether powerWatts comes from telemetry, from the nodes' profiles, or from both."""
+    renewable_watts: float | None = None
+    """Present renewable power: measured, else forecast, else 0."""
+    envelope_watts: float | None = None
+    """The most that the site may draw now. Absent without a grid limit."""
+    green_percent: int | None = None
+    """The share of the present draw that does not come from the grid."""
+    nodes: NodeCounts | None = None
+    pods: PodCounts | None = None
+    planned_demand: tuple[PowerPoint, ...] | None = Field(
+        default=None, max_length=MAX_DEMAND_POINTS
+    )
+    """The draw that the plan expects, for a power-side controller to read."""
+    observation: Observation | None = None
+
+
+def _of_condition(kind: str, field: str) -> str:
+    return f'.status.conditions[?(@.type=="{kind}")].{field}'
+
+
+COLUMNS = (
+    ("Mode", "string", ".spec.mode"),
+    ("Policy", "string", ".spec.policy"),
+    ("Watts", "number", ".status.powerWatts"),
+    ("Renewable", "number", ".status.renewableWatts"),
+    ("Green%", "integer", ".status.greenPercent"),
+    ("On", "integer", ".status.nodes.on"),
+    ("Off", "integer", ".status.nodes.off"),
+    ("Held", "integer", ".status.pods.held"),
+    ("Forecast", "string", _of_condition("ForecastReady", "reason")),
+    ("Ready", "string", _of_condition("Ready", "status")),
+)
