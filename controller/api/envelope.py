@@ -118,6 +118,9 @@ class Battery(Model):
     """The present charge, for a controller that keeps this field current. Telemetry overrides
     it. With neither, the battery counts as empty."""
 
+    def value(self) -> plain.Battery:
+        return plain.Battery(self.capacity_wh, self.max_watts, self.efficiency, self.reserve_wh)
+
 
 class Thresholds(Model):
     """Switch by the share of powered nodes that have work (Berral's lambda rule), in the
@@ -148,7 +151,7 @@ class NodePower(Model):
     """Nodes that may boot at once, which bounds inrush current."""
     thresholds: Thresholds | None = None
 
-    def plain(self) -> plain.NodePower:
+    def value(self) -> plain.NodePower:
         return plain.NodePower(
             min_on=self.min_on,
             spare=self.spare,
@@ -156,7 +159,7 @@ class NodePower(Model):
             max_draining=self.max_draining_percent / 100,
             max_cycles_per_day=self.max_cycles_per_day,
             max_booting=self.max_booting,
-            thresholds=self.thresholds and plain.Thresholds(**dict(self.thresholds)),
+            thresholds=plain.Thresholds(**dict(self.thresholds)) if self.thresholds else None,
         )
 
 
@@ -204,13 +207,10 @@ class PowerEnvelopeSpec(Model):
         return plain.Envelope(
             name=name,
             grid_limit_watts=math.inf if limit is None else limit,
-            battery=battery
-            and plain.Battery(
-                battery.capacity_wh, battery.max_watts, battery.efficiency, battery.reserve_wh
-            ),
+            battery=battery.value() if battery else None,
             pue=self.pue,
             objective=self.objective,
             precedence=self.precedence,
-            node_power=self.node_power.plain(),
+            node_power=self.node_power.value(),
             prices=plain.Prices(**dict(self.prices)),
         )
