@@ -1,0 +1,1 @@
+"""Run times and mean CPU of jobs, as distributions."""

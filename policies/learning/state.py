@@ -1,0 +1,126 @@
+"""What was learned, as compressed JSON that fits a ConfigMap.
+
+It holds observations and scores, never a fitted model: those are rebuilt from it, so the state
+does not depend on a version of scikit-learn and holds nothing that runs.
+"""
+
+import json
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from policies.learning import renewable, usage
+from policies.learning.jobs.history import Ended, Job
+from policies.learning.jobs.model import JobModel
+from policies.learning.score import Score
+from policies.model.arrays import Floats
+
+VERSION = 1
+MAX_BYTES = 700_000  # under the 1 MiB of a ConfigMap even in base64
+MAX_UNPACKED_BYTES = 64_000_000
+
+# CPU is stored as one byte a slot: steps of 6% from a millicore up, and zero for unknown.
+_STEP, _MILLICORE = math.log(1.06), 0.001
+
+Document = dict[str, Any]
+
+
+class UnreadableState(ValueError):
+    """The stored state is damaged, or from a later version."""
+
+
+def pack(describe: Callable[[float], Document]) -> bytes:
+    """`describe` is asked for a shrinking share of the observations until they fit."""
+    share = 1.0
+    while True:
+        text = json.dumps({"version": VERSION, **describe(share)}, separators=(",", ":"))
+        packed = zlib.compress(text.encode())
+        if len(packed) <= MAX_BYTES or share < 0.01:
+            return packed
+        share *= 0.9 * MAX_BYTES / len(packed)
+
+
+def unpack(packed: bytes) -> Document:
+    document: Document = json.loads(zlib.decompressobj().decompress(packed, MAX_UNPACKED_BYTES))
+    if document["version"] != VERSION:
+        raise UnreadableState(f"it has version {document['version']}, and this reads {VERSION}")
+    return document
+
+
+def dump_score(score: Score) -> list[float | None]:
+    return [score.samples, score.error, score.declared_error, score.coverage]
+
+
+def load_score(score: Score, stored: list[Any]) -> None:
+    samples, error, declared_error, coverage = stored
+    score.samples, score.error = int(samples), float(error)
+    score.declared_error = float(declared_error)
+    score.coverage = None if coverage is None else float(coverage)
+
+
+def dump_jobs(model: JobModel, share: float) -> Document:
+    jobs = model.remembered()
+    jobs = jobs[len(jobs) - math.ceil(share * len(jobs)) :]
+    rows = [(*each.job, each.started_at, each.ended_at, round(each.outcome, 4)) for each in jobs]
+    return {"score": dump_score(model.score), "columns": list(zip(*rows, strict=True))}
+
+
+def load_jobs(model: JobModel, stored: Document) -> None:
+    for owner, workload, *numbers in zip(*stored["columns"], strict=True):
+        declared, estimate, cpu, memory, priority, created, *ending = map(float, numbers)
+        job = Job(
+            str(owner), str(workload), declared, estimate, cpu, memory, int(priority), created
+        )
+        model.restore(Ended(job, *ending))
+    load_score(model.score, stored["score"])
+
+
+def dump_usage(model: usage.UsageModel, share: float) -> Document:
+    """Every workload keeps its latest slots, and all of them lose the oldest alike."""
+    slot, slots = model.slot, math.ceil(share * usage.WEEK)
+    workloads = {
+        name: [week.declared.tolist(), _to_hex(week.peaks[-slots:]), _to_hex(week.means[-slots:])]
+        for name, week in model.weeks(slot).items()
+    }
+    return {"slot": slot, "workloads": workloads}
+
+
+def load_usage(stored: Document) -> usage.UsageModel:
+    weeks = {
+        name: usage.Usage(np.array(declared, dtype=float), _from_hex(peaks), _from_hex(means))
+        for name, (declared, peaks, means) in stored["workloads"].items()
+    }
+    return usage.UsageModel.replayed(weeks, int(stored["slot"]))
+
+
+def dump_renewable(model: renewable.RenewableModel, share: float) -> Document:
+    slots = math.ceil(share * renewable.PAST)
+    measured, forecast = (
+        [None if math.isnan(watts) else round(watts, 1) for watts in each[-slots:].tolist()]
+        for each in model.past
+    )
+    scores = [dump_score(score) for score in model.scores]
+    return {"slot": model.slot, "measured": measured, "forecast": forecast, "scores": scores}
+
+
+def load_renewable(stored: Document) -> renewable.RenewableModel:
+    model = renewable.RenewableModel(int(stored["slot"]))
+    for past, name in zip(model.past, ("measured", "forecast"), strict=True):
+        past[-len(stored[name]) :] = np.array(stored[name], dtype=float)
+    for score, kept in zip(model.scores, stored["scores"], strict=True):
+        load_score(score, kept)
+    model.unfitted = renewable.REFIT_AFTER
+    return model
+
+
+def _to_hex(cores: Floats) -> str:
+    steps = np.round(np.log(np.maximum(cores, _MILLICORE) / _MILLICORE) / _STEP) + 1
+    return np.nan_to_num(np.minimum(steps, 255)).astype(np.uint8).tobytes().hex()
+
+
+def _from_hex(text: str) -> Floats:
+    steps = np.frombuffer(bytes.fromhex(text).rjust(usage.WEEK, b"\0"), dtype=np.uint8)
+    return np.where(steps > 0, _MILLICORE * np.exp((steps - 1.0) * _STEP), np.nan)
