@@ -1,0 +1,75 @@
+"""What Wattshed writes on pods and Jobs so that a restart loses nothing.
+
+Each note is one annotation of versioned JSON. Its object's owner can rewrite it, so a note
+that does not validate counts as absent.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from controller.read.pod.annotations import (
+    DAY_SECONDS,
+    MAX_CHARACTERS,
+    MAX_CORES,
+    MAX_RUN_DAYS,
+    PREFIX,
+)
+
+SCHEDULER_NAME = "wattshed"
+GATE = PREFIX + "plan"
+# Says why a gated pod waits, since its PodScheduled condition is its own scheduler's.
+GATED_CONDITION = PREFIX + "Released"
+
+Millicores = Annotated[int, Field(ge=0, le=MAX_CORES * 1000)]
+Time = Annotated[float, Field(ge=0, le=2**33)]
+
+
+class Note(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    annotation: ClassVar[str]
+
+    v: Literal[1] = 1
+
+    @classmethod
+    def among(cls, annotations: Mapping[str, str], suffix: str = "") -> Self | None:
+        text = annotations.get(cls.annotation + suffix)
+        if text is None or len(text) > MAX_CHARACTERS:
+            return None
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:
+            return None
+
+    def written(self, suffix: str = "") -> dict[str, str]:
+        return {self.annotation + suffix: self.model_dump_json()}
+
+
+class Original(Note):
+    """A resized pod's CPU as its owner declared it."""
+
+    annotation = PREFIX + "original-cpu"
+
+    containers: dict[str, tuple[Millicores, Millicores | None]]  # request and limit, by name
+    # A limit cannot be removed, so one of this size stands for none.
+    no_limit: Millicores
+
+
+class Progress(Note):
+    """Work done, in seconds at full speed. On a pod when it is resized, on its Job when paused."""
+
+    annotation = PREFIX + "progress"
+
+    seconds: Annotated[float, Field(ge=0, le=MAX_RUN_DAYS * DAY_SECONDS)]
+    at: Time
+    pod: str  # the uid of the pod that did it
+
+
+class Ungated(Note):
+    """Wattshed lifted this pod's gate."""
+
+    annotation = PREFIX + "ungated"
+
+    at: Time
+    node: str | None = None  # the node that it was steered to

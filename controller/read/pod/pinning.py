@@ -1,0 +1,37 @@
+"""What keeps a pod from being evicted, by the conventions that other autoscalers have set."""
+
+from collections.abc import Mapping
+
+from controller.read.kinds import Raw
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+MIRROR = "kubernetes.io/config.mirror"
+
+
+def is_daemon(annotations: Mapping[str, str], controller: Raw | None) -> bool:
+    return MIRROR in annotations or (controller is not None and controller["kind"] == "DaemonSet")
+
+
+def why_pinned(spec: Raw, annotations: Mapping[str, str], controller: Raw | None) -> str | None:
+    if annotations.get(DO_NOT_DISRUPT, "false").lower() != "false":
+        return "is annotated karpenter.sh/do-not-disrupt"
+    safe = annotations.get(SAFE_TO_EVICT, "").lower()
+    if safe == "false":
+        return "is annotated safe-to-evict: false"
+    if safe == "true":
+        return None
+    if controller is None:
+        return "has no controller to replace it"
+    expendable = [name.strip() for name in annotations.get(SAFE_VOLUMES, "").split(",")]
+    for volume in spec.get("volumes") or ():
+        if _is_local(volume) and volume["name"] not in expendable:
+            return "has local storage"
+    return None
+
+
+def _is_local(volume: Raw) -> bool:
+    if "emptyDir" in volume:
+        return bool((volume["emptyDir"] or {}).get("medium") != "Memory")
+    return "hostPath" in volume

@@ -1,0 +1,38 @@
+"""Label selectors and node selector terms."""
+
+from collections.abc import Iterable, Mapping
+
+from controller.read.kinds import Raw
+from policies.model.constraints import NODE_NAME, NOTHING, NodeTerms, Requirement, Selector
+
+
+def label_selector(raw: Raw | None) -> Selector:
+    """As in Kubernetes, an empty selector matches everything and an absent one nothing."""
+    if raw is None:
+        return NOTHING
+    exact = having(raw.get("matchLabels") or {}).requirements
+    return Selector(exact + _requirements(raw.get("matchExpressions") or ()))
+
+
+def having(labels: Mapping[str, str]) -> Selector:
+    pairs = sorted(labels.items())
+    return Selector(tuple(Requirement(key, "In", frozenset([value])) for key, value in pairs))
+
+
+def node_term(raw: Raw) -> Selector:
+    """Unlike a label selector, an empty term matches no node."""
+    by_label = _requirements(raw.get("matchExpressions") or ())
+    by_field = _requirements(raw.get("matchFields") or ())
+    by_name = tuple(requirement._replace(key=NODE_NAME) for requirement in by_field)
+    return Selector(by_label + by_name) if by_label or by_name else NOTHING
+
+
+def node_terms(raw: Raw) -> NodeTerms:
+    return tuple(node_term(term) for term in raw.get("nodeSelectorTerms") or ())
+
+
+def _requirements(expressions: Iterable[Raw]) -> tuple[Requirement, ...]:
+    return tuple(
+        Requirement(each["key"], each["operator"], frozenset(each.get("values") or ()))
+        for each in expressions
+    )
