@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from simulator.local.control_plane import ControlPlane
+from simulator.local.kubelets.fleet import Fleet
 from simulator.local.processes import Processes
 from tests.support.cluster import Cluster
 from tests.support.operator import Operator
@@ -39,6 +40,13 @@ def processes():
     """Starts programs that end with the test. Their logs are shown if it fails."""
     with Processes() as started:
         yield started
+
+
+@pytest.fixture
+def kubelets(cluster):
+    """A simulated kubelet for every Node that the test creates."""
+    with Fleet(cluster.kubeconfig) as fleet:
+        yield fleet
 
 
 @pytest.fixture

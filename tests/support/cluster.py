@@ -8,6 +8,7 @@ import yaml
 
 from simulator.local.admin import Admin, Refused
 from simulator.local.binaries import Binaries
+from simulator.local.kubelets.kubelet import FAULT_ANNOTATION
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +23,11 @@ SWEPT_KINDS = """
     Service Secret ConfigMap LimitRange ResourceQuota PriorityClass RuntimeClass RoleBinding Role
     ServiceAccount Event Namespace
 """.split()  # noqa: SIM905
+
+
+def condition(found, kind):
+    """An object's condition of that type. Raises KeyError if it has none."""
+    return {each["type"]: each for each in found["status"]["conditions"]}[kind]
 
 
 class Cluster(Admin):
@@ -40,6 +46,19 @@ class Cluster(Admin):
 
     def node(self, name):
         return self.get("Node", name)
+
+    def phase(self, pod, namespace="default"):
+        return self.pod(pod, namespace)["status"]["phase"]
+
+    def is_ready(self, node):
+        return condition(self.node(node), "Ready")["status"] == "True"
+
+    def annotate_node(self, name, key, value):
+        self.patch("Node", name, {"metadata": {"annotations": {key: value}}})
+
+    def set_fault(self, node, fault):
+        """Tell its simulated kubelet of "boot", "silence" or "resize"; None mends it."""
+        self.annotate_node(node, FAULT_ANNOTATION, fault)
 
     def node_of(self, pod, namespace="default"):
         return self.pod(pod, namespace)["spec"].get("nodeName")

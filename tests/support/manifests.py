@@ -1,6 +1,7 @@
 """Small builders of Kubernetes objects.
 
-`wattshed={"due": "1h"}` gives the annotation `wattshed.dev/due`. Other keywords go into the spec.
+`wattshed={"due": "1h"}` gives the annotation `wattshed.dev/due`, and `truth={"duration": "3s"}`
+tells the simulated kubelet what the pod really does. Other keywords go into the spec.
 """
 
 from datetime import UTC, datetime
@@ -29,9 +30,18 @@ def node(name, cpu="4", memory="16Gi", *, labels=None, annotations=None, extende
 
 
 def template(
-    cpu="1", memory="64Mi", *, limits=None, labels=None, annotations=None, wattshed=None, **spec
+    cpu="1",
+    memory="64Mi",
+    *,
+    limits=None,
+    labels=None,
+    annotations=None,
+    wattshed=None,
+    truth=None,
+    **spec,
 ):
     ours = {f"wattshed.dev/{key}": str(value) for key, value in (wattshed or {}).items()}
+    ours |= {f"simulation.wattshed.dev/{key}": str(value) for key, value in (truth or {}).items()}
     requests = {key: str(value) for key, value in {"cpu": cpu, "memory": memory}.items() if value}
     resources = {"requests": requests, "limits": limits or {}}
     container = {"name": "main", "image": IMAGE, "resources": resources}
