@@ -14,6 +14,7 @@ from policies.model.pod import Latency
 
 STEP_SECONDS = 60
 GIB = 2**30
+DEFAULT_START = 1_798_761_600.0  # midnight UTC on 1 January 2027
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +92,7 @@ class Scenario:
     usage: Usage | None = None  # None: every service wants all of its `cpu`
     supply: Supply = GRID_ONLY
     name: str = "scenario"
-    start: float = 1_798_761_600.0  # Unix seconds; this is midnight on 1 January 2027
+    start: float = DEFAULT_START  # Unix seconds
     pue: float = 1.0
     grid_limit_watts: float = math.inf
     battery: Battery | None = None

@@ -1,0 +1,1 @@
+"""Makes scenario tables from the traces and clusters that people have."""

@@ -1,0 +1,133 @@
+"""Writes a Scenario as the files that the reader reads."""
+
+import csv
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic.alias_generators import to_camel
+
+from simulator.scenario.cells import format_number, format_phases, format_resources
+from simulator.scenario.model import GRID_ONLY, Job, NodeGroup, Scenario, Service
+from simulator.scenario.reader import SETTINGS_FILE
+
+Rows = Iterator[Sequence[object]]
+
+_SERVICE_COLUMNS = ("name", "cpu", "min_cpu", "memory_gib")
+_JOB_COLUMNS = (
+    *("name", "owner", "submit_s", "due_s", "cpu", "min_cpu", "memory_gib"),
+    *("estimate_s", "phases", "interruptible", "runtime_s"),
+)
+# Written only if some row has a value: the field, then its column.
+_RARE_COLUMNS = {"priority": "priority", "latency": "latency", "extended": "resources"}
+
+
+def write_scenario(scenario: Scenario, folder: Path) -> None:
+    write_tables(scenario, folder)
+    (folder / SETTINGS_FILE).write_text(settings_text(scenario), encoding="utf-8")
+
+
+def table_names(scenario: Scenario) -> list[str]:
+    """The tables that a scenario has. Each is written as `<name>.csv`."""
+    present = {
+        "supply": scenario.supply is not GRID_ONLY,
+        "services": scenario.services,
+        "usage": scenario.usage,
+        "jobs": scenario.jobs,
+    }
+    return [name for name, content in present.items() if content]
+
+
+def write_tables(scenario: Scenario, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in table_names(scenario):
+        with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+            rows = (map(_cell, row) for row in _ROWS[name](scenario))
+            csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def settings_text(scenario: Scenario) -> str:
+    """The cluster and the site. Rules for policies, such as `nodePower`, are the user's to add."""
+    settings: dict[str, Any] = {
+        "start": f"{datetime.fromtimestamp(scenario.start, UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "hours": scenario.hours,
+        "pue": scenario.pue,
+        "nodes": [_group(group) for group in scenario.nodes],
+    }
+    if math.isfinite(scenario.grid_limit_watts):
+        settings["grid"] = {"limitWatts": scenario.grid_limit_watts}
+    if scenario.battery:
+        settings["battery"] = _camel(scenario.battery) | {"initialWh": scenario.battery_initial_wh}
+    settings |= {name: f"{name}.csv" for name in table_names(scenario)}
+    return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=100)
+
+
+def _group(group: NodeGroup) -> dict[str, Any]:
+    profile = group.profile
+    described: dict[str, Any] = {
+        "name": group.name,
+        "count": group.count,
+        "cpu": group.cpu,
+        "memoryGiB": group.memory_gib,
+        "watts": list(profile.watts),
+        "offWatts": profile.off_watts,
+        "boot": {"seconds": profile.boot_seconds, "watts": profile.boot_watts},
+        "shutdown": {"seconds": profile.shutdown_seconds, "watts": profile.shutdown_watts},
+    }
+    if group.max_pods != 110:
+        described["maxPods"] = group.max_pods
+    if group.extended:
+        described["resources"] = dict(group.extended)
+    if profile.devices:
+        described["devices"] = [_camel(device) for device in profile.devices]
+    return described
+
+
+def _camel(value: Any) -> dict[str, Any]:
+    return {to_camel(name): each for name, each in asdict(value).items()}
+
+
+def _pod_rows(pods: Iterable[Job | Service], columns: Sequence[str]) -> Rows:
+    rare = [name for name in _RARE_COLUMNS if any(getattr(pod, name) for pod in pods)]
+    yield [*columns, *(_RARE_COLUMNS[name] for name in rare)]
+    for pod in pods:
+        yield [getattr(pod, name) for name in (*columns, *rare)]
+
+
+def _usage_rows(scenario: Scenario) -> Rows:
+    yield ["time_s", *(service.name for service in scenario.services)]
+    usage = scenario.wanted
+    for time, cores in zip(usage.times_s.tolist(), usage.cores, strict=True):
+        yield [time, *cores.tolist()]
+
+
+def _supply_rows(scenario: Scenario) -> Rows:
+    columns = {each.name: getattr(scenario.supply, each.name) for each in fields(scenario.supply)}
+    given = {name: values.tolist() for name, values in columns.items() if values is not None}
+    yield ["time_s", *list(given)[1:]]
+    yield from zip(*given.values(), strict=True)
+
+
+_ROWS: dict[str, Callable[[Scenario], Rows]] = {
+    "supply": _supply_rows,
+    "services": lambda scenario: _pod_rows(scenario.services, _SERVICE_COLUMNS),
+    "usage": _usage_rows,
+    "jobs": lambda scenario: _pod_rows(scenario.jobs, _JOB_COLUMNS),
+}
+
+
+def _cell(value: object) -> object:
+    match value:
+        case bool():
+            return str(value).lower()
+        case float():
+            return format_number(value)
+        case tuple():
+            return format_phases(value)
+        case dict():
+            return format_resources(value)
+    return value
