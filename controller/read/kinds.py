@@ -1,38 +1,39 @@
 """The kinds of object that bear on where and when a pod may run."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Raw = Mapping[str, Any]
+from controller.kube.resources import JOBS, NAMESPACES, PODS, Raw, Resource
+
+VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume")
+CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 
 
 class Kind(NamedTuple):
-    name: str
-    path: str
+    resource: Resource
     optional: bool = False  # a cluster need not serve it
+
+    @property
+    def name(self) -> str:
+        return self.resource.kind
 
 
 KINDS = (
-    Kind("Namespace", "/api/v1/namespaces"),
-    Kind("Job", "/apis/batch/v1/jobs"),
-    Kind("PodDisruptionBudget", "/apis/policy/v1/poddisruptionbudgets"),
-    Kind("HorizontalPodAutoscaler", "/apis/autoscaling/v2/horizontalpodautoscalers"),
-    Kind("VerticalPodAutoscaler", "/apis/autoscaling.k8s.io/v1/verticalpodautoscalers", True),
-    Kind("StorageClass", "/apis/storage.k8s.io/v1/storageclasses"),
-    Kind("CSIDriver", "/apis/storage.k8s.io/v1/csidrivers"),
-    Kind("CSINode", "/apis/storage.k8s.io/v1/csinodes"),
-    Kind("CSIStorageCapacity", "/apis/storage.k8s.io/v1/csistoragecapacities"),
-    Kind("PersistentVolume", "/api/v1/persistentvolumes"),
-    Kind("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims"),
-    Kind("Pod", "/api/v1/pods"),
+    Kind(NAMESPACES),
+    Kind(JOBS),
+    Kind(Resource("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget")),
+    Kind(Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")),
+    Kind(
+        Resource("autoscaling.k8s.io/v1", "verticalpodautoscalers", "VerticalPodAutoscaler"),
+        optional=True,
+    ),
+    Kind(Resource("storage.k8s.io/v1", "storageclasses", "StorageClass")),
+    Kind(Resource("storage.k8s.io/v1", "csidrivers", "CSIDriver")),
+    Kind(Resource("storage.k8s.io/v1", "csinodes", "CSINode")),
+    Kind(Resource("storage.k8s.io/v1", "csistoragecapacities", "CSIStorageCapacity")),
+    Kind(VOLUMES),
+    Kind(CLAIMS),
+    Kind(PODS),
 )
-
-
-def key_of(raw: Raw) -> str:
-    """`namespace/name`, or the name alone for a kind that has no namespace."""
-    metadata = raw["metadata"]
-    name: str = metadata["name"]
-    return f"{metadata['namespace']}/{name}" if metadata.get("namespace") else name
 
 
 def controller_of(raw: Raw) -> Raw | None:

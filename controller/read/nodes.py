@@ -2,7 +2,7 @@
 
 import sys
 
-from controller.read.kinds import Raw
+from controller.kube.resources import Raw
 from controller.read.quantities import quantity
 from policies.model.constraints import Taint
 from policies.model.node import Node

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from typing import NamedTuple
 
+from controller.kube.resources import Raw, key_of
 from controller.read import describe
-from controller.read.kinds import Raw, key_of
 from controller.read.nodes import read_node
 from controller.read.pod.notes import GATE
 from controller.read.pod.record import PodRecord, read_record
@@ -85,6 +85,11 @@ class Reader:
         if record is None or record.control is Control.NONE or record.outcome is not None:
             return ()
         return tuple(describe.problems(record, self.related, self.resizable))
+
+    def assume_waiting(self, key: str, reason: str, message: str) -> None:
+        """Take in a condition that has just been written, ahead of its watch event."""
+        if key in self.records:
+            self.records[key] = self.records[key]._replace(waiting=(reason, message))
 
     def node(self, raw: Raw) -> Node:
         node = read_node(raw)

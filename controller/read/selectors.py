@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from controller.read.kinds import Raw
+from controller.kube.resources import Raw
 from policies.model.constraints import NODE_NAME, NOTHING, NodeTerms, Requirement, Selector
 
 

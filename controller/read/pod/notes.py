@@ -54,6 +54,9 @@ class Original(Note):
     containers: dict[str, tuple[Millicores, Millicores | None]]  # request and limit, by name
     # A limit cannot be removed, so one of this size stands for none.
     no_limit: Millicores
+    # Its sizes before and after Wattshed's last resize. At any other, someone else has resized
+    # it since, and this note no longer holds.
+    sizes: tuple[str, str]
 
 
 class Progress(Note):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from controller.read.kinds import Raw
+from controller.kube.resources import Raw
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from controller.read.kinds import Raw, controller_of, key_of
+from controller.kube.resources import Raw, key_of
+from controller.read.kinds import controller_of
 from controller.read.pod.annotations import PREFIX, Declared, read_annotations
 from controller.read.pod.notes import (
     GATE,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from controller.read.kinds import Raw
+from controller.kube.resources import Raw
 from controller.read.pod.notes import Original
 from controller.read.pod.sharing import shared
 from controller.read.quantities import quantity
@@ -41,7 +41,7 @@ class Resources:
     guaranteed: bool
     # It would turn Guaranteed, which Kubernetes refuses, if CPU requests equalled limits.
     nearly_guaranteed: bool
-    no_limit: int | None  # from the note of its original size, if it has one
+    resized: bool  # by Wattshed, at some time
     not_resizable: str | None
 
 
@@ -89,7 +89,7 @@ def _resources(
     total = _total([_as_allocated(each, reported, stuck) for each in entries], whole)
     original = Original.among({Original.annotation: note}) if note else None
     containers = _lasting(entries)
-    if original and set(original.containers) != {each.name for each in containers}:
+    if original and not _describes(original, containers):
         original = None
     at_first = [_as_declared(each, original) for each in entries]
     in_force = [_as_enforced(each, reported) for each in entries] if stuck else entries
@@ -117,9 +117,18 @@ def _resources(
         least_cpu=_least_cpu(at_first, whole),
         guaranteed=guaranteed,
         nearly_guaranteed=nearly_guaranteed,
-        no_limit=original.no_limit if original else None,
+        resized=original is not None,
         not_resizable=_why_not_resizable(entries, whole, stuck),
     )
+
+
+def size_of(containers: Iterable[Container]) -> str:
+    return " ".join(f"{each.request}/{each.limit or '-'}" for each in containers)
+
+
+def _describes(original: Original, containers: Sequence[Container]) -> bool:
+    same_names = set(original.containers) == {each.name for each in containers}
+    return same_names and size_of(containers) in original.sizes
 
 
 def _entry(name: str, init: bool, always: bool, resources: Raw, policy: Sequence[Raw]) -> _Entry:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from controller.read.kinds import Raw
+from controller.kube.resources import Raw
 from controller.read.pod.sharing import shared
 from controller.read.selectors import having, label_selector, node_term, node_terms
 from policies.model.constraints import (

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from controller.read.kinds import Raw
+from controller.kube.resources import Raw
 from controller.read.related import storage, workloads
 from controller.read.selectors import label_selector
 from policies.model.constraints import Selector

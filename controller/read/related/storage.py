@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from controller.read.kinds import Raw, controller_of
+from controller.kube.resources import Raw
+from controller.read.kinds import controller_of
 from controller.read.quantities import quantity
 from controller.read.selectors import label_selector, node_terms
 from policies.model.constraints import ATTACH_LIMIT, NodeTerms, Requirement, Selector, Volume

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from controller.read.kinds import Raw, controller_of
+from controller.kube.resources import Raw
+from controller.read.kinds import controller_of
 from controller.read.pod.annotations import is_declaration
 from controller.read.pod.notes import Progress
 from controller.read.times import timestamp
