@@ -21,6 +21,9 @@ from policies.rules.choices import cheapest
 from policies.rules.headroom import Headroom, needs_headroom
 from policies.rules.timing import UNDECIDED
 
+# As a share of the wait that is left.
+NOTABLE_MOVE = 0.05
+
 
 def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[Pod]:
     return sorted(pods, key=lambda pod: (-pod.priority, policy.order(pod, snapshot)))
@@ -48,18 +51,40 @@ def _held(draft: Draft, pod: Pod, start: Start | None) -> bool:
     if start is UNDECIDED:
         return True
     if start is not None and start.at > max(now, pod.not_before):
-        until, cause, why = start.at, Wait.GREEN_POWER, start.reason
+        until, cause, why = start.at, start.cause, start.reason
         if math.isinf(until):
             cause = Wait.ENVELOPE
     elif pod.not_before > now:
         until, cause, why = pod.not_before, Wait.RELEASE, "by its not-before annotation"
     else:
         return False
-    if pod.hold is None or (pod.hold.until, pod.hold.cause) != (until, cause):
+    if pod.hold is None or pod.hold.cause is not cause or _moved(pod.hold.until, until, now):
         when = "" if math.isinf(until) else f" until {clock(until, now)}"
         due = f"; due {clock(pod.due_at, now)}" if pod.due_at else ""
         draft.propose(Hold(pod.key, until, cause, f"held{when} {why}{due}"))
     return True
+
+
+def _moved(told: float, until: float, now: float) -> bool:
+    """Whether a start has moved enough to be worth an API write and an Event."""
+    return told != until and not abs(told - until) <= NOTABLE_MOVE * (min(told, until) - now)
+
+
+def sized(draft: Draft, policy: Policy, pod: Pod, start: Start | None) -> Pod:
+    """Give a consenting pod the CPU that it should start with."""
+    if pod.min_cpu is None:
+        return pod
+    request = policy.size(pod, draft.snapshot) if policy.size else pod.cpu_request
+    limit, reason = pod.cpu_limit, "its expected use"
+    if start is not None and (start.cpu_request or start.cpu_limit):
+        request, limit = start.cpu_request or request, start.cpu_limit or limit
+        reason = "the plan"
+    request = pod.cpu_request if pod.keeps_request else min(request, limit)
+    limit = request if pod.guaranteed else max(limit, request)
+    if (request, limit) != (pod.cpu_request, pod.cpu_limit):
+        why = f"request set to {cores(request)} for {reason}; it declared {cores(pod.cpu)}"
+        draft.propose(Resize(pod.key, request, limit, why))
+    return draft.snapshot.cluster.pods[pod.key]
 
 
 class _Placer:
@@ -73,7 +98,7 @@ class _Placer:
         self.unplaced: dict[Hashable, tuple[Wait, str]] = {}
 
     def place(self, pod: Pod, start: Start | None) -> None:
-        pod = self._sized(pod, start)
+        pod = sized(self.draft, self.policy, pod, start)
         kind = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
         kind += (pod.priority, pod.namespace, *pod.labels.items())
         if kind in self.unplaced:
@@ -91,21 +116,6 @@ class _Placer:
                 self._wait(pod, Wait.ENVELOPE, "held because it would exceed the power envelope")
                 return
         self._bind(pod, start, fits)
-
-    def _sized(self, pod: Pod, start: Start | None) -> Pod:
-        if pod.min_cpu is None:
-            return pod
-        request = self.policy.size(pod, self.snapshot) if self.policy.size else pod.cpu_request
-        limit, reason = pod.cpu_limit, "its expected use"
-        if start is not None and (start.cpu_request or start.cpu_limit):
-            request, limit = start.cpu_request or request, start.cpu_limit or limit
-            reason = "the plan"
-        request = pod.cpu_request if pod.keeps_request else min(request, limit)
-        limit = request if pod.guaranteed else max(limit, request)
-        if (request, limit) != (pod.cpu_request, pod.cpu_limit):
-            why = f"request set to {cores(request)} for {reason}; it declared {cores(pod.cpu)}"
-            self.draft.propose(Resize(pod.key, request, limit, why))
-        return self.snapshot.cluster.pods[pod.key]
 
     def _bind(self, pod: Pod, start: Start | None, fits: Mask) -> None:
         cluster = self.snapshot.cluster

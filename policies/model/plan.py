@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from policies.model.actions import Wait
 from policies.model.series import Series
 
 
@@ -16,6 +17,7 @@ class Start:
     node: str | None = None  # a preference; the fast path takes another if it no longer fits
     cpu_limit: float | None = None  # start throttled
     cpu_request: float | None = None  # start with a lowered request
+    cause: Wait = Wait.GREEN_POWER
 
 
 @dataclass(frozen=True)

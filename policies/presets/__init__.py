@@ -1,5 +1,6 @@
 """Every policy by name. A published algorithm is a row in one of these tables."""
 
+from policies.adaptive import adaptive
 from policies.policy import Policy, Preset
 from policies.presets import berral, rostirolla, usual
 
@@ -8,9 +9,7 @@ DEFAULT_POLICY = "adaptive"
 BASELINES = ("spread", "autoscale")
 
 PRESETS: dict[str, Preset] = {
-    DEFAULT_POLICY: Preset(
-        "Sizes, packs and shifts work to use the least grid energy", usual.autoscale
-    ),
+    DEFAULT_POLICY: Preset("Sizes, packs and shifts work to use the least grid energy", adaptive),
     **usual.PRESETS,
     **berral.PRESETS,
     **rostirolla.PRESETS,

@@ -1,6 +1,7 @@
 """Whether the envelope has power for one more pod, or one more node."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.power import added_watts, envelope_watts, modelled_watts, site_watts, watts_when_on
 from policies.rules.timing import latest_start
+
+# A pod that uses this share of its limit wants more.
+AT_LIMIT = 0.9
 
 
 def needs_headroom(pod: Pod, snapshot: Snapshot) -> bool:
@@ -29,16 +33,21 @@ class Headroom:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self._ceiling = envelope_watts(snapshot)
         # Meters lag, so they only correct the model: what this cycle adds is always modelled.
-        modelled = float(modelled_watts(snapshot.cluster)[snapshot.members].sum())
-        correction = site_watts(snapshot) - modelled * snapshot.envelope.pue
-        self._ceiling = envelope_watts(snapshot) - correction
+        if snapshot.readings.node_watts:
+            modelled = float(modelled_watts(snapshot.cluster)[snapshot.members].sum())
+            self._ceiling -= site_watts(snapshot) - modelled * snapshot.envelope.pue
+
+    @cached_property
+    def _owed(self) -> float:
+        return _owed_watts(self._snapshot)
 
     @property
     def watts(self) -> float:
         snapshot = self._snapshot
         committed = float(_committed_watts(snapshot.cluster)[snapshot.members].sum())
-        return self._ceiling - committed * snapshot.envelope.pue
+        return self._ceiling - self._owed - committed * snapshot.envelope.pue
 
     def allows(self, pod: Pod) -> Mask:
         """The nodes on which the pod stays inside, counting the waking of those that are off."""
@@ -49,6 +58,19 @@ class Headroom:
             awake = np.maximum(watts_when_on(cluster, cluster.load) + watts, _boot_watts(cluster))
             watts = np.where(off, awake - modelled_watts(cluster), watts)
         return watts * self._snapshot.envelope.pue <= self.watts
+
+
+def _owed_watts(snapshot: Snapshot) -> float:
+    """What throttled pods are going without. Freed power is theirs before it is a new job's."""
+    cluster = snapshot.cluster
+    withheld = np.zeros(len(cluster.nodes))
+    for pod in snapshot.running():
+        if pod.throttled and not pod.guaranteed and cluster.use(pod) >= AT_LIMIT * pod.cpu_limit:
+            withheld[cluster.rows[pod.node or ""]] += max(pod.peak_cpu - pod.cpu_limit, 0.0)
+    if not withheld.any():
+        return 0.0
+    owed = watts_when_on(cluster, cluster.load + withheld) - watts_when_on(cluster, cluster.load)
+    return float(owed.sum()) * snapshot.envelope.pue
 
 
 def _committed_watts(cluster: Cluster) -> Floats:

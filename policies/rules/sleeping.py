@@ -8,7 +8,7 @@ import numpy as np
 from policies.guard.draft import Draft
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.arrays import Mask
-from policies.model.cluster import CPU, MEMORY
+from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.node import NodeState
 from policies.model.snapshot import Snapshot
 from policies.model.wording import count, span
@@ -17,6 +17,11 @@ from policies.rules.choices import watts_per_core
 from policies.rules.headroom import Headroom
 from policies.rules.timing import boot_seconds
 from policies.rules.waking import expecting
+
+# Whatever should be done to a node's pods first; taken back if the node then stays on.
+Prepare = Callable[[Draft, str], None]
+# Finding out whether a node's pods fit elsewhere is dear, so a refusal stands for a while.
+RETRY_STEPS = 5
 
 
 def empty(snapshot: Snapshot) -> Mask:
@@ -40,7 +45,9 @@ class SleepWhen:
     """Drain and power off the nodes for which `unneeded` has held for `nodePower.idleAfter`."""
 
     unneeded: Callable[[Snapshot], Mask]
+    prepare: Prepare | None = None
     since: dict[str, float] = field(default_factory=dict)
+    refused: dict[str, tuple[float, str]] = field(default_factory=dict)  # until when, and why
 
     def __call__(self, draft: Draft, policy: Policy) -> None:
         snapshot = draft.snapshot
@@ -48,23 +55,40 @@ class SleepWhen:
         wait = snapshot.envelope.node_power.idle_after_seconds
         names = [node.name for node in snapshot.nodes(snapshot.usable() & self.unneeded(snapshot))]
         self.since = {name: self.since.get(name, now) for name in names}
-        ripe = [name for name in names if now - self.since[name] >= wait]
-        for name in names:
-            draft.kept_on[name] = f"it goes off after {span(wait)} with too little to do"
-        if not ripe:
-            return
-        hunger = watts_per_core(cluster)
-        ripe.sort(
-            key=lambda name: (
-                cluster.workloads[cluster.rows[name]] > 0,
-                -hunger[cluster.rows[name]],
-            )
-        )
-        reasons = {name: f"too little to do for {span(now - self.since[name])}" for name in ripe}
-        power_off(draft, policy, reasons)
+        self.refused = {name: kept for name, kept in self.refused.items() if now < kept[0]}
+        ripe = {}
+        for name, since in self.since.items():
+            if reason := cluster.node(name).stays_on:
+                draft.kept_on[name] = f"it {reason}"
+            elif name in self.refused:
+                draft.kept_on[name] = self.refused[name][1]
+            elif now - since < wait:
+                draft.kept_on[name] = f"it goes off after {span(wait)} with too little to do"
+            else:
+                ripe[name] = f"too little to do for {span(now - since)}"
+        if ripe:
+            power_off(draft, policy, _empty_and_hungry_first(ripe, cluster), self.prepare)
+        for name in ripe:
+            if name in draft.kept_on and cluster.workloads[cluster.rows[name]]:
+                self.refused[name] = (
+                    now + RETRY_STEPS * snapshot.step_seconds,
+                    draft.kept_on[name],
+                )
 
 
-def power_off(draft: Draft, policy: Policy, reasons: dict[str, str]) -> None:
+def _empty_and_hungry_first(reasons: dict[str, str], cluster: Cluster) -> dict[str, str]:
+    hunger = watts_per_core(cluster)
+
+    def turn(name: str) -> tuple[bool, float]:
+        row = cluster.rows[name]
+        return cluster.workloads[row] > 0, -hunger[row]
+
+    return {name: reasons[name] for name in sorted(reasons, key=turn)}
+
+
+def power_off(
+    draft: Draft, policy: Policy, reasons: dict[str, str], prepare: Prepare | None = None
+) -> None:
     """Power nodes off in order, except the spares and those that pods are about to need."""
     snapshot = draft.snapshot
     cluster = snapshot.cluster
@@ -79,10 +103,19 @@ def power_off(draft: Draft, policy: Policy, reasons: dict[str, str]) -> None:
             draft.kept_on[name] = "a pod is about to start on it"
         elif spare and before[row] < 1 and np.count_nonzero(_spares(snapshot)) <= spare:
             draft.kept_on[name] = f"nodePower.spare keeps {count(spare, 'empty node')} on"
-        elif draft.propose(PowerOff(name, reason)):
+        elif _drained(draft, PowerOff(name, reason), prepare):
             draft.kept_on.pop(name, None)
         else:
             draft.kept_on[name] = draft.refused[-1][1]
+
+
+def _drained(draft: Draft, action: PowerOff, prepare: Prepare | None) -> bool:
+    with draft.trial() as keep:
+        if prepare:
+            prepare(draft, action.node)
+        if accepted := draft.propose(action):
+            keep()
+    return accepted
 
 
 def keep_minimum(draft: Draft, policy: Policy) -> None:

@@ -1,0 +1,44 @@
+"""`adaptive`, the default policy: a rolling linear program above a fast packer."""
+
+from policies.adaptive.choice import LeastEnergy
+from policies.adaptive.closing import Unwanted, pause_jobs
+from policies.adaptive.filling import Fill
+from policies.adaptive.levers import Levers
+from policies.adaptive.planner import Planner
+from policies.adaptive.starting import outdated, pressing_first, start
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+from policies.policy import Policy
+from policies.rules.sleeping import SleepWhen, keep_minimum
+from policies.rules.waking import wake_for_waiting
+from policies.throttling.risk import FlagLateJobs
+from policies.throttling.rule import HoldEnvelope
+
+ALL_LEVERS = Levers()
+
+
+def _size(pod: Pod, snapshot: Snapshot) -> float:
+    return min(max(snapshot.knowledge.peak_cpu(pod, snapshot.now, 0.5), pod.min_cpu or 0), pod.cpu)
+
+
+def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
+    choice = LeastEnergy(levers)
+    size = _size if levers.sizing else None
+    return Policy(
+        order=pressing_first,
+        choose=choice,
+        start=start,
+        size=size,
+        planner=Planner(levers, size),
+        outdated=outdated,
+        rules=(
+            HoldEnvelope(),
+            wake_for_waiting,
+            keep_minimum,
+            Fill(choice),
+            SleepWhen(Unwanted(choice), pause_jobs),
+            FlagLateJobs(),
+        ),
+        keeps_envelope=True,
+        learns=levers.learning,
+    )

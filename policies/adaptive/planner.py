@@ -1,0 +1,214 @@
+"""The slow half of `adaptive`: solve the program, then share its totals out to jobs and nodes."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from policies.adaptive import problem as problems
+from policies.adaptive.fleet import Kind, kinds
+from policies.adaptive.levers import Levers
+from policies.adaptive.plan import CapacityPlan, JobPlan, NodePlan
+from policies.adaptive.program import Problem, Solution, slot_range, solve
+from policies.adaptive.slots import signals, slot_edges
+from policies.adaptive.work import Arrivals, Work, describe
+from policies.model.arrays import Floats, Ints, Mask
+from policies.model.constraints import UNCONSTRAINED
+from policies.model.envelope import Objective
+from policies.model.node import NodeState
+from policies.model.plan import Plan, Start
+from policies.model.pod import Control, Pod
+from policies.model.series import Series
+from policies.model.snapshot import Snapshot
+from policies.policy import Sizing
+
+# With this many jobs running, one ends soon enough that its room is worth waiting for.
+CROWDED_JOBS = 20
+# How long a job whose turn has come waits for such room, as a share of the horizon.
+PATIENCE = 1 / 24
+# The shortest life of a plan in which nothing changes, so that an idle cluster stays idle.
+REST_SECONDS = 300.0
+# A fraction of a node above this is a node.
+ROUND_UP = 0.4
+
+REASONS = {
+    Objective.GRID_ENERGY: "for renewable power",
+    Objective.CARBON: "for cleaner power",
+    Objective.COST: "for cheaper power",
+}
+
+
+@dataclass
+class Planner:
+    levers: Levers
+    size: Sizing | None
+    arrivals: Arrivals = field(default_factory=Arrivals)
+
+    def __call__(self, snapshot: Snapshot) -> Plan:
+        now = snapshot.now
+        pods = [pod for pod in snapshot.running() + snapshot.waiting() if not pod.terminating]
+        jobs = [pod for pod in pods if pod.is_batch]
+        services = [pod for pod in pods if not pod.is_batch]
+        work = self._work(jobs, snapshot)
+        self.arrivals.note(jobs, work, now)
+        measured = any(snapshot.cluster.measured_use(pod.key) is not None for pod in pods)
+        fleet = kinds(snapshot, measured and self.levers.best_load)
+        if not fleet:
+            return CapacityPlan(now, now + REST_SECONDS, dict.fromkeys(_keys(jobs), Start(now, "")))
+
+        edges = slot_edges(snapshot, _planning_until(snapshot, work))
+        horizon = edges[-1] - now
+        running = np.array([pod.node is not None for pod in jobs], dtype=bool)
+        crowded = np.count_nonzero(running) >= CROWDED_JOBS
+        flows = work.pausable & (work.release <= now)
+        coming = self.arrivals.expected(now, edges[-1]) if crowded and self.levers.arrivals else []
+        every = Work.join(work, *coming)
+        starting = np.append(~running & ~flows, np.ones(len(every) - len(work), dtype=bool))
+        blocks = problems.groups(every, starting, horizon, by_slack=False)
+        fluids = problems.groups(work, flows, horizon, by_slack=True)
+        busy = problems.busy_chance(snapshot, jobs, work, edges)
+        problem = problems.build(
+            snapshot,
+            edges,
+            fleet,
+            busy,
+            self.size,
+            services,
+            jobs,
+            work,
+            [every[group] for group in blocks],
+            [work[group] for group in fluids],
+        )
+        solution = solve(problem, snapshot)
+
+        turns = _turns(every, blocks, fluids, solution, edges)[: len(work)]
+        patient = np.array([crowded and _fits_anywhere(pod) for pod in jobs], dtype=bool)
+        starts = _starts(snapshot, jobs, work, turns, patient, horizon)
+        in_turn = np.lexsort((-work.cores, work.latest, turns))
+        return CapacityPlan(
+            made_at=now,
+            expires_at=edges[2] if jobs else max(edges[2], now + REST_SECONDS),
+            starts=starts,
+            demand=Series(edges, solution.watts),
+            supply=Series(edges, problem.renewable_watts),
+            jobs=_job_plans(jobs, work, turns),
+            nodes=_node_plans(snapshot, problem, solution, busy),
+            queue=tuple(jobs[index].key for index in in_turn if patient[index]),
+            cores=float(solution.cores[:, 0].sum()),
+            crowded=bool(crowded),
+        )
+
+    def _work(self, jobs: list[Pod], snapshot: Snapshot) -> Work:
+        work = describe(jobs, snapshot)
+        if not self.levers.pausing:
+            work = replace(work, pausable=np.zeros(len(work), dtype=bool))
+        if not self.levers.shifting or not _has_reason_to_wait(snapshot):
+            work = replace(work, latest=work.release)
+        return replace(work, pausable=work.pausable & (work.latest > work.release))
+
+
+def _keys(jobs: list[Pod]) -> list[str]:
+    return [pod.key for pod in jobs if pod.node is None]
+
+
+def _has_reason_to_wait(snapshot: Snapshot) -> bool:
+    """With no forecast, tariff, meter or limit, pods start at once."""
+    limited = math.isfinite(snapshot.envelope.grid_limit_watts)
+    return bool(signals(snapshot)) or limited or snapshot.readings.renewable_watts is not None
+
+
+def _planning_until(snapshot: Snapshot, work: Work) -> float:
+    """The last due date; with no job, the forecast's end, for the demand curve."""
+    if len(work):
+        return float((work.latest + work.seconds[:, -1]).max())
+    return max((series.end for series in signals(snapshot)), default=snapshot.now + 3600)
+
+
+def _fits_anywhere(pod: Pod) -> bool:
+    """The program counts cores only, so it cannot promise room to a pod that needs more."""
+    return pod.may_wait and pod.constraints == UNCONSTRAINED and not pod.extended
+
+
+def _turns(
+    work: Work, blocks: list[Ints], fluids: list[Ints], solution: Solution, edges: Floats
+) -> Floats:
+    """Share each group's cores out to its jobs, the most pressed first."""
+    turns = work.latest.copy()
+    turns[work.cores <= 0] = edges[0]
+    for group, started in zip(blocks, solution.started, strict=True):
+        left = group[work.latest[group].argsort(kind="stable")]
+        first, _ = slot_range(work, edges)
+        budget = 0.0
+        for slot in np.flatnonzero(started > 1e-9):
+            budget += started[slot]
+            cores = np.where(first[left] <= slot, work.cores[left], 0.0)
+            taken = (cores > 0) & (cores.cumsum() - cores / 2 <= budget)
+            turns[left[taken]] = edges[slot]
+            budget -= cores[taken].sum()
+            left = left[~taken]
+    for group, flowing in zip(fluids, solution.flowing, strict=True):
+        order = group[work.latest[group].argsort(kind="stable")]
+        needs = work.cores[order].cumsum() - work.cores[order] / 2
+        if (most := flowing.max()) > 1e-9:
+            turns[order] = edges[
+                np.maximum.accumulate(flowing).searchsorted(np.minimum(needs, most))
+            ]
+    return np.clip(turns, work.release, work.latest)
+
+
+def _starts(
+    snapshot: Snapshot, jobs: list[Pod], work: Work, turns: Floats, patient: Mask, horizon: float
+) -> dict[str, Start]:
+    now, envelope = snapshot.now, snapshot.envelope
+    times = np.where(patient, np.minimum(turns + PATIENCE * horizon, work.latest), turns)
+    ends = times + work.mean_seconds
+    why = REASONS[envelope.objective] if signals(snapshot) else "to even out the load"
+    starts = {}
+    for pod, turn, at, end in zip(jobs, turns.tolist(), times.tolist(), ends.tolist(), strict=True):
+        if pod.node is None and pod.control is not Control.NONE:
+            reason = why if turn > now else "at the latest, for room on a node that is already on"
+            starts[pod.key] = Start(at, reason, end)
+    return starts
+
+
+def _job_plans(jobs: list[Pod], work: Work, turns: Floats) -> dict[str, JobPlan]:
+    columns = (work.cores, work.seconds[:, -2], turns, work.latest, work.pausable)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return {pod.key: JobPlan(*row) for pod, row in zip(jobs, rows, strict=True)}
+
+
+def _node_plans(
+    snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats
+) -> dict[str, NodePlan]:
+    """The nodes that would be hardest to empty are the ones that are wanted longest."""
+    edges, plans = problem.edges, {}
+    for kind, nodes, cores in zip(problem.kinds, solution.nodes, solution.cores, strict=True):
+        ceiling = max(kind.best_cores, cores[0] / nodes[0] if nodes[0] > 1e-6 else 0.0)
+        for rank, row in enumerate(_ranked(snapshot, kind, busy, edges)):
+            plans[snapshot.cluster.nodes[row].name] = NodePlan(
+                wanted_until=_until(nodes >= rank + ROUND_UP, edges),
+                busy_until=_until(busy[row] >= 0.5, edges),
+                ceiling_cores=ceiling,
+            )
+    return plans
+
+
+def _ranked(snapshot: Snapshot, kind: Kind, busy: Floats, edges: Floats) -> list[int]:
+    cluster = snapshot.cluster
+    commitment = busy @ np.diff(edges)
+
+    def claim(row: int) -> tuple[float, ...]:
+        node = cluster.nodes[row]
+        serves = any(not (pod.is_batch or pod.daemon) for pod in cluster.pods_on(node.name))
+        awake = node.state in (NodeState.ON, NodeState.BOOTING)
+        wakeable = node.state is NodeState.OFF and node.retry_at <= snapshot.now
+        anchored = bool(node.stays_on)
+        rested = -len(node.powered_off_at)
+        return anchored, serves, commitment[row], cluster.load[row], awake, wakeable, rested
+
+    return sorted(kind.rows.tolist(), key=claim, reverse=True)
+
+
+def _until(holds: Mask, edges: Floats) -> float:
+    """When something that holds in the first slots stops holding."""
+    return math.inf if holds.all() else float(edges[holds.argmin()])

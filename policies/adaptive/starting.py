@@ -1,0 +1,43 @@
+"""When `adaptive` lets a job start, and when it plans again."""
+
+import math
+
+from policies.adaptive.plan import CapacityPlan
+from policies.model.plan import Start
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+from policies.rules.timing import UNDECIDED, as_planned, latest_start
+
+# On a crowded cluster, new jobs gather for this many steps and are then planned together.
+GATHERING_STEPS = 10
+
+
+def pressing_first(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
+    """Services from the largest, which packs them best; then jobs by due date."""
+    if pod.is_batch:
+        return (1, pod.may_wait, pod.due_at or math.inf, pod.created_at)
+    return (0, -pod.cpu_request, -pod.memory_bytes)
+
+
+def start(pod: Pod, snapshot: Snapshot) -> Start | None:
+    planned = as_planned(pod, snapshot)
+    if planned is not None or not pod.may_wait:
+        return planned
+    gathering = GATHERING_STEPS * snapshot.step_seconds
+    if _gathering(snapshot, gathering) and snapshot.now + 3 * gathering < latest_start(
+        pod, snapshot
+    ):
+        return UNDECIDED
+    return None
+
+
+def outdated(snapshot: Snapshot) -> bool:
+    plan = snapshot.plan
+    if plan is None or _gathering(snapshot, (GATHERING_STEPS - 2) * snapshot.step_seconds):
+        return plan is None
+    return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
+
+
+def _gathering(snapshot: Snapshot, seconds: float) -> bool:
+    plan = snapshot.plan
+    return isinstance(plan, CapacityPlan) and plan.crowded and snapshot.now < plan.made_at + seconds
