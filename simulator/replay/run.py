@@ -12,6 +12,7 @@ from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.presets import BASELINES, build_policy
 from simulator.replay.result import Result
+from simulator.replay.teaching import taught_history, teach_job
 from simulator.replay.view import UNRESTRICTED, Outlook
 from simulator.replay.world import World
 from simulator.scenario.model import STEP_SECONDS, Scenario
@@ -34,7 +35,8 @@ def replay(
     """
     world = World(scenario)
     outlook = Outlook(scenario, UNRESTRICTED if baseline else NodePower())
-    knowledge = Knowledge()
+    learned = taught_history(scenario) if policy.learns else None
+    knowledge = learned or Knowledge()
     plan: Plan | None = None
     use: dict[str, float] = {}
     for step in range(scenario.steps):
@@ -52,8 +54,14 @@ def replay(
             plan=plan,
             step_seconds=STEP_SECONDS,
         )
+        if learned:
+            learned.observe(snapshot)
+            if learned.training_due:
+                learned.train()
         plan = _cycle(world, policy, snapshot)
-        world.end_step()
+        for pod, job in world.end_step():
+            if learned:
+                teach_job(learned, pod, job, world.now)
     return world.result()
 
 

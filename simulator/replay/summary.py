@@ -4,14 +4,20 @@ from collections import Counter
 
 import numpy as np
 
+from policies import value
 from policies.model.arrays import Floats
 from simulator.replay.result import JobOutcome, Logged, Summary, Timeline
 from simulator.replay.site import STEP_HOURS
+from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import Scenario, rows_at
 
 
 def summarise(
-    scenario: Scenario, timeline: Timeline, actions: list[Logged], jobs: list[JobOutcome]
+    scenario: Scenario,
+    timeline: Timeline,
+    actions: list[Logged],
+    jobs: list[JobOutcome],
+    service_qos: Floats,
 ) -> Summary:
     return {
         **_energy(scenario, timeline),
@@ -19,6 +25,7 @@ def summarise(
         "service_qos": float(timeline.service_qos.mean()),
         **_churn(actions, jobs),
         **_nodes(timeline),
+        **_worth(scenario, jobs, service_qos),
     }
 
 
@@ -88,4 +95,31 @@ def _nodes(timeline: Timeline) -> Summary:
         "mean_nodes_working": float(timeline.nodes_working.mean()),
         "overloaded_share": float(timeline.nodes_overloaded.sum()) / on if on else 0.0,
         "cores_used_share": float(timeline.cores_used.sum()) / cores if cores else 0.0,
+    }
+
+
+def _worth(scenario: Scenario, jobs: list[JobOutcome], service_qos: Floats) -> Summary:
+    """An unfinished job earns nothing; if it is overdue, it counts as ending with the replay."""
+    prices, seconds = scenario.prices, scenario.end_s
+    earned = credits = 0.0
+    health, satisfaction = [], []
+    for outcome in jobs:
+        pod, runtime = job_pod(outcome.job, 0.0), outcome.job.runtime_s
+        if outcome.ended_s is not None:
+            worth = value.job_value(pod, runtime, outcome.ended_s, prices)
+            earned += worth
+            credits += value.price(pod, runtime, prices) - worth
+        if lateness_s(outcome, seconds) is not None:
+            health.append(value.health(pod, outcome.ended_s or seconds))
+            satisfaction.append(value.satisfaction(pod, outcome.ended_s or seconds))
+    for service, qos in zip(scenario.services, service_qos.tolist(), strict=True):
+        pod = service_pod(service, 0.0)
+        worth = value.service_value(pod, seconds, qos, prices)
+        earned += worth
+        credits += value.price(pod, seconds, prices) - worth
+    return {
+        "value": earned,
+        "credits": credits,
+        "health": float(np.mean(health or 1.0)),
+        "satisfaction": float(np.mean(satisfaction or 1.0)),
     }

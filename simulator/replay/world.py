@@ -16,7 +16,7 @@ from simulator.replay.site import balance
 from simulator.replay.summary import summarise
 from simulator.replay.view import job_pod, nodes_of, service_pod
 from simulator.replay.workload import RESUME_LOSS_SECONDS, Workload
-from simulator.scenario.model import STEP_SECONDS, Scenario, rows_at
+from simulator.scenario.model import STEP_SECONDS, Job, Scenario, rows_at
 
 
 class World:
@@ -94,8 +94,8 @@ class World:
                 self._power_off(action.node)
         return any(each.action in ("evict", "resize") for each in self._log[logged:])
 
-    def end_step(self) -> list[tuple[Pod, float]]:
-        """Let the step pass. Returns the jobs that ended, each with its run time at full speed."""
+    def end_step(self) -> list[tuple[Pod, Job]]:
+        """Let the step pass. Returns the jobs that ended, each with the pod that it was."""
         self._settle_nodes()
         if self._workload.share_cores() or self._switched:
             self._take_stock()
@@ -115,8 +115,9 @@ class World:
         for outcome in jobs:
             progress = float(self._workload.progress[self._index[outcome.job.name]])
             outcome.work_s = min(progress, outcome.job.runtime_s)
-        summary = summarise(self.scenario, timeline, self._log, jobs)
-        return Result(summary, self._log, timeline, jobs, self._service_shares / self.step)
+        service_qos = self._service_shares / self.step
+        summary = summarise(self.scenario, timeline, self._log, jobs, service_qos)
+        return Result(summary, self._log, timeline, jobs, service_qos)
 
     def _take_stock(self) -> None:
         workload, machines = self._workload, self._machines
@@ -168,14 +169,14 @@ class World:
             self._jobs_running -= 1
         self._log.append(Logged(self.time_s, "evict", name))
 
-    def _finish(self, index: int) -> tuple[Pod, float]:
+    def _finish(self, index: int) -> tuple[Pod, Job]:
         pod = self.cluster.pods[self._names[index]]
         self._release_devices(pod)
         self.cluster.remove_pod(pod.key)
         self._jobs_running -= 1
         outcome = self._outcomes[pod.key]
         outcome.ended_s = self.time_s
-        return pod, outcome.job.runtime_s
+        return pod, outcome.job
 
     def _release_devices(self, pod: Pod) -> None:
         if pod.extended and pod.node:

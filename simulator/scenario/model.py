@@ -47,6 +47,13 @@ class Job:
     latency: Latency | None = None
     extended: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def mean_cpu(self) -> float:
+        """The cores that it uses on average, at full speed."""
+        return self.cpu * (
+            sum(length * share for length, share in self.phases) if self.phases else 1
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Service:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from controller.api.base import first_problem
 from controller.errors import UserError
 from controller.tables import read_text
+from policies.model.envelope import Prices
 from simulator.scenario import tables
 from simulator.scenario.limits import MAX_SETTINGS_BYTES
 from simulator.scenario.model import GRID_ONLY, Scenario
@@ -36,7 +37,8 @@ def read_scenario(path: Path) -> Scenario:
         grid_limit_watts=math.inf if limit is None else limit,
         battery=settings.battery.value() if settings.battery else None,
         battery_initial_wh=settings.battery.initial_wh if settings.battery else 0.0,
-        node_power={},
+        node_power=settings.node_power_given(),
+        prices=Prices(**dict(settings.prices)),
         objective=settings.objective,
         precedence=settings.precedence,
         services=services,

@@ -1,29 +1,21 @@
-"""What scenario.yaml may say."""
+"""What scenario.yaml may say. Where a custom resource has the same field, it means the same."""
 
 from datetime import UTC, date, datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from controller.api.base import Duration, Model, Watts
+from controller.api import envelope as api
+from controller.api.base import Model, Watts
+from controller.api.profile import Device, NodePowerProfileSpec, Transition
 from policies.model import envelope
-from policies.model.node import DevicePower, PowerProfile
 from simulator.scenario.limits import MAX_AMOUNT, MAX_HOURS, MAX_NODES
 from simulator.scenario.model import NodeGroup
 
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Transition(Model):
-    seconds: float = Field(default=0, ge=0, le=86_400)
-    watts: Watts = 0
-
-
-class Device(Model):
-    resource: str
-    idle_watts: Watts
-    busy_watts: Watts
+PROFILE_FIELDS = ("watts", "off_watts", "boot", "shutdown", "devices")
+# The fields of nodePower that policies know under another name.
+RENAMED = {"idle_after": "idle_after_seconds", "max_draining_percent": "max_draining"}
 
 
 class Group(Model):
@@ -37,20 +29,20 @@ class Group(Model):
     resources: dict[str, Amount] = Field(default_factory=dict)
     watts: tuple[Watts, ...] = Field(min_length=2, max_length=101)
     off_watts: Watts = 0
-    boot: Transition = Transition()
-    shutdown: Transition = Transition()
-    devices: tuple[Device, ...] = ()
+    boot: Transition | None = None
+    shutdown: Transition | None = None
+    devices: tuple[Device, ...] = Field(default=(), max_length=16)
+
+    @field_validator("resources")
+    @classmethod
+    def _extended(cls, resources: dict[str, float]) -> dict[str, float]:
+        if own := resources.keys() & {"cpu", "memory", "pods"}:
+            raise ValueError(f"{min(own)} is not an extended resource")
+        return resources
 
     def value(self) -> NodeGroup:
-        profile = PowerProfile(
-            watts=self.watts,
-            off_watts=self.off_watts,
-            boot_seconds=self.boot.seconds,
-            boot_watts=self.boot.watts,
-            shutdown_seconds=self.shutdown.seconds,
-            shutdown_watts=self.shutdown.watts,
-            devices=tuple(DevicePower(**dict(each)) for each in self.devices),
-        )
+        power = {name: getattr(self, name) for name in PROFILE_FIELDS}
+        profile = NodePowerProfileSpec(**power).power_profile()
         return NodeGroup(
             self.name, self.count, self.cpu, self.memory_gib, profile, self.resources, self.max_pods
         )
@@ -60,27 +52,14 @@ class Grid(Model):
     limit_watts: Watts | None = None
 
 
-class Battery(Model):
-    capacity_wh: Watts
-    max_watts: Watts
-    efficiency: Share = Field(default=1, gt=0)
+class Battery(api.Battery):
     initial_wh: Watts = 0
-    reserve_wh: Watts = 0
 
     @model_validator(mode="after")
     def _within_capacity(self) -> Self:
         if max(self.initial_wh, self.reserve_wh) > self.capacity_wh:
             raise ValueError("initialWh and reserveWh must not exceed capacityWh")
         return self
-
-    def value(self) -> envelope.Battery:
-        return envelope.Battery(self.capacity_wh, self.max_watts, self.efficiency, self.reserve_wh)
-
-
-class NodePower(Model):
-    min_on: int = Field(default=1, ge=0)
-    spare: int = Field(default=0, ge=0)
-    idle_after: Duration = 600
 
 
 class Settings(Model):
@@ -91,13 +70,18 @@ class Settings(Model):
     nodes: tuple[Group, ...] = Field(min_length=1)
     grid: Grid = Grid()
     battery: Battery | None = None
-    node_power: NodePower = NodePower()
+    node_power: api.NodePower = api.NodePower()
+    prices: api.Prices = api.Prices()
     objective: envelope.Objective = envelope.Objective.GRID_ENERGY
     precedence: envelope.Precedence = envelope.Precedence.LIMIT
     jobs: str | None = None
     services: str | None = None
     usage: str | None = None
     supply: str | None = None
+
+    def node_power_given(self) -> dict[str, Any]:
+        names = {RENAMED.get(name, name) for name in self.node_power.model_fields_set}
+        return {name: getattr(self.node_power.value(), name) for name in sorted(names)}
 
     @field_validator("start", mode="before")
     @classmethod
