@@ -8,11 +8,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Self
 
-from controller.api.base import LabelSelector
+from controller.api.profile import NodePowerProfileSpec
 from controller.kube import client
 from controller.kube.resources import NODES, PODS, PROFILES, Raw, key_of
 from controller.kube.watch import Watch
-from policies.model.node import NO_PROFILE, PowerProfile
+from controller.power.assignment import Assignments
 from simulator.local.kubelets.kubelet import Journal, Kubelet
 from simulator.local.kubelets.machine import Machine, Run
 
@@ -26,7 +26,8 @@ class Fleet:
         self.machines: dict[str, Machine] = {}
         self._kubeconfig, self._heartbeat_seconds = kubeconfig, heartbeat_seconds
         self._kubelets: dict[str, tuple[Kubelet, asyncio.Task[None]]] = {}
-        self._profiles: dict[str, tuple[LabelSelector, PowerProfile]] = {}
+        self._profiles: dict[str, NodePowerProfileSpec] = {}
+        self._assignments = Assignments({})
         self._pods_by_node: defaultdict[str, dict[str, Raw]] = defaultdict(dict)
         self._node_of_pod: dict[str, str] = {}
         self._started: Future[asyncio.Task[None]] = Future()
@@ -89,9 +90,7 @@ class Fleet:
             self._kubelets[name] = kubelet, self._tasks.create_task(kubelet.run())
             self.machines[name] = kubelet.machine
         labels = node["metadata"].get("labels", {})
-        profiles = (self._profiles[each] for each in sorted(self._profiles))
-        matching = (profile for selector, profile in profiles if selector.matches(labels))
-        self._kubelets[name][0].observe(node, next(matching, NO_PROFILE))
+        self._kubelets[name][0].observe(node, self._assignments.of(name, labels).profile)
 
     def _remove_node(self, name: str) -> None:
         _, task = self._kubelets.pop(name)
@@ -113,18 +112,7 @@ class Fleet:
             self._kubelets[node][0].wake()
 
     def _put_profile(self, raw: Raw) -> None:
-        spec = raw["spec"]
-        boot, shutdown = spec.get("boot", {}), spec.get("shutdown", {})
-        profile = PowerProfile(
-            watts=tuple(spec["watts"]),
-            off_watts=spec.get("offWatts", 0.0),
-            boot_seconds=boot.get("seconds", 0.0),
-            boot_watts=boot.get("watts", spec["watts"][0]),
-            shutdown_seconds=shutdown.get("seconds", 0.0),
-            shutdown_watts=shutdown.get("watts", spec["watts"][0]),
-        )
-        selector = LabelSelector.model_validate(spec.get("nodeSelector", {}))
-        self._profiles[key_of(raw)] = selector, profile
+        self._profiles[key_of(raw)] = NodePowerProfileSpec.model_validate(raw["spec"])
         self._assign_profiles()
 
     def _remove_profile(self, name: str) -> None:
@@ -132,5 +120,6 @@ class Fleet:
         self._assign_profiles()
 
     def _assign_profiles(self) -> None:
+        self._assignments = Assignments(self._profiles)
         for kubelet, _ in self._kubelets.values():
             self._put_node(kubelet.node)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.kube.resources import Raw
-from policies.model.node import NO_PROFILE, NodeState
+from policies.model.node import NO_PROFILE, DevicePower, NodeState
 from simulator.local.kubelets import workload
 from simulator.local.kubelets.workload import DAY_SECONDS, ROUNDING_SECONDS, Amounts, Workload
 
@@ -167,4 +167,11 @@ class Machine:
             case NodeState.STOPPING:
                 return profile.shutdown_watts
         load = sum(run.cores for run in self.running) / (self.allocatable.get("cpu") or 1.0)
-        return float(profile.watts_at(np.asarray(load)))
+        return float(profile.watts_at(np.asarray(load))) + sum(
+            map(self._device_watts, profile.devices)
+        )
+
+    def _device_watts(self, device: DevicePower) -> float:
+        busy = sum(run.requests.get(device.resource, 0.0) for run in self.running)
+        idle = self.allocatable.get(device.resource, 0.0) - busy
+        return busy * device.busy_watts + idle * device.idle_watts
