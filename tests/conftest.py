@@ -32,7 +32,14 @@ def cluster(shared_cluster):
 def start_cluster():
     """Starts a private control plane, for a test that needs other flags or breaks it."""
     with contextlib.ExitStack() as stack:
-        yield lambda **options: _installed(stack.enter_context(ControlPlane(**options)))
+
+        def start(install=True, **options):
+            control_plane = stack.enter_context(ControlPlane(**options))
+            if install:
+                return _installed(control_plane)
+            return Cluster(control_plane.kubeconfig, control_plane)
+
+        yield start
 
 
 @pytest.fixture

@@ -1,0 +1,3 @@
+{{ include "wattshed.file" (list . "base/rbac.yaml") }}
+---
+{{ include "wattshed.file" (list . "base/service.yaml") }}

@@ -1,0 +1,12 @@
+{{- if .Values.serviceMonitor.enabled }}
+---
+{{ include "wattshed.labelled" (list . "monitoring/servicemonitor.yaml" .Values.serviceMonitor.labels) }}
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+{{ include "wattshed.labelled" (list . "monitoring/prometheusrule.yaml" .Values.prometheusRule.labels) }}
+{{- end }}
+{{- if .Values.wakeOnLAN.enabled }}
+---
+{{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}
+{{- end }}

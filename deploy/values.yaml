@@ -1,0 +1,29 @@
+image:
+  repository: wattshed
+  tag: "" # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+extraArgs: [] # more flags for `wattshed run`
+extraEnv: [] # such as HTTPS_PROXY, for forecast services
+podAnnotations: {}
+nodeSelector: {}
+
+# Each of these replaces the value in base/deployment.yaml when it is set.
+resources: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+# Both need the Prometheus Operator's CRDs. Its selectors usually need a label, such as `release`.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A namespace in which Wattshed may run the privileged pods that shut wake-on-LAN nodes down.
+wakeOnLAN:
+  enabled: false
