@@ -38,7 +38,10 @@ class PowerFields:
 
 def power_fields(raw_node: Mapping[str, Any], stays_on: str | None = None) -> PowerFields:
     """`stays_on` is a reason that the Node itself does not show, such as having no driver."""
-    machine = read_machine(raw_node)
+    return fields_of(read_machine(raw_node), stays_on)
+
+
+def fields_of(machine: Machine, stays_on: str | None) -> PowerFields:
     record = machine.record
     down = record.step in _DOWN
     return PowerFields(

@@ -52,6 +52,8 @@ class Record(BaseModel):
     heartbeat: str = ""
     # Extended resources before the shutdown. They read zero until their plugin is back.
     devices: dict[str, Annotated[float, Field(ge=0)]] = Field(default={}, max_length=MAX_DEVICES)
+    # Its envelope's nodePower.maxBooting, which must outlive the envelope for the last wake-up.
+    max_booting: int = Field(default=10, ge=1)
 
     def annotation(self) -> str:
         defaults = Record()
