@@ -1,4 +1,4 @@
-"""A node's driver, behind a time limit, the leader's Lease and a check of the machine's identity."""
+"""A node's driver behind a time limit and the leader's Lease, and the check of its identity."""
 
 import asyncio
 from collections.abc import AsyncIterator
