@@ -8,11 +8,17 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Self
+from itertools import repeat
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policies.model.arrays import Floats, Ints, Mask
+from policies.model.constraints import UNCONSTRAINED
+from policies.model.indexes.census import Census
+from policies.model.indexes.holdings import Holdings
+from policies.model.indexes.nodes import NodeIndex
 from policies.model.node import Node, NodeState, PowerProfile
 from policies.model.pod import Pod
 
@@ -29,6 +35,9 @@ class Cluster:
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self.pods: dict[str, Pod] = {}
         self.pending: dict[str, Pod] = {}
+        self.nominated: dict[str, Pod] = {}  # pending pods for which a node is making room
+        self.census = Census(self.pods)
+        self.holdings = Holdings()
         self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
         self._bound: dict[str, dict[str, Pod]] = {}
         self._measured_cpu: dict[str, float] = {}
@@ -38,29 +47,29 @@ class Cluster:
         self.set_nodes(nodes)
 
     def set_nodes(self, nodes: Iterable[Node]) -> None:
-        """Replace every node at once, which costs as much as adding or removing one."""
+        """Replace every node at once, which counts every pod again."""
         self.nodes = list(nodes)
-        self.rows = {node.name: row for row, node in enumerate(self.nodes)}
         self.allocatable: dict[str, Floats] = {}
         self.requested: dict[str, Floats] = {}
+        self.daemon_requested: dict[str, Floats] = {}  # the part of `requested` that never leaves
         self.load = self._zeros()  # cores in use: measured, else as declared
         self.workloads = self._zeros()  # pods other than daemons
         self.in_state: dict[NodeState, Mask] = {
             state: self._zeros().astype(bool) for state in NodeState
         }
         self.available: Mask = self._zeros().astype(bool)
-        self._forget_groups()
+        self._renumber()
         for resource in (CPU, MEMORY, PODS):
             self._track(resource)
         for row, node in enumerate(self.nodes):
-            self._describe(row, node)
-            for pod in self.pods_on(node.name):
-                self._count(pod, 1)
+            self._fill(row, node)
 
     def put_node(self, node: Node) -> None:
         row = self.rows.get(node.name)
         if row is None:
-            self.set_nodes([*self.nodes, node])
+            self.nodes = [*self.nodes, node]
+            self._reshape(lambda array: np.append(array, array.dtype.type(0)))
+            self._fill(len(self.nodes) - 1, node)
             return
         old = self.nodes[row]
         self._record(partial(self.put_node, old))
@@ -68,9 +77,15 @@ class Cluster:
         self._describe(row, node)
         if (old.envelope, old.profile) != (node.envelope, node.profile):
             self._forget_groups()
+        if old.labels != node.labels:
+            self.node_index = NodeIndex(self.nodes)
+        elif old.taints != node.taints:
+            self.node_index.forget_taints()
 
     def remove_node(self, name: str) -> None:
-        self.set_nodes([node for node in self.nodes if node.name != name])
+        if (row := self.rows.get(name)) is not None:
+            self.nodes = self.nodes[:row] + self.nodes[row + 1 :]
+            self._reshape(lambda array: np.delete(array, row))
 
     def node(self, name: str) -> Node:
         return self.nodes[self.rows[name]]
@@ -123,6 +138,13 @@ class Cluster:
             return self._zeros()
         return self.allocatable[resource] - self.requested[resource]
 
+    def by_row(self, by_node: Mapping[str, int]) -> Floats:
+        """Counts by node name as an array, without those of nodes that are gone."""
+        counts = np.zeros(len(self.nodes) + 1)
+        rows = np.fromiter(map(self.rows.get, by_node, repeat(-1)), np.intp, len(by_node))
+        counts[rows] = np.fromiter(by_node.values(), float, len(by_node))
+        return counts[:-1]
+
     def members(self, envelope: str | None) -> Mask:
         if envelope not in self._members:
             mine = [node.envelope == envelope for node in self.nodes]
@@ -158,12 +180,11 @@ class Cluster:
         """An independent Cluster, for work in another thread."""
         twin = copy.copy(self)
         for name, value in vars(self).items():
-            if isinstance(value, dict | list | np.ndarray):
+            if isinstance(value, dict | list):
                 setattr(twin, name, value.copy())
         twin._bound = {name: pods.copy() for name, pods in self._bound.items()}
-        twin.allocatable = {name: each.copy() for name, each in self.allocatable.items()}
-        twin.requested = {name: each.copy() for name, each in self.requested.items()}
-        twin.in_state = {state: each.copy() for state, each in self.in_state.items()}
+        twin._reshape(np.copy)
+        twin.census, twin.holdings = Census(twin.pods), self.holdings.copy()
         twin._undo = None
         return twin
 
@@ -177,12 +198,34 @@ class Cluster:
     def _zeros(self) -> Floats:
         return np.zeros(len(self.nodes))
 
+    def _reshape(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        """Replace every array, to match `nodes`."""
+        self.load, self.workloads = change(self.load), change(self.workloads)
+        self.available = change(self.available)
+        self.in_state = {state: change(mask) for state, mask in self.in_state.items()}
+        self.allocatable, self.requested, self.daemon_requested = (
+            {resource: change(amounts) for resource, amounts in table.items()}
+            for table in (self.allocatable, self.requested, self.daemon_requested)
+        )
+        self._renumber()
+
+    def _renumber(self) -> None:
+        self.rows = {node.name: row for row, node in enumerate(self.nodes)}
+        self.node_index = NodeIndex(self.nodes)
+        self._forget_groups()
+
     def _forget_groups(self) -> None:
         self._members, self._by_profile = {}, {}
 
     def _track(self, resource: str) -> None:
         if resource not in self.allocatable:
-            self.allocatable[resource], self.requested[resource] = self._zeros(), self._zeros()
+            for table in (self.allocatable, self.requested, self.daemon_requested):
+                table[resource] = self._zeros()
+
+    def _fill(self, row: int, node: Node) -> None:
+        self._describe(row, node)
+        for pod in self.pods_on(node.name):
+            self._charge(row, pod, 1)
 
     def _describe(self, row: int, node: Node) -> None:
         amounts = {CPU: node.cpu, MEMORY: node.memory_bytes, PODS: node.max_pods, **node.extended}
@@ -195,13 +238,28 @@ class Cluster:
         self.available[row] = node.unavailable is None
 
     def _count(self, pod: Pod, sign: int) -> None:
-        if pod.node is None or (row := self.rows.get(pod.node)) is None:
+        if pod.node is None:
+            if pod.nominated_node is not None and sign > 0:
+                self.nominated[pod.key] = pod
+            elif pod.nominated_node is not None:
+                del self.nominated[pod.key]
             return
-        self.requested[CPU][row] += sign * pod.cpu_request
-        self.requested[MEMORY][row] += sign * pod.memory_bytes
-        self.requested[PODS][row] += sign
-        for resource, amount in pod.extended.items():
+        self.census.count(pod, pod.node, sign)
+        if pod.constraints is not UNCONSTRAINED:
+            self.holdings.count(pod.constraints, pod.node, sign)
+        if (row := self.rows.get(pod.node)) is not None:
+            self._charge(row, pod, sign)
+
+    def _charge(self, row: int, pod: Pod, sign: int) -> None:
+        for resource in pod.extended:
             self._track(resource)
+        for resource, amount in requests(pod):
             self.requested[resource][row] += sign * amount
+            if pod.daemon:
+                self.daemon_requested[resource][row] += sign * amount
         self.load[row] += sign * self.use(pod)
         self.workloads[row] += sign * (not pod.daemon)
+
+
+def requests(pod: Pod) -> list[tuple[str, float]]:
+    return [(CPU, pod.cpu_request), (MEMORY, pod.memory_bytes), (PODS, 1), *pod.extended.items()]

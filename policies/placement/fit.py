@@ -8,11 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from policies.model.arrays import Mask
-from policies.model.cluster import CPU, MEMORY, PODS, Cluster
+from policies.model.cluster import Cluster, requests
+from policies.model.constraints import UNCONSTRAINED
 from policies.model.pod import Pod
+from policies.placement import neighbours, nodes, nominees, sharing, spread
+from policies.placement.nodes import ROUNDING, Verdict
 
-# Far below a millicore or a byte, and above the rounding that sums of requests gather.
-ROUNDING = 1e-7
+__all__ = ["ROUNDING", "could_ever_fit", "feasible", "why_not"]
 
 
 def feasible(pod: Pod, cluster: Cluster, among: Mask) -> Mask:
@@ -26,13 +28,21 @@ def feasible(pod: Pod, cluster: Cluster, among: Mask) -> Mask:
 def could_ever_fit(pod: Pod, cluster: Cluster, among: Mask) -> Mask:
     """Those of `among` that would take the pod if they ran nothing but their daemons."""
     fits = among.copy()
-    for resource, amount in _requests(pod):
-        fits &= cluster.free(resource) + cluster.requested.get(resource, 0.0) >= amount - ROUNDING
+    for _, passes in nodes.suitability(pod, cluster):
+        fits &= passes
+    for resource, amount in requests(pod):
+        if resource not in cluster.allocatable:
+            fits &= amount <= 0
+        elif amount > 0:
+            room = cluster.allocatable[resource] - cluster.daemon_requested[resource]
+            fits &= room >= amount - ROUNDING
     return fits
 
 
 def why_not(pod: Pod, cluster: Cluster, among: Mask) -> str:
-    """Count the nodes by the first filter that turns the pod away: "3 lack cpu, 1 lacks memory"."""
+    """Count the nodes by the first filter that turns the pod away: "3 with too little cpu"."""
+    if pod.constraints.unsupported:
+        return pod.constraints.unsupported
     left, counts = among.copy(), []
     for reason, passes in _verdicts(pod, cluster):
         if refused := int(np.count_nonzero(left & ~passes)):
@@ -41,10 +51,14 @@ def why_not(pod: Pod, cluster: Cluster, among: Mask) -> str:
     return ", ".join(counts)
 
 
-def _verdicts(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, Mask]]:
-    for resource, amount in _requests(pod):
-        yield f"with too little {resource}", cluster.free(resource) >= amount - ROUNDING
-
-
-def _requests(pod: Pod) -> list[tuple[str, float]]:
-    return [(CPU, pod.cpu_request), (MEMORY, pod.memory_bytes), (PODS, 1), *pod.extended.items()]
+def _verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
+    yield from nodes.suitability(pod, cluster)
+    yield from nodes.room(pod, cluster)
+    if pod.constraints is not UNCONSTRAINED:
+        yield from sharing.verdicts(pod, cluster)
+        yield from neighbours.own_rules(pod, cluster)
+        yield from spread.verdicts(pod, cluster)
+    if cluster.holdings.terms.by_thing:
+        yield from neighbours.others_rules(pod, cluster)
+    if cluster.nominated:
+        yield from nominees.verdicts(pod, cluster)
