@@ -15,6 +15,8 @@ from policies.learning import state
 from policies.learning.jobs.distribution import Distribution
 from policies.learning.jobs.history import Ended, Job
 from policies.learning.jobs.model import JobModel, UndeclaredModel
+from policies.learning.nodes.examples import Regression
+from policies.learning.nodes.models import NodeModels
 from policies.learning.renewable import LEADS, SLOT_SECONDS, RenewableModel
 from policies.learning.score import Report
 from policies.learning.usage import Usage, UsageModel, slot_of, week_of, workload_of
@@ -39,6 +41,7 @@ class Learned(Knowledge):
     """One for the whole cluster, shared by its envelopes."""
 
     def __init__(self) -> None:
+        self.nodes = NodeModels()
         self._run_time = JobModel()
         self._undeclared_run_time = UndeclaredModel()
         self._job_cpu = JobModel()
@@ -59,6 +62,7 @@ class Learned(Knowledge):
             if name not in self._renewable:
                 self._renewable[name] = RenewableModel(math.floor(now / SLOT_SECONDS))
             self._renewable[name].observe(now, max(watts, 0.0), envelope.renewable)
+        self.nodes.observe(snapshot, self)
         if abs(now - self._sampled_at) >= SAMPLE_SECONDS:
             self._sampled_at = now
             self._usage.observe(now, _service_use(snapshot.cluster))
@@ -85,6 +89,10 @@ class Learned(Knowledge):
         Give past jobs in the order in which they ended.
         """
         started_at = now - run_seconds if pod.started_at is None else pod.started_at
+        if pod.due_at is not None and pod.node is not None:
+            unhindered, declared_in_time = self._chances(pod, pod.due_at - started_at, 0.0)
+            load = self.nodes.load_of(pod.node)
+            self.nodes.fulfilment.add(unhindered, load, declared_in_time, now <= pod.due_at)
         outcomes = [(*self._run_time_model(pod), max(run_seconds, LEAST_SECONDS))]
         if mean_cpu is not None and (declared_cpu := super().mean_cpu(pod, 0.5)) > 0:
             outcomes.append((self._job_cpu, declared_cpu, max(mean_cpu, LEAST_CORES)))
@@ -118,6 +126,13 @@ class Learned(Knowledge):
         if model is self._run_time and not model.score.beats_declared:
             return None
         return model.cached(pod, declared)
+
+    def on_time_chance(self, pod: Pod, now: float, node_load: float) -> float:
+        """Of a job that runs from now on, on a node with this share of its cores in use."""
+        if pod.due_at is None:
+            return 1.0
+        unhindered, declared = self._chances(pod, pod.due_at - now, pod.work_done(now))
+        return self.nodes.fulfilment.predict(unhindered, node_load, declared)
 
     def cpu_ahead(self, pod: Pod, edges: Floats, quantile: float) -> Floats:
         usage = self._usage
@@ -165,6 +180,7 @@ class Learned(Knowledge):
             self._undeclared_run_time.score.report("run_time_no_estimate", "log_ratio", True),
             self._job_cpu.score.report("job_cpu", "log_ratio"),
             usage.score.report("service_cpu", "cores", usage.any_trusted),
+            *self.nodes.reports(),
         ]
         if model := self._renewable.get(envelope or ""):
             by_lead = dict(zip(LEADS.tolist(), model.scores, strict=True))
@@ -188,6 +204,7 @@ class Learned(Knowledge):
             for name, model in learned._job_models().items():
                 state.load_jobs(model, document["jobs"][name])
             learned._usage = state.load_usage(document["usage"])
+            state.load_nodes(learned.nodes, document["nodes"])
             for name, stored in document["renewable"].items():
                 learned._renewable[name] = state.load_renewable(stored)
             learned.train()
@@ -200,6 +217,7 @@ class Learned(Knowledge):
         return {
             "jobs": {name: state.dump_jobs(model, share) for name, model in jobs},
             "usage": state.dump_usage(self._usage, share),
+            "nodes": state.dump_nodes(self.nodes, share),
             "renewable": {name: state.dump_renewable(model, share) for name, model in sites},
         }
 
@@ -210,8 +228,17 @@ class Learned(Knowledge):
             "cpu": self._job_cpu,
         }
 
-    def _trainable(self) -> list[JobModel | RenewableModel]:
-        return [*self._job_models().values(), *list(self._renewable.values())]
+    def _trainable(self) -> list[JobModel | RenewableModel | Regression]:
+        sites = list(self._renewable.values())
+        return [*self._job_models().values(), *sites, *self.nodes.regressions()]
+
+    def _chances(self, pod: Pod, seconds: float, done: float) -> tuple[float, bool]:
+        """Whether `seconds` at full speed finish a job: as learned, and by its estimate."""
+        declared = (pod.estimate_seconds or 0.0) <= done + seconds and seconds > 0
+        distribution = self.run_time(pod)
+        if distribution is None or (passed := distribution.share_within(done)) >= 1:
+            return float(declared), declared
+        return max(distribution.share_within(done + seconds) - passed, 0) / (1 - passed), declared
 
     def _run_time_model(self, pod: Pod) -> tuple[JobModel, float]:
         if pod.estimate_seconds:

@@ -15,6 +15,8 @@ import numpy as np
 from policies.learning import renewable, usage
 from policies.learning.jobs.history import Ended, Job
 from policies.learning.jobs.model import JobModel
+from policies.learning.nodes.examples import Regression
+from policies.learning.nodes.models import NodeModels
 from policies.learning.score import Score
 from policies.model.arrays import Floats
 
@@ -114,6 +116,34 @@ def load_renewable(stored: Document) -> renewable.RenewableModel:
         load_score(score, kept)
     model.unfitted = renewable.REFIT_AFTER
     return model
+
+
+def dump_nodes(models: NodeModels, share: float) -> Document:
+    curves = models.watts.curves.items()
+    return {
+        "cpu": _dump_regression(models.cpu, share),
+        "fulfilment": _dump_regression(models.fulfilment, share),
+        "watts": [[stated, _dump_regression(curve, share)] for stated, curve in curves],
+    }
+
+
+def load_nodes(models: NodeModels, stored: Document) -> None:
+    _load_regression(models.cpu, stored["cpu"])
+    _load_regression(models.fulfilment, stored["fulfilment"])
+    for stated, curve in stored["watts"]:
+        _load_regression(models.watts.curve(tuple(map(float, stated))), curve)
+
+
+def _dump_regression(model: Regression, share: float) -> Document:
+    examples = list(model.examples)
+    examples = examples[len(examples) - math.ceil(share * len(examples)) :]
+    return {"score": dump_score(model.score), "examples": np.round(examples, 3).tolist()}
+
+
+def _load_regression(model: Regression, stored: Document) -> None:
+    for example in stored["examples"]:
+        model.keep(*map(float, example))
+    load_score(model.score, stored["score"])
 
 
 def _to_hex(cores: Floats) -> str:

@@ -1,18 +1,37 @@
-"""The consolidation policies of Berral et al., 2010."""
+"""The consolidation policies of Berral et al., 2010. None of them knows of the envelope."""
 
+from policies.consolidation.emptying import EmptyLightNodes
+from policies.consolidation.predicted import Healthiest
+from policies.consolidation.relief import Relieve
+from policies.consolidation.sizing import ExpectedUse, RightSize
+from policies.consolidation.thresholds import SwitchNodes
 from policies.policy import NodeChoice, Policy, Preset
 from policies.rules.choices import InTurn, at_random, fullest
 from policies.rules.orders import by_arrival
-from policies.rules.sleeping import SleepWhen, empty, keep_minimum
+from policies.rules.sleeping import keep_minimum
 from policies.rules.waking import wake_for_waiting
 
 
 def _placing(choose: NodeChoice) -> Policy:
-    return Policy(by_arrival, choose, rules=(wake_for_waiting, keep_minimum, SleepWhen(empty)))
+    return Policy(by_arrival, choose, rules=(wake_for_waiting, keep_minimum, SwitchNodes()))
+
+
+def dynamic_backfill() -> Policy:
+    rules = (wake_for_waiting, keep_minimum, SwitchNodes(), EmptyLightNodes())
+    return Policy(by_arrival, fullest, rules=rules)
+
+
+def ml_backfill() -> Policy:
+    healthiest = Healthiest()
+    sizing = (RightSize(), Relieve())
+    power = (wake_for_waiting, keep_minimum, SwitchNodes(), EmptyLightNodes(healthiest.judge))
+    return Policy(by_arrival, healthiest, size=ExpectedUse(), rules=sizing + power, learns=True)
 
 
 PRESETS = {
     "random": Preset("Any node that fits; empty nodes go off", lambda: _placing(at_random)),
     "round-robin": Preset("Each node in turn; empty nodes go off", lambda: _placing(InTurn())),
     "backfill": Preset("The fullest node; empty nodes go off", lambda: _placing(fullest)),
+    "dynamic-backfill": Preset("The fullest node; empties lightly used nodes", dynamic_backfill),
+    "ml-backfill": Preset("Sizes, packs and empties nodes by predicted use", ml_backfill),
 }

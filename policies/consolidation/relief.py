@@ -1,0 +1,154 @@
+"""Moving a pod off a node whose lowered requests can no longer be raised, before it overloads."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policies.consolidation.moves import destination, unbind
+from policies.consolidation.sizing import PRESSING, resizable
+from policies.guard.disruption import tenants, why_protected
+from policies.guard.draft import Draft
+from policies.model.actions import Evict, PowerOn
+from policies.model.arrays import Floats
+from policies.model.cluster import CPU
+from policies.model.node import Node, NodeState
+from policies.model.pod import Control, Pod
+from policies.model.snapshot import Snapshot
+from policies.placement.fit import feasible
+from policies.policy import NodeChoice, Policy
+from policies.rules.choices import cheapest
+from policies.rules.headroom import Headroom
+from policies.rules.timing import latest_start
+
+# A node is in danger above this share of its cores in use, if its pods are also owed this share
+# in requests. Without the second, it is merely full of pods that use what they asked for.
+HOT, OWED = 0.9, 0.03
+HOT_LOOK_SECONDS = 30.0
+# Measurements take this long to show a move, and no workload is moved twice within the second.
+NODE_REST_SECONDS, WORKLOAD_REST_SECONDS = 300.0, 3600.0
+CANDIDATES = 5
+LAST_RESORT = 1e6  # above any other cost of a node
+
+
+@dataclass(frozen=True)
+class AvoidOverload:
+    """A NodeChoice that follows another, but shuns nodes whose use would outgrow their requests."""
+
+    choose: NodeChoice
+
+    def __call__(self, pod: Pod, snapshot: Snapshot) -> Floats:
+        cluster = snapshot.cluster
+        measured = cluster.measured_use(pod.key)
+        load = cluster.load + (pod.cpu_request if measured is None else measured)
+        covered = cluster.requested[CPU] + pod.cpu_request
+        risky = load > np.maximum(HOT * cluster.allocatable[CPU], covered + 1e-6)
+        return self.choose(pod, snapshot) + LAST_RESORT * risky
+
+
+@dataclass
+class Relieve:
+    """The Rule that goes after `RightSize`, for what raising in place could not settle."""
+
+    _due: dict[str, float] = field(default_factory=dict)  # when to look at each troubled node
+    _moved_at: dict[tuple[str, str], float] = field(default_factory=dict)
+
+    def __call__(self, draft: Draft, policy: Policy) -> None:
+        snapshot, now = draft.snapshot, draft.snapshot.now
+        cluster = snapshot.cluster
+        cpu = cluster.allocatable[CPU]
+        # A Guaranteed pod can be starved on an idle node, if that has no room to raise it.
+        tight = (cluster.load > HOT * cpu) | (cluster.requested[CPU] > HOT * cpu)
+        nodes = snapshot.nodes(snapshot.usable() & tight)
+        due = self._due = {node.name: self._due.get(node.name, now) for node in nodes}
+        for node in nodes:
+            if now >= due[node.name]:
+                due[node.name] = now + self._look(draft, policy, node)
+
+    def _look(self, draft: Draft, policy: Policy, node: Node) -> float:
+        """Returns the seconds until the next look."""
+        snapshot = draft.snapshot
+        cluster = snapshot.cluster
+        load = float(cluster.load[cluster.rows[node.name]])
+        pods = tenants(cluster, node.name)
+        lowered = [pod for pod in pods if pod.resized_request is not None and resizable(pod)]
+        owed = sum(max(cluster.use(pod) - pod.cpu_request, 0.0) for pod in lowered)
+        if load > HOT * node.cpu and owed > OWED * node.cpu:
+            why = f"{node.name} uses {load / node.cpu:.0%} of its CPU and cannot raise requests"
+            pods.sort(key=lambda pod: _unsuitability(cluster.use(pod), load - HOT * node.cpu))
+            pods = [pod for pod in pods if cluster.use(pod) > OWED * node.cpu]
+        else:
+            why = f"{node.name} has no room to give it back the CPU that it needs"
+            pods = [pod for pod in lowered if _starved(pod, policy, snapshot)]
+        if not pods:
+            return HOT_LOOK_SECONDS if load > HOT * node.cpu else NODE_REST_SECONDS
+        self._move_one(draft, policy, pods, why)
+        return NODE_REST_SECONDS
+
+    def _move_one(self, draft: Draft, policy: Policy, pods: list[Pod], why: str) -> None:
+        snapshot, now = draft.snapshot, draft.snapshot.now
+        moved = self._moved_at
+        self._moved_at = {key: at for key, at in moved.items() if now - at < WORKLOAD_REST_SECONDS}
+        movable = [pod for pod in pods if self._may_move(pod, snapshot)][:CANDIDATES]
+        for pod in movable:
+            if _lands_well(pod, policy, snapshot) and draft.propose(
+                Evict(pod.key, f"moved: {why}")
+            ):
+                self._moved_at[pod.namespace, pod.workload or pod.key] = now
+                return
+        if movable and not snapshot.usable(NodeState.BOOTING).any():
+            _wake_for(draft, policy, movable[0], why)
+
+    def _may_move(self, pod: Pod, snapshot: Snapshot) -> bool:
+        if (
+            pod.control is Control.NONE
+            or (pod.namespace, pod.workload or pod.key) in self._moved_at
+        ):
+            return False
+        if pod.is_batch and latest_start(pod, snapshot) < snapshot.now + NODE_REST_SECONDS:
+            return False
+        return why_protected([pod], snapshot.cluster) is None
+
+
+def _unsuitability(use: float, excess: float) -> tuple[bool, float]:
+    """The smallest pod that is enough comes first, then the largest of those that are not."""
+    return (use < excess, abs(use - excess))
+
+
+def _starved(pod: Pod, policy: Policy, snapshot: Snapshot) -> bool:
+    cluster = snapshot.cluster
+    if not pod.guaranteed or pod.is_batch or cluster.use(pod) < PRESSING * pod.cpu_limit:
+        return False
+    # Under a grid limit it may be throttled on purpose, and would be again after a move.
+    if policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts):
+        return False
+    return bool(cluster.free(CPU)[cluster.rows[pod.node or ""]] < pod.cpu - pod.cpu_request)
+
+
+def _lands_well(pod: Pod, policy: Policy, snapshot: Snapshot) -> bool:
+    cluster = snapshot.cluster
+    use = cluster.use(pod)
+    with cluster.what_if():
+        row = destination(unbind(pod, policy, snapshot), policy, snapshot, snapshot.usable())
+    if row is None or cluster.nodes[row].name == pod.node:
+        return False
+    return bool(cluster.load[row] + use <= HOT * cluster.allocatable[CPU][row])
+
+
+def _wake_for(draft: Draft, policy: Policy, pod: Pod, why: str) -> None:
+    """Wake a node, if the pod would then move to it."""
+    snapshot = draft.snapshot
+    cluster = snapshot.cluster
+    with cluster.what_if():
+        successor = unbind(pod, policy, snapshot)
+        asleep = feasible(successor, cluster, snapshot.usable(NodeState.OFF))
+        if policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts):
+            asleep &= Headroom(snapshot).allows(successor)
+        if not asleep.any():
+            return
+        row = cheapest(policy.choose(successor, snapshot), asleep, cluster)
+        among = snapshot.usable()
+        among[row] = True
+        if destination(successor, policy, snapshot, among) != row:
+            return
+    draft.propose(PowerOn(cluster.nodes[row].name, f"{pod.key} needs to move: {why}"))

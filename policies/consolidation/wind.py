@@ -1,0 +1,162 @@
+"""Following the wind, after Osnes: work that can wait runs on the nodes that the wind carries."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from policies.consolidation.predicted import NodeLoads
+from policies.consolidation.sizing import resizable
+from policies.model.actions import Wait
+from policies.model.arrays import Floats, Mask
+from policies.model.node import NodeState
+from policies.model.plan import Plan, Start
+from policies.model.pod import Latency, Pod
+from policies.model.series import Series
+from policies.model.snapshot import Snapshot
+from policies.placement.fit import feasible
+from policies.policy import Sizing
+from policies.rules.choices import first, watts_per_core
+from policies.rules.timing import latest_start, seconds_left
+
+LOOK_AHEAD_SECONDS = 3 * 3600.0
+SLOT_SECONDS = 600.0
+MOST_USE = 0.8  # of a node's cores
+RUN_QUANTILE = 0.75
+_RANKS = {Latency.HIGH: 0, Latency.MEDIUM: 1, Latency.LOW: 2}
+
+
+def latency_of(pod: Pod) -> Latency:
+    """As annotated; else high for a service, low for a job that may wait, and medium between."""
+    if pod.latency is not None:
+        return pod.latency
+    if not pod.is_batch:
+        return Latency.HIGH
+    return Latency.LOW if pod.may_wait else Latency.MEDIUM
+
+
+def waits_for_wind(pod: Pod) -> bool:
+    return pod.may_wait and latency_of(pod) is Latency.LOW
+
+
+def by_latency(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
+    return (_RANKS[latency_of(pod)], pod.created_at)
+
+
+@dataclass
+class FirstWithRoom:
+    """First fit, efficient nodes first, among those whose predicted use stays under 80%."""
+
+    loads: NodeLoads = field(default_factory=NodeLoads)
+
+    def __call__(self, pod: Pod, snapshot: Snapshot) -> Floats:
+        cluster = snapshot.cluster
+        order = np.lexsort((first(pod, snapshot), watts_per_core(cluster), cluster.workloads < 1))
+        costs: Floats = order.argsort() + len(order) * self.crowded(pod, snapshot).astype(float)
+        return costs
+
+    def crowded(self, pod: Pod, snapshot: Snapshot) -> Mask:
+        """A pod that is over the bound by itself may still have an empty node."""
+        share = self.loads.peak_share(pod, snapshot)
+        return (share > MOST_USE) & (snapshot.cluster.workloads > 0)
+
+
+@dataclass
+class FollowWind:
+    """The Planner. It starts what the wind allows now; the rest waits until it must start."""
+
+    size: Sizing
+    choose: FirstWithRoom = field(default_factory=FirstWithRoom)  # not shared with the fast path
+
+    def __call__(self, snapshot: Snapshot) -> Plan:
+        now, envelope = snapshot.now, snapshot.envelope
+        edges = _slot_edges(snapshot)
+        watts = snapshot.knowledge.renewable_ahead(
+            envelope, snapshot.readings.renewable_watts, edges
+        )
+        blind = envelope.renewable is None and snapshot.readings.renewable_watts is None
+        waiting = sorted(snapshot.waiting(), key=lambda pod: (-pod.priority, pod.created_at))
+        starts = {pod.key: Start(now, "at once") for pod in waiting if pod.may_wait}
+        supply = Series(edges, watts)
+        if not blind:
+            with snapshot.cluster.what_if():
+                starts |= self._starts(snapshot, waiting, supply)
+        return Plan(now, float(edges[1]), starts, supply=supply)
+
+    def _starts(self, snapshot: Snapshot, waiting: list[Pod], supply: Series) -> dict[str, Start]:
+        now = snapshot.now
+        latest = {pod.key: latest_start(pod, snapshot) for pod in waiting if waits_for_wind(pod)}
+        # One that a node is already booting for is not called back.
+        patient = [
+            pod
+            for pod in waiting
+            if latest.get(pod.key, now) > now and not (pod.hold and pod.hold.cause is Wait.NODE)
+        ]
+        anyway = _on_anyway(snapshot)
+        lasting = np.minimum.accumulate(supply.values)
+        refused: list[tuple[Pod, float]] = []
+        starts = {}
+        for pod in patient:
+            run = seconds_left(pod, snapshot, RUN_QUANTILE) or 0.0
+            watts = float(lasting[supply.edges[1:-1].searchsorted(now + run)])
+            node = None
+            if pod.not_before <= now and not any(_harder(pod, watts, *each) for each in refused):
+                node = self._admit(pod, snapshot, anyway, watts)
+                refused += [] if node else [(pod, watts)]
+            if node:
+                starts[pod.key] = Start(now, "as there is wind or room for it", now + run, node)
+            else:
+                at = _steady(pod, latest[pod.key], now)
+                starts[pod.key] = Start(at, "at the latest, for wind to carry its node", at + run)
+        return starts
+
+    def _admit(self, pod: Pod, snapshot: Snapshot, anyway: Mask, watts: float) -> str | None:
+        """Book the pod on a node that is on anyway, or that `watts` carry beside the others."""
+        cluster = snapshot.cluster
+        if resizable(pod):
+            pod = replace(pod, resized_request=self.size(pod, snapshot))
+        peaks = watts_per_core(cluster) * cluster.allocatable["cpu"] * snapshot.envelope.pue
+        working = snapshot.members & (anyway | (cluster.workloads > 0))
+        carried = peaks[working].sum() + np.where(working, 0.0, peaks) <= watts
+        among = (anyway | carried) & snapshot.members & cluster.available
+        fits = feasible(pod, cluster, among) & ~self.choose.crowded(pod, snapshot)
+        awake = cluster.in_state[NodeState.ON] | cluster.in_state[NodeState.BOOTING]
+        for tier in (fits & anyway, fits & awake, fits):
+            if tier.any():
+                row = int(np.where(tier, self.choose(pod, snapshot), math.inf).argmin())
+                cluster.put_pod(pod.bound(cluster.nodes[row].name, snapshot.now))
+                return cluster.nodes[row].name
+        return None
+
+
+def _slot_edges(snapshot: Snapshot) -> Floats:
+    """Ten minutes each, or as short as the forecast's own steps, for at most 200 slots."""
+    forecast, step = snapshot.envelope.renewable, SLOT_SECONDS
+    if forecast is not None and len(forecast.values):
+        step = min(step, max(float(np.median(np.diff(forecast.edges))), snapshot.step_seconds))
+    slots = min(math.ceil(LOOK_AHEAD_SECONDS / step), 200)
+    return np.linspace(snapshot.now, snapshot.now + slots * step, slots + 1)
+
+
+def _on_anyway(snapshot: Snapshot) -> Mask:
+    """Nodes that run something which never waits, or that are never powered off."""
+    cluster = snapshot.cluster
+    anyway = snapshot.usable()
+    for node in snapshot.nodes(anyway):
+        pods = cluster.pods_on(node.name)
+        needed = any(not pod.daemon and not waits_for_wind(pod) for pod in pods)
+        anyway[cluster.rows[node.name]] = needed or node.stays_on is not None
+    return anyway
+
+
+def _harder(pod: Pod, watts: float, refused: Pod, refused_watts: float) -> bool:
+    """Whether a pod asks at least as much as one that was turned away, with no more wind."""
+    larger = pod.peak_cpu >= refused.peak_cpu and pod.memory_bytes >= refused.memory_bytes
+    alike = pod.constraints is refused.constraints and pod.extended == refused.extended
+    return larger and alike and watts <= refused_watts
+
+
+def _steady(pod: Pod, latest: float, now: float) -> float:
+    """Keep the time already given unless it is too late, since every change is an API write."""
+    told = pod.hold.until if pod.hold and pod.hold.cause is Wait.GREEN_POWER else math.inf
+    return told if now < told <= latest else latest

@@ -1,0 +1,1 @@
+"""Models of a node: its CPU, its watts, and whether its jobs end on time."""

@@ -1,0 +1,31 @@
+"""The wind-following policy of Osnes, 2018."""
+
+from policies.consolidation.relief import Relieve
+from policies.consolidation.sizing import ExpectedUse, RightSize
+from policies.consolidation.wind import FirstWithRoom, FollowWind, by_latency
+from policies.policy import Policy, Preset
+from policies.rules.sleeping import SleepWhen, empty, keep_minimum
+from policies.rules.timing import as_planned
+from policies.rules.waking import wake_for_waiting
+from policies.throttling.risk import FlagLateJobs
+from policies.throttling.rule import HoldEnvelope
+
+
+def wind_aware() -> Policy:
+    size = ExpectedUse()
+    power = (wake_for_waiting, keep_minimum, SleepWhen(empty))
+    return Policy(
+        order=by_latency,
+        choose=FirstWithRoom(),
+        start=as_planned,
+        size=size,
+        planner=FollowWind(size),
+        rules=(HoldEnvelope(), RightSize(), Relieve(), *power, FlagLateJobs()),
+        keeps_envelope=True,
+        learns=True,
+    )
+
+
+PRESETS = {
+    "wind-aware": Preset("Jobs wait for the nodes that the next hours' wind carries", wind_aware)
+}
