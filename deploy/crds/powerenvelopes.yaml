@@ -122,6 +122,8 @@ spec:
                 - adaptive
                 - autoscale
                 - backfill
+                - dynamic-backfill
+                - ml-backfill
                 - random
                 - round-robin
                 - spread
