@@ -16,15 +16,20 @@ from controller.tables.workbooks import WORKBOOKS, workbook_rows
 # On a tie the first wins: a file with semicolons may also hold tabs and decimal commas.
 SEPARATORS = ";\t,|"
 MAX_CELLS = 20_000_000
+MAX_ROWS = 2_000_000
 
 
-def read_table(path: Path, required: Collection[str] = (), max_bytes: int = MAX_BYTES) -> Table:
+def read_table(
+    path: Path, required: Collection[str] = (), max_bytes: int = MAX_BYTES, max_rows: int = MAX_ROWS
+) -> Table:
     """Read a table that has the `required` columns, in any case and order. It may have no rows."""
     if kind_of(path) in WORKBOOKS:
         rows, point_is_decimal = workbook_rows(path, max_bytes), True
     else:
         text = read_text(path, max_bytes)
         separator = _separator(path, text, required)
+        if max(text.count("\n"), text.count("\r")) > max_rows:
+            raise UserError(f"{path}: has more than the limit of {max_rows:,} lines")
         if text.count(separator) + text.count("\n") > MAX_CELLS:
             raise UserError(f"{path}: has more than the limit of {MAX_CELLS:,} cells")
         rows, point_is_decimal = list(_rows(path, text, separator)), separator == ","

@@ -1,0 +1,1 @@
+"""Forecasts of power, carbon intensity and price: from files, and from services."""

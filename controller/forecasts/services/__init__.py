@@ -1,0 +1,1 @@
+"""Each forecast service: how to ask it, and what its reply means."""

@@ -1,0 +1,41 @@
+"""Solcast: mean kilowatts over periods that are named by their end."""
+
+import re
+from datetime import UTC
+from typing import Any
+
+from controller.api.sources import Solcast
+from controller.forecasts.services.replies import from_periods, number, seconds
+from controller.outbound import Request
+from policies.model.series import Series
+
+ESTIMATES = {"P10": "pv_estimate10", "P50": "pv_estimate", "P90": "pv_estimate90"}
+
+
+def request(spec: Solcast, base: str, token: str | None) -> Request:
+    url = f"{base}/rooftop_sites/{spec.site}/forecasts"
+    return Request(url, {"format": "json", "hours": "72"}, {"Authorization": f"Bearer {token}"})
+
+
+def fields(document: Any) -> list[str]:
+    """The estimates in a reply, the central one first."""
+    return sorted(name for name in _periods(document)[0] if name.startswith("pv_"))
+
+
+def read(document: Any, field: str) -> Series:
+    periods = []
+    for period in _periods(document):
+        end = seconds(period["period_end"], UTC)
+        periods.append((end - _length(period["period"]), end, 1000 * number(period[field])))
+    return from_periods(periods, between=0.0)
+
+
+def _periods(document: Any) -> Any:
+    return document["forecasts"] if "forecasts" in document else document["estimated_actuals"]
+
+
+def _length(text: str) -> float:
+    match = re.fullmatch(r"PT(?:(\d+)H)?(?:(\d+)M)?", text)
+    if match is None:
+        raise ValueError("not an ISO 8601 duration")
+    return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0)
