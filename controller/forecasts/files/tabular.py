@@ -9,7 +9,7 @@ import numpy as np
 from controller.errors import UserError
 from controller.forecasts import curves
 from controller.forecasts.files.options import Gaps, ReadOptions
-from controller.forecasts.files.periods import Periods, read_periods, time_columns
+from controller.forecasts.files.times.periods import Periods, read_periods, time_columns
 from controller.forecasts.units import EXAMPLES, Quantity, Unit, unit_in
 from controller.tables import numerals
 from controller.tables.table import Table, column_key, listed, quoted
@@ -53,7 +53,7 @@ def _value_column(table: Table, options: ReadOptions) -> str:
     if options.column is not None:
         wanted = column_key(options.column)
         exact = [name for name in others if column_key(name) == wanted]
-        bare = [n for n in others if column_key(re.sub(r"\[.*?\]", "", n)) == wanted]
+        bare = [name for name in others if column_key(name.partition("[")[0]) == wanted]
         found = exact or bare or [name for name in others if wanted in column_key(name)]
         problem = f"{'several columns match' if found else 'no column is'} {quoted(options.column)}"
     else:

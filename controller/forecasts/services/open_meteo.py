@@ -60,7 +60,7 @@ class Weather:
 
     def values(self, name: str) -> Floats:
         """In metres per second and degrees Celsius; NaN where the reply has null."""
-        values = np.array(self.variables[name], dtype=float).reshape(len(self.times))
+        values: Floats = np.array(self.variables[name], dtype=float).reshape(len(self.times))
         if self.units[name] == "°F":
             return (values - 32) / 1.8
         return values * METRES_PER_SECOND[self.units[name]] if "wind_speed" in name else values

@@ -10,8 +10,8 @@ import numpy as np
 
 from controller.errors import UserError
 from controller.forecasts.curves import YEARS
-from controller.forecasts.files import clocks, stamps
 from controller.forecasts.files.options import DateOrder, ReadOptions
+from controller.forecasts.files.times import clocks, stamps
 from controller.tables.table import Table, column_key, listed, quoted
 from policies.model.arrays import Floats
 

@@ -1,0 +1,1 @@
+"""What `wattshed forecast` does."""

@@ -1,0 +1,1 @@
+"""Keeps the forecasts from services fresh, within their rate limits."""

@@ -1,0 +1,1 @@
+"""When each row of a table is: spellings, time zones and periods."""
