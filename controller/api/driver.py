@@ -99,7 +99,8 @@ class DriverSpec(Model):
     force_off: bool = False
     """Redfish and IPMI: cut the power of a drained node that has not shut down in time."""
     read_every: Duration | None = None
-    """Redfish: read watts and temperatures from each BMC this often. At least 10s."""
+    """Redfish: read watts and temperatures from each BMC this often, such as 1m. Less than 10s
+    counts as 10s. Default: never."""
     broadcast: str | None = Field(default=None, pattern=HOST_PATTERN, max_length=260)
     """WakeOnLAN: where magic packets go, as host or host:port, such as 10.0.0.255."""
     shutdown_pod: ShutdownPod | None = None

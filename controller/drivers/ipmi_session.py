@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 # If the operator is killed meanwhile, its command must not arrive after another has taken over.
-LIFETIME_SECONDS = 15
+LIFETIME_SECONDS = 10
 
 
 def converse(login: dict[str, Any], commands: list[list[int]]) -> str | list[list[int] | str]:

@@ -3,8 +3,20 @@
 from urllib.parse import quote
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import Driver, DriverError, PowerStatus
+from controller.drivers.base import Driver, DriverError, PowerStatus, Refused
 from controller.drivers.http import JsonService
+from controller.kube.secrets import Secrets
+from controller.outbound import CONSENT_KEY
+
+
+async def webhook_token(secrets: Secrets, spec: DriverSpec) -> str | None:
+    """A Secret that names the one address it is for, as a forecast's does, goes nowhere else."""
+    if spec.secret_ref is None:
+        return None
+    name, url = spec.secret_ref.name, (spec.url or "").rstrip("/")
+    if (await secrets.read(name)).get(CONSENT_KEY, url).strip().rstrip("/") != url:
+        raise Refused(f"Secret {secrets.namespace}/{name} has a {CONSENT_KEY} other than {url}")
+    return await secrets.value(name, "token")
 
 
 class Webhook(Driver):

@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
+from controller.api.driver import DriverSpec
+from controller.drivers.redfish.polling import SensorPolling
 from controller.kube.client import Api
 from controller.kube.events import Events, Subject
 from controller.kube.resources import NODES, Raw
 from controller.kube.secrets import Secrets
 from controller.power.fields import why_unavailable
-from controller.power.machine import Machine, read_machine
+from controller.power.machine import Machine, read_machine, twin_of
 from controller.power.profiles import Profiles
 from controller.power.record import Step
 from controller.power.steps.drain import guests
@@ -20,7 +22,8 @@ from controller.power.steps.tracked import Site, Tracked
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.cluster import Cluster
 from policies.model.node import Node
-from policies.model.snapshot import Snapshot
+from policies.model.pod import Pod
+from policies.model.snapshot import Readings, Snapshot
 
 SWEEP_SECONDS = 1.0
 
@@ -40,6 +43,7 @@ class PowerControl:
         changed: Callable[[Node], None],
         snapshot_of: Callable[[str], Snapshot],
         own_node: str | None = None,
+        before_evict: Callable[[Pod], Awaitable[object]] = lambda pod: asyncio.sleep(0),
     ) -> None:
         self.nodes: dict[str, Tracked] = {}
         causes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -51,8 +55,17 @@ class PowerControl:
         self.driver_errors: Counter[str] = Counter()
         self._changed, self._own_node = changed, own_node
         self._site = Site(
-            api, events, secrets, snapshot_of, self._publish, self._twin, causes, self.driver_errors
+            api=api,
+            events=events,
+            secrets=secrets,
+            snapshot_of=snapshot_of,
+            before_evict=before_evict,
+            publish=self._publish,
+            twin_of=self._twin,
+            causes=causes,
+            driver_errors=self.driver_errors,
         )
+        self._sensors = SensorPolling(secrets, self._redfish_nodes)
         self._profiles = Profiles()
         self._status_due = True
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -100,11 +113,16 @@ class PowerControl:
             tracked.released_at = time.time()
             tracked.news.set()
 
+    def readings(self) -> Readings:
+        """Recent watts and temperatures from the BMCs of nodes that are running."""
+        return self._sensors.readings
+
     async def run(self) -> None:
-        """Switch nodes and keep the profiles' status, until cancelled."""
+        """Switch nodes, read their sensors and keep the profiles' status, until cancelled."""
         async with asyncio.TaskGroup() as group:
             group.create_task(self.switch())
             group.create_task(self._keep_status())
+            group.create_task(self._sensors.run())
 
     async def switch(self) -> None:
         """Resume every node at its recorded step, and go on until cancelled."""
@@ -175,11 +193,16 @@ class PowerControl:
         if self.nodes.get(tracked.node.name) is tracked:
             self._changed(tracked.described())
 
+    def _redfish_nodes(self) -> dict[str, DriverSpec]:
+        return {
+            name: driver
+            for name, each in self.nodes.items()
+            if (driver := each.spec.driver) and driver.read_every is not None
+            if each.machine.record.step in (Step.ON, Step.DRAINING) and not each.machine.hands_off
+        }
+
     def _twin(self, machine: Machine) -> str | None:
-        for name, other in self.nodes.items():
-            if name != machine.name and other.machine.system_uuid == machine.system_uuid:
-                return name
-        return None
+        return twin_of(machine, (each.machine for each in self.nodes.values()))
 
 
 def _why_wake(tracked: Tracked, cluster: Cluster) -> str | None:

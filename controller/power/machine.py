@@ -1,6 +1,6 @@
 """The parts of a Kubernetes Node that matter to switching it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,6 +74,12 @@ def read_machine(raw: Mapping[str, Any]) -> Machine:
         devices=_devices(status.get("allocatable") or {}),
         volumes=frozenset([*attached, *(status.get("volumesInUse") or ())]),
     )
+
+
+def twin_of(machine: Machine, machines: Iterable[Machine]) -> str | None:
+    """Another node with the same system UUID, as boards of some makes all have."""
+    same = (each.name for each in machines if each.system_uuid == machine.system_uuid)
+    return next((name for name in same if name != machine.name), None)
 
 
 def _is_set(annotations: Mapping[str, str], key: str) -> bool:

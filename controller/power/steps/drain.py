@@ -1,13 +1,15 @@
 """Emptying a cordoned node. Each round starts again from what the API server says is there."""
 
-from collections.abc import Callable
 from http import HTTPStatus
 
 from controller.drivers.wake_on_lan import is_shutdown_pod
 from controller.errors import UserError
-from controller.kube.client import Api, ApiError
+from controller.kube.client import ApiError
+from controller.kube.events import Subject
 from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.power.machine import Machine
+from controller.power.steps.tracked import Site
+from controller.read.pod import pinning
 from policies.guard.disruption import tenants, why_not_drainable, why_pinned, why_protected
 from policies.guard.refusals import STALE
 from policies.model.cluster import Cluster
@@ -24,27 +26,27 @@ class Blocked(UserError):
 
 
 class Drain:
-    def __init__(self, api: Api, node: str, snapshot_of: Callable[[str], Snapshot]) -> None:
-        self._api, self._node, self._snapshot_of = api, node, snapshot_of
+    def __init__(self, site: Site, node: str) -> None:
+        self._site, self._api, self._node = site, site.api, node
         self._first_seen: set[str] | None = None  # uids
         self._daemons: list[Raw] = []
 
     async def evict(self) -> str | None:
         """Evict what may be evicted now. Returns what is still in the way."""
         present = await self.occupants()
-        snapshot = self._snapshot_of(self._node)
+        snapshot = self._site.snapshot_of(self._node)
         if snapshot.stale:
             return STALE
         known = guests(snapshot.cluster, self._node)
         staying = [pod for pod in present if not pod["metadata"].get("deletionTimestamp")]
         self._refuse_newcomers(staying, known)
-        if {key_of(pod) for pod in staying} != {pod.key for pod in known}:
+        if {pod["metadata"]["uid"] for pod in staying} != {pod.uid for pod in known}:
             return "the cache and the API server disagree about its pods"
         if not staying:
             return f"{key_of(present[0])} is still terminating" if present else None
-        if waiting := self._check(snapshot, known):
+        if waiting := self._check(snapshot, known, staying):
             return waiting
-        for pod in staying:
+        for pod in known:
             if refusal := await self._evict(pod):
                 return refusal
         return "its pods are terminating"
@@ -77,7 +79,10 @@ class Drain:
             if pod["metadata"]["uid"] not in self._first_seen:
                 raise Blocked(f"{key_of(pod)} was placed on it in spite of the cordon")
 
-    def _check(self, snapshot: Snapshot, known: list[Pod]) -> str | None:
+    def _check(self, snapshot: Snapshot, known: list[Pod], staying: list[Raw]) -> str | None:
+        for raw in staying:  # an annotation may be newer than the cache
+            if reason := pinning.why_pinned(raw["spec"], _annotations(raw), _controller(raw)):
+                raise Blocked(f"{key_of(raw)} {reason}")
         for pod in known:
             if reason := why_pinned(pod):
                 raise Blocked(reason)
@@ -88,21 +93,24 @@ class Drain:
             raise Blocked(reason)
         return None
 
-    async def _evict(self, pod: Raw) -> str | None:
-        key, metadata = key_of(pod), pod["metadata"]
+    async def _evict(self, pod: Pod) -> str | None:
+        key = pod.key
+        namespace, _, name = key.partition("/")
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
-            "metadata": {"name": metadata["name"], "namespace": metadata["namespace"]},
-            "deleteOptions": {"preconditions": {"uid": metadata["uid"]}},
+            "metadata": {"name": name, "namespace": namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
         try:
+            await self._site.before_evict(pod)
             await self._api.create(PODS.path(key, "eviction"), eviction)
         except ApiError as error:
             if error.status == HTTPStatus.TOO_MANY_REQUESTS:
                 return f"a disruption budget allows no eviction of {key}"
-            if not error.not_found:
-                return f"{key} cannot be evicted: {error}"
+            return None if error.not_found else f"{key} cannot be evicted: {error}"
+        message = f"evicted so that node {self._node} can be powered off"
+        self._site.events.normal(Subject(PODS, key, pod.uid), "Evicted", message)
         return None
 
     async def _daemons_volumes(self) -> set[str]:
@@ -124,12 +132,16 @@ def guests(cluster: Cluster, node: str) -> list[Pod]:
 
 
 def _is_daemon(pod: Raw) -> bool:
-    metadata = pod["metadata"]
-    owners = metadata.get("ownerReferences") or ()
-    mirror = "kubernetes.io/config.mirror" in (metadata.get("annotations") or {})
-    return mirror or any(
-        owner["kind"] == "DaemonSet" and owner.get("controller") for owner in owners
-    )
+    return pinning.is_daemon(_annotations(pod), _controller(pod))
+
+
+def _annotations(pod: Raw) -> dict[str, str]:
+    return pod["metadata"].get("annotations") or {}
+
+
+def _controller(pod: Raw) -> Raw | None:
+    owners = pod["metadata"].get("ownerReferences") or ()
+    return next((owner for owner in owners if owner.get("controller")), None)
 
 
 def _claims(pod: Raw) -> list[str]:

@@ -11,9 +11,11 @@ from controller.kube.events import Subject
 from controller.kube.resources import NODES, Raw
 from controller.power.machine import read_machine
 from controller.power.record import RECORD_ANNOTATION, Record, Step
+from controller.power.steps.coming_up import Booting, Watching
+from controller.power.steps.going_down import Draining, Stopping
 from controller.power.steps.table import Cause, Move, Pause, next_move, record_after
 from controller.power.steps.tracked import Site, Tracked
-from controller.power.steps.work import WORK, Work
+from controller.power.steps.work import Work
 from policies.model.wording import clock
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,16 @@ STUCK_POLL_SECONDS = 30.0
 # A node that is powered on by hand shows itself by becoming Ready. This finds those that do not.
 OFF_POLL_SECONDS = 600.0
 RETRY_SECONDS = 2.0
+
+WORK: dict[Step, type[Work]] = {
+    Step.ON: Work,
+    Step.DRAINING: Draining,
+    Step.STOPPING: Stopping,
+    Step.FORCING: Stopping,
+    Step.OFF: Watching,
+    Step.BOOTING: Booting,
+    Step.STUCK: Watching,
+}
 
 
 class Sequencer:

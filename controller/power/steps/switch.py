@@ -11,12 +11,12 @@ from controller.drivers.ipmi import Ipmi
 from controller.drivers.redfish.driver import Redfish
 from controller.drivers.simulated import Simulated
 from controller.drivers.wake_on_lan import WakeOnLan
-from controller.drivers.webhook import Webhook
+from controller.drivers.webhook import Webhook, webhook_token
 from controller.kube.client import Api, WritesStopped
 from controller.kube.secrets import SecretError, Secrets
 from controller.power.machine import Machine
 
-CALL_SECONDS = 15.0
+CALL_SECONDS = 10.0
 
 
 class Switch:
@@ -82,8 +82,7 @@ class Switch:
             case DriverType.SIMULATED:
                 return Simulated(self._api, node)
             case DriverType.WEBHOOK:
-                token = await self._secrets.value(secret, "token") if secret else None
-                return Webhook(spec, node, token)
+                return Webhook(spec, node, await webhook_token(self._secrets, spec))
             case DriverType.REDFISH:
                 return Redfish(spec, address, *await login(self._secrets, secret, node))
             case DriverType.IPMI:

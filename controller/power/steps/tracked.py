@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from controller.api.profile import NodePowerProfileSpec
@@ -16,6 +16,7 @@ from controller.power.machine import Machine
 from controller.power.record import Record, Step
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.node import Node
+from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
 # How long after a write the watch may still deliver what came before it.
@@ -129,6 +130,7 @@ class Site:
     events: Events
     secrets: Secrets
     snapshot_of: Callable[[str], Snapshot]
+    before_evict: Callable[[Pod], Awaitable[object]]
     publish: Callable[[Tracked], None]
     twin_of: Callable[[Machine], str | None]  # another node with the same system UUID
     causes: dict[str, Counter[str]]  # how often each node has taken a row with each cause

@@ -1,0 +1,96 @@
+"""A node's watts and temperatures, from its chassis in either generation of the schema."""
+
+import re
+from dataclasses import dataclass
+
+from controller.drivers.http import Document
+from controller.drivers.redfish.driver import Redfish, dig
+from policies.model.snapshot import Temperatures
+
+MAX_WATTS = 200_000.0
+CELSIUS_RANGE = (-40.0, 150.0)  # outside it are the values by which firmware says "no reading"
+
+CONTEXTS = {
+    "Intake": "inlet",
+    "CPU": "cpu",
+    "CPUSubsystem": "cpu",
+    "GPU": "gpu",
+    "GPUSubsystem": "gpu",
+}
+# Many BMCs give no PhysicalContext, or SystemBoard for everything.
+VAGUE_CONTEXTS = (None, "", "SystemBoard", "Chassis", "Room")
+NAMES = {"gpu": "gpu", "cpu": "cpu", "inlet": "inlet|intake|ambient"}
+# Parts near a processor, power supplies' own inlets, and distances to a limit.
+OTHER_NAMES = re.compile(r"vr|dimm|mem|psu|p/s|\bps ?\d|power|margin|dts|limit", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class SensorLinks:
+    """Found once, so that each reading takes two requests."""
+
+    power: str | None
+    thermal: str | None
+
+
+async def find_sensors(bmc: Redfish) -> SensorLinks:
+    chassis_link = dig(await bmc.system(), "Links", "Chassis", 0, "@odata.id")
+    if chassis_link is None:
+        return SensorLinks(None, None)
+    chassis = await bmc.get(chassis_link)
+    if dig(chassis, "Links", "ComputerSystems", 1):
+        return SensorLinks(None, None)  # an enclosure's readings are not one node's
+    # The older resources come first: firmware that has both tends to fill in those.
+    power = _link(chassis, "Power") or _link(chassis, "EnvironmentMetrics")
+    thermal = _link(chassis, "Thermal")
+    if thermal is None and (subsystem := _link(chassis, "ThermalSubsystem")):
+        thermal = _link(await bmc.get(subsystem), "ThermalMetrics")
+    return SensorLinks(power, thermal)
+
+
+def watts_in(power: Document) -> float | None:
+    """From a Power or an EnvironmentMetrics resource. A running node does not draw zero."""
+    watts = _number(dig(power, "PowerControl", 0, "PowerConsumedWatts"))
+    watts = watts or _number(dig(power, "PowerWatts", "Reading"))
+    return watts if watts and 0 < watts < MAX_WATTS else None
+
+
+def temperatures_in(thermal: Document) -> Temperatures:
+    """The hottest of each kind in a Thermal or a ThermalMetrics resource."""
+    listed = thermal.get("Temperatures") or thermal.get("TemperatureReadingsCelsius")
+    sensors = (
+        [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    )
+    intake = dig(thermal, "TemperatureSummaryCelsius", "Intake", "Reading")
+    sensors.append({"PhysicalContext": "Intake", "Reading": intake})
+    hottest: dict[str, float] = {}
+    for sensor in sensors:
+        kind, celsius = _kind(sensor), _number(sensor.get("ReadingCelsius", sensor.get("Reading")))
+        working = dig(sensor, "Status", "State") in (None, "Enabled")
+        if (
+            kind
+            and working
+            and celsius is not None
+            and CELSIUS_RANGE[0] < celsius < CELSIUS_RANGE[1]
+        ):
+            hottest[kind] = max(celsius, hottest.get(kind, celsius))
+    return Temperatures(**hottest)
+
+
+def _kind(sensor: Document) -> str | None:
+    context = sensor.get("PhysicalContext")
+    source = str(sensor.get("DataSourceUri") or "").rpartition("/")[2]
+    name = str(sensor.get("Name") or sensor.get("DeviceName") or source)
+    if OTHER_NAMES.search(name):
+        return None
+    if context not in VAGUE_CONTEXTS:
+        return CONTEXTS.get(str(context))
+    return next((kind for kind, words in NAMES.items() if re.search(words, name.lower())), None)
+
+
+def _link(document: Document, name: str) -> str | None:
+    link = dig(document, name, "@odata.id")
+    return link if isinstance(link, str) else None
+
+
+def _number(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
