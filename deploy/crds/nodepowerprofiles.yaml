@@ -236,8 +236,8 @@ spec:
                     maxLength: 64
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
                     type: string
-                    description: 'Redfish: read watts and temperatures from each BMC this often. At least
-                      10s.'
+                    description: 'Redfish: read watts and temperatures from each BMC this often, such
+                      as 1m. Less than 10s counts as 10s. Default: never.'
                   broadcast:
                     maxLength: 260
                     pattern: ^([-._A-Za-z0-9]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
