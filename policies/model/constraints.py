@@ -134,5 +134,13 @@ class Constraints:
     preferred_spread: tuple[Spread, ...] = ()
     replicas: PodSelector | None = None  # its fellows, which should not all share one node
 
+    @property
+    def choosy(self) -> bool:
+        """Whether a rule of its own can bar it from a node that has room and no taints."""
+        about_nodes = self.unsupported or self.node_affinity or self.volume_affinity
+        about_pods = self.affinity or self.anti_affinity or self.spread
+        unshared = self.host_ports or self.volumes or self.sole_claims or self.sole_disks
+        return bool(about_nodes or about_pods or unshared)
+
 
 UNCONSTRAINED = Constraints()
