@@ -17,9 +17,11 @@ from policies.model.snapshot import Snapshot
 
 QUANTILE = 0.95
 REFRESH_SECONDS = 900.0
+# Pods on a node peak together more often than chance: they share users, and a time of day.
+CORRELATION = 0.5
 # Health falls once a node's predicted peak passes this share of its cores.
 COMFORTABLE = 0.9
-# Health counts in whole percent, and one percent outweighs any saving in watts.
+# One percent of health outweighs any saving in watts.
 WATTS_PER_PERCENT = 1000.0
 # Moves must save this share of the emptied node's idle draw, to be worth their disruption.
 LEAST_SAVING = 0.2
@@ -44,41 +46,40 @@ class NodeLoads:
     """Every node's predicted cores, worked out again only where its pods have changed."""
 
     _signs: Floats = field(default_factory=lambda: np.zeros((0, 3)))
-    _loads: Floats = field(default_factory=lambda: np.zeros((0, 2)))
+    _sums: Floats = field(default_factory=lambda: np.zeros((0, 3)))
     _fresh_until: float = -math.inf
 
-    def __call__(self, snapshot: Snapshot) -> tuple[Floats, Floats]:
-        """Usual cores, and the peak on top. Pods peak independently, so those add as squares."""
+    def usual(self, snapshot: Snapshot) -> Floats:
+        return self._current(snapshot)[:, 0].copy()
+
+    def peak_share(self, snapshot: Snapshot, pod: Pod | None = None) -> Floats:
+        """The share of each node's cores in use at its peak, if it also took the pod."""
+        adds, adds_extra = (0.0, 0.0) if pod is None else pod_cpu(pod, snapshot)
+        usual, extra, squares = (self._current(snapshot) + (adds, adds_extra, adds_extra**2)).T
+        peak: Floats = usual + np.sqrt(CORRELATION * extra**2 + (1 - CORRELATION) * squares)
+        return peak / _cores(snapshot.cluster)
+
+    def _current(self, snapshot: Snapshot) -> Floats:
         cluster = snapshot.cluster
-        signs = np.column_stack(
-            [cluster.workloads, cluster.requested[CPU], cluster.requested[MEMORY]]
-        )
+        requested = cluster.requested
+        signs = np.column_stack([cluster.workloads, requested[CPU], requested[MEMORY]])
         if snapshot.now >= self._fresh_until or signs.shape != self._signs.shape:
-            self._signs, self._loads = np.full_like(signs, np.nan), np.zeros((len(signs), 2))
+            self._signs, self._sums = np.full_like(signs, np.nan), np.zeros_like(signs)
             self._fresh_until = snapshot.now + REFRESH_SECONDS
         changed = snapshot.members & ~(np.abs(signs - self._signs).max(axis=1) < 1e-6)
         for row in np.flatnonzero(changed).tolist():
-            self._loads[row] = _predict(cluster.pods_on(cluster.nodes[row].name), snapshot)
+            self._sums[row] = _sums(cluster.pods_on(cluster.nodes[row].name), snapshot)
         self._signs = signs
-        return self._loads[:, 0].copy(), self._loads[:, 1].copy()
-
-    def peak_share(self, pod: Pod, snapshot: Snapshot) -> Floats:
-        """The share of each node's cores in use at its peak, if it took the pod."""
-        (usual, extra), (adds, adds_extra) = self(snapshot), pod_cpu(pod, snapshot)
-        peak = np.maximum(usual + np.hypot(extra, adds_extra), _measured(snapshot.cluster)) + adds
-        return peak / _cores(snapshot.cluster)
+        return self._sums
 
 
-def _predict(pods: list[Pod], snapshot: Snapshot) -> tuple[float, float]:
+def _sums(pods: list[Pod], snapshot: Snapshot) -> tuple[float, float, float]:
+    """A node's usual cores, what its pods' peaks add, and the squares of that."""
     if not pods:
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
+    extras = [pod_cpu(pod, snapshot)[1] for pod in pods]
     usual = _models(snapshot).cpu.predict(summed(pods, snapshot.knowledge))
-    return usual, math.hypot(*(pod_cpu(pod, snapshot)[1] for pod in pods))
-
-
-def _measured(cluster: Cluster) -> Floats:
-    """Present use, where a pod that is not measured yet counts for no more than requests allow."""
-    return np.minimum(cluster.load, cluster.requested[CPU])
+    return usual, sum(extras), sum(extra**2 for extra in extras)
 
 
 def _cores(cluster: Cluster) -> Floats:
@@ -93,11 +94,9 @@ def _watts(snapshot: Snapshot, cores: Floats) -> Floats:
     return watts
 
 
-def _crowding(peak_share: Floats, cluster: Cluster, adds: float) -> Floats:
-    """The share of their speed that a node's pods keep. What they requested, they always get."""
-    covered = (cluster.requested[CPU] + adds) / _cores(cluster)
-    room = np.maximum(COMFORTABLE, np.minimum(covered, 1.0))
-    return np.minimum(room / np.maximum(peak_share, 1e-9), 1.0)
+def _health(peak_share: Floats) -> Floats:
+    """In whole percent: how much of a node's peak lies within what it carries comfortably."""
+    return np.round(100 * np.minimum(COMFORTABLE / np.maximum(peak_share, 1e-9), 1.0))
 
 
 @dataclass
@@ -109,29 +108,27 @@ class Healthiest:
     def __call__(self, pod: Pod, snapshot: Snapshot) -> Floats:
         """The highest R, then the least C. An empty node costs its idle draw too."""
         cluster = snapshot.cluster
-        share = self.loads.peak_share(pod, snapshot)
-        health = _crowding(share, cluster, pod.cpu_request)
-        usual, _ = self.loads(snapshot)
+        health = _health(self.loads.peak_share(snapshot, pod))
+        usual = self.loads.usual(snapshot)
         working = cluster.workloads > 0
         after = _watts(snapshot, usual + pod_cpu(pod, snapshot)[0])
         added = after - np.where(working, _watts(snapshot, usual), 0.0)
         # Without profiles every node draws nothing, and the fuller one is still the better.
         added += 1e-3 * (~working + cluster.free(CPU) / _cores(cluster))
-        costs: Floats = added - WATTS_PER_PERCENT * np.round(100 * health)
+        costs: Floats = added - WATTS_PER_PERCENT * health
         return costs
 
     def judge(self, snapshot: Snapshot, node: Node) -> Callable[[set[int]], str | None]:
         cluster = snapshot.cluster
-        watts_before = _watts(snapshot, self.loads(snapshot)[0])
+        watts_before = _watts(snapshot, self.loads.usual(snapshot))
         source = cluster.rows[node.name]
         idle = _watts(snapshot, np.zeros(len(cluster.nodes)))[source] - node.profile.off_watts
         jobs = [pod for pod in cluster.pods_on(node.name) if pod.is_batch and pod.due_at]
         chances = [self._on_time(job, snapshot) for job in jobs]
 
         def verdict(rows: set[int]) -> str | None:
-            usual, extra = self.loads(snapshot)
-            health = _crowding((usual + extra) / _cores(cluster), cluster, 0.0)
-            if crowded := [row for row in sorted(rows) if health[row] < 0.995]:
+            usual, health = self.loads.usual(snapshot), _health(self.loads.peak_share(snapshot))
+            if crowded := [row for row in sorted(rows) if health[row] < 100]:
                 return f"its pods are predicted to crowd {cluster.nodes[crowded[0]].name}"
             for job, chance in zip(jobs, chances, strict=True):
                 if self._on_time(cluster.pods[job.key], snapshot) < chance - 0.01:
@@ -148,5 +145,5 @@ class Healthiest:
         if not isinstance(knowledge, Learned):
             return 1.0
         row = cluster.rows[job.node or ""]
-        share = self.loads(snapshot)[0][row] / _cores(cluster)[row]
+        share = self.loads.usual(snapshot)[row] / _cores(cluster)[row]
         return knowledge.on_time_chance(job, snapshot.now, float(share))

@@ -57,7 +57,7 @@ class FirstWithRoom:
 
     def crowded(self, pod: Pod, snapshot: Snapshot) -> Mask:
         """A pod that is over the bound by itself may still have an empty node."""
-        share = self.loads.peak_share(pod, snapshot)
+        share = self.loads.peak_share(snapshot, pod)
         return (share > MOST_USE) & (snapshot.cluster.workloads > 0)
 
 

@@ -25,7 +25,9 @@ def ml_backfill() -> Policy:
     healthiest = Healthiest()
     sizing = (RightSize(), Relieve())
     power = (wake_for_waiting, keep_minimum, SwitchNodes(), EmptyLightNodes(healthiest.judge))
-    return Policy(by_arrival, healthiest, size=ExpectedUse(), rules=sizing + power, learns=True)
+    # Requests may follow the median, because it is the predicted peak that decides what fits.
+    size = ExpectedUse(quantile=0.5)
+    return Policy(by_arrival, healthiest, size=size, rules=sizing + power, learns=True)
 
 
 PRESETS = {
