@@ -48,6 +48,10 @@ class Job:
     extended: Mapping[str, float] = field(default_factory=dict)
 
     @property
+    def peak_cpu(self) -> float:
+        return self.cpu * max((share for _, share in self.phases), default=1.0)
+
+    @property
     def mean_cpu(self) -> float:
         """The cores that it uses on average, at full speed."""
         return self.cpu * (

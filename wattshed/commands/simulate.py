@@ -12,12 +12,25 @@ def register(app: typer.Typer) -> None:
         scenario: Annotated[Path, typer.Argument(help="A scenario.yaml, or its folder.")],
         out: Annotated[Path, typer.Option(help="The folder to write to.")],
         policy: Annotated[str, typer.Option(help="The policy to replay.")] = "adaptive",
+        baseline: Annotated[
+            str | None,
+            typer.Option(help="What to measure it against. Default: autoscale, or for it, spread."),
+        ] = None,
     ) -> None:
         """Replay a scenario under one policy; write summary.json, actions.csv and report.html."""
+        from simulator.compare.comparison import baseline_for, check_policies
+        from simulator.compare.running import run_comparison
+        from simulator.compare.terminal import print_comparison
         from simulator.replay.output import write_result
-        from simulator.replay.run import replay_preset
+        from simulator.report.page import write_report
         from simulator.scenario.reader import read_scenario
 
-        result = replay_preset(read_scenario(scenario), policy)
-        write_result(result, out)
-        typer.echo((out / "summary.json").read_text())
+        baseline = baseline or baseline_for(policy)
+        check_policies([policy, baseline])
+        replayed = read_scenario(scenario)
+        out.mkdir(parents=True, exist_ok=True)
+        comparison = run_comparison(replayed, [policy], policy, baseline, with_bound=False)
+        write_result(comparison.results[policy], out)
+        write_report(comparison, out)
+        print_comparison(comparison)
+        typer.echo(f"\nWrote summary.json, actions.csv and report.html to {out}")

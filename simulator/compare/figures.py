@@ -1,0 +1,102 @@
+"""The figures that are shown to people, and how each is written."""
+
+import math
+from dataclasses import dataclass
+
+from simulator.compare.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class Figure:
+    key: str  # in summary.json
+    label: str
+    unit: str = ""  # "%" marks a share, of which more is better; of anything else, less is
+    decimals: int | None = None  # None: to three digits or so
+
+    def text(self, value: float) -> str:
+        if self.unit == "%":
+            return percent(value, self.decimals or 0)
+        return amount(value) if self.decimals is None else f"{value:,.{self.decimals}f}"
+
+
+GRID = Figure("grid_kwh", "Grid energy", "kWh")
+ENERGY = Figure("energy_kwh", "All energy", "kWh")
+CARBON = Figure("carbon_kg", "Carbon", "kg")
+COST = Figure("cost", "Cost", decimals=2)
+OVER_LIMIT = Figure("over_limit_kwh", "Over limit", "kWh")
+ON_TIME = Figure("jobs_on_time", "Jobs on time", "%", 1)
+UNFINISHED = Figure("jobs_unfinished", "Unfinished", decimals=0)
+QOS = Figure("service_qos", "Service QoS", "%", 2)
+EVICTIONS = Figure("evictions", "Evictions", decimals=0)
+BOOTS = Figure("power_ons", "Boots", decimals=0)
+
+
+def amount(value: float) -> str:
+    decimals = 0 if abs(value) >= 100 or value == 0 else 1 if abs(value) >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def percent(share: float, decimals: int) -> str:
+    """Only the whole is written as 100%."""
+    if share >= 1 - 1e-9:
+        return "100%"
+    return f"{min(share * 100, 100 - 10**-decimals):.{decimals}f}%"
+
+
+def change(value: float, baseline: float) -> float | None:
+    """As a share of the baseline, unless that is nothing."""
+    return (value - baseline) / abs(baseline) if abs(baseline) > 1e-9 else None
+
+
+def signed_percent(share: float | None) -> str:
+    if share is None:
+        return ""
+    return f"{share:+.0%}" if abs(share) >= 0.0095 else f"{share:+.1%}".replace("-0.0", "+0.0")
+
+
+def figures_for(comparison: Comparison) -> list[Figure]:
+    """Those that mean something in this scenario."""
+    scenario, summaries = comparison.scenario, [each.summary for each in comparison.results.values()]
+    applies = {
+        GRID: True,
+        ENERGY: True,
+        CARBON: scenario.supply.carbon_g_per_kwh is not None,
+        COST: scenario.supply.price_per_kwh is not None,
+        OVER_LIMIT: math.isfinite(scenario.grid_limit_watts),
+        ON_TIME: any(job.due_s is not None for job in scenario.jobs_to_run()),
+        UNFINISHED: any(summary["jobs_unfinished"] for summary in summaries),
+        QOS: bool(scenario.services),
+    }
+    return [figure for figure, shown in applies.items() if shown]
+
+
+def side_by_side(comparison: Comparison, figures: list[Figure]) -> list[list[str]]:
+    """A row of headings, then one for each policy, and last the bound's if there is one."""
+    usual, bound = comparison.figure(comparison.baseline, GRID.key), comparison.bound_kwh
+    rest = [figure for figure in figures if figure is not GRID]
+    headings = [
+        f"{figure.label} {figure.unit.strip('%')}".strip() for figure in (GRID, *rest)
+    ]
+    gap_heading = [] if bound is None else ["Gap closed"]
+    rows = [["Policy", headings[0], f"vs {comparison.baseline}", *gap_heading, *headings[1:]]]
+    for policy in comparison.results:
+        grid, gap = comparison.figure(policy, GRID.key), comparison.gap_closed(policy)
+        saving = "" if policy == comparison.baseline else signed_percent(change(grid, usual))
+        gaps = ["" if gap is None else f"{round(gap * 100)}%" for _ in gap_heading]
+        cells = [figure.text(comparison.figure(policy, figure.key)) for figure in rest]
+        rows.append([policy, GRID.text(grid), saving, *gaps, *cells])
+    if bound is not None:
+        saving = signed_percent(change(bound, usual))
+        rows.append(["bound", GRID.text(bound), saving, "", *[""] * len(rest)])
+    return rows
+
+
+def headline(comparison: Comparison) -> str:
+    subject, baseline = comparison.subject, comparison.baseline
+    ours, theirs = (comparison.figure(name, GRID.key) for name in (subject, baseline))
+    share = change(ours, theirs)
+    if subject == baseline or share is None:
+        return f"{subject} takes {amount(ours)} kWh from the grid"
+    if abs(share) < 0.005:
+        return f"{subject} uses as much grid energy as {baseline}"
+    return f"{subject} uses {abs(share):.0%} {'less' if share < 0 else 'more'} grid energy than {baseline}"

@@ -1,0 +1,111 @@
+"""Quantities over time as SVG paths that stretch to any width, with axes in shares of the frame."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from policies.model.arrays import Floats
+from simulator.scenario.model import STEP_SECONDS, Scenario
+
+HEIGHT = 400  # of the drawing, in its own units
+MAX_POINTS = 700
+# The steps that one point may be the mean of, and the hours between labels: both round times.
+STEPS_IN_POINT = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
+HOURS_IN_TICK = (1 / 12, 0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 1344)
+MAX_TICKS = 7
+
+
+class Layer(NamedTuple):
+    label: str
+    style: str  # a class in the style sheet
+    values: Floats  # one for each step
+    kind: Literal["stack", "area", "line"] = "stack"
+
+
+class Drawn(NamedTuple):
+    label: str
+    style: str
+    is_line: bool
+    path: str
+    values: list[float]
+
+
+class Tick(NamedTuple):
+    percent: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    unit: str
+    layers: list[Drawn]
+    levels: list[Tick]
+    times: list[Tick]
+    points: int
+    start: float
+    point_seconds: int
+    height: int = HEIGHT
+
+
+def chart(scenario: Scenario, unit: str, layers: Sequence[Layer]) -> Chart:
+    steps = next(each for each in STEPS_IN_POINT if scenario.steps <= each * MAX_POINTS)
+    starts = np.arange(0, scenario.steps, steps)
+    lengths = np.diff(np.append(starts, scenario.steps))
+    shown = [layer for layer in layers if layer.values.any()]
+    means = [np.add.reduceat(layer.values, starts) / lengths for layer in shown]
+
+    bands, stacked = [], np.zeros(len(starts))
+    for layer, values in zip(shown, means, strict=True):
+        low = stacked if layer.kind == "stack" else np.zeros(len(starts))
+        bands.append((low, low + values))
+        stacked = stacked + values if layer.kind == "stack" else stacked
+    levels = _levels(max((float(high.max()) for _, high in bands), default=0.0))
+
+    drawn = []
+    for layer, values, (low, high) in zip(shown, means, bands, strict=True):
+        path = f"M0,{_outline(high / levels[-1], 1)}"
+        if layer.kind != "line":
+            path += f"V{_outline(low[::-1] / levels[-1], -1)}Z"
+        is_line = layer.kind == "line"
+        drawn.append(Drawn(layer.label, layer.style, is_line, path, values.round(2).tolist()))
+    return Chart(
+        unit=unit,
+        layers=drawn,
+        levels=[Tick(round(100 * level / levels[-1], 2), f"{level:,g}") for level in levels],
+        times=_times(scenario.start, len(starts) * steps * STEP_SECONDS),
+        points=len(starts),
+        start=scenario.start,
+        point_seconds=steps * STEP_SECONDS,
+    )
+
+
+def _outline(shares: Floats, direction: int) -> str:
+    """The first height, then a stair for each point, since each is the mean of its stretch."""
+    heights = (HEIGHT * (1 - shares)).round().astype(int)
+    firsts = np.append(0, np.diff(heights).nonzero()[0] + 1)
+    runs = np.diff(np.append(firsts, len(heights))) * direction
+    return "V".join(f"{y}h{run}" for y, run in zip(heights[firsts], runs, strict=True))
+
+
+def _levels(most: float) -> list[float]:
+    """Round values from 0 to at least `most`."""
+    most = max(most, 1.0)
+    power = 10.0 ** math.floor(math.log10(most / 5))
+    step = next(each * power for each in (1, 2, 5, 10, 20) if each * power * 5 >= most)
+    return [index * step for index in range(math.ceil(most / step - 1e-9) + 1)]
+
+
+def _times(start: float, seconds: float) -> list[Tick]:
+    apart = 3600 * next(each for each in HOURS_IN_TICK if seconds <= 3600 * each * MAX_TICKS)
+    aligned_to = min(apart, 86_400)
+    ticks = []
+    for time in np.arange(math.ceil(start / aligned_to) * aligned_to, start + seconds, apart):
+        moment = datetime.fromtimestamp(time, UTC)
+        day = f"{moment:%a} {moment.day}" if apart < 7 * 86_400 else f"{moment.day} {moment:%b}"
+        if (percent := 100 * (time - start) / seconds) < 93:  # or its label would leave the frame
+            ticks.append(Tick(round(percent, 2), f"{moment:%H:%M}" if time % 86_400 else day))
+    return ticks

@@ -1,0 +1,50 @@
+"""Fills the page's template from a comparison."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from policies.model.wording import span
+from policies.presets import PRESETS
+from simulator.compare.comparison import Comparison
+from simulator.compare.figures import BOOTS, EVICTIONS, GRID, figures_for, headline, side_by_side
+from simulator.compare.terminal import described
+from simulator.report import sections
+
+
+def write_report(comparison: Comparison, folder: Path) -> Path:
+    path = folder / "report.html"
+    path.write_text(render(comparison), encoding="utf-8")
+    return path
+
+
+def render(comparison: Comparison) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["span"] = span
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    scenario, figures = comparison.scenario, figures_for(comparison)
+    start = datetime.fromtimestamp(scenario.start, UTC)
+    grid_kwh = [comparison.figure(policy, GRID.key) for policy in comparison.results]
+    return environment.get_template("report.html").render(
+        comparison=comparison,
+        summary=comparison.results[comparison.subject].summary,
+        baseline_summary=comparison.results[comparison.baseline].summary,
+        compared=comparison.subject != comparison.baseline,
+        setting=f"{scenario.name} · from {start.day} {start:%B %Y} · {described(scenario)}",
+        headline=headline(comparison),
+        presets=PRESETS,
+        cards=[sections.card(comparison, figure) for figure in figures],
+        power=sections.power_chart(comparison),
+        nodes=sections.node_chart(comparison),
+        jobs=sections.job_chart(comparison),
+        job_bands=sections.job_bands(comparison),
+        table=side_by_side(comparison, [*figures, EVICTIONS, BOOTS]),
+        grid_kwh=[*grid_kwh, comparison.bound_kwh or 0.0],
+    )
