@@ -56,7 +56,10 @@ def signed_percent(share: float | None) -> str:
 
 def figures_for(comparison: Comparison) -> list[Figure]:
     """Those that mean something in this scenario."""
-    scenario, summaries = comparison.scenario, [each.summary for each in comparison.results.values()]
+    scenario, summaries = (
+        comparison.scenario,
+        [each.summary for each in comparison.results.values()],
+    )
     applies = {
         GRID: True,
         ENERGY: True,
@@ -74,9 +77,7 @@ def side_by_side(comparison: Comparison, figures: list[Figure]) -> list[list[str
     """A row of headings, then one for each policy, and last the bound's if there is one."""
     usual, bound = comparison.figure(comparison.baseline, GRID.key), comparison.bound_kwh
     rest = [figure for figure in figures if figure is not GRID]
-    headings = [
-        f"{figure.label} {figure.unit.strip('%')}".strip() for figure in (GRID, *rest)
-    ]
+    headings = [f"{figure.label} {figure.unit.strip('%')}".strip() for figure in (GRID, *rest)]
     gap_heading = [] if bound is None else ["Gap closed"]
     rows = [["Policy", headings[0], f"vs {comparison.baseline}", *gap_heading, *headings[1:]]]
     for policy in comparison.results:
@@ -99,4 +100,5 @@ def headline(comparison: Comparison) -> str:
         return f"{subject} takes {amount(ours)} kWh from the grid"
     if abs(share) < 0.005:
         return f"{subject} uses as much grid energy as {baseline}"
-    return f"{subject} uses {abs(share):.0%} {'less' if share < 0 else 'more'} grid energy than {baseline}"
+    direction = "less" if share < 0 else "more"
+    return f"{subject} uses {abs(share):.0%} {direction} grid energy than {baseline}"

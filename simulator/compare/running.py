@@ -53,12 +53,12 @@ def run_comparison(
     return Comparison(scenario, results, subject, baseline, bound_kwh)
 
 
-def _follow(
-    tasks: list[Future[Any]], policies: list[str], shares: Any, console: Console
-) -> None:
+def _follow(tasks: list[Future[Any]], policies: list[str], shares: Any, console: Console) -> None:
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn())
     logged_at = -LOG_EVERY_SECONDS
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bars:
         rows = [bars.add_task(name, total=1) for name in policies]
         while True:
             for row, share in zip(rows, shares, strict=True):

@@ -6,8 +6,8 @@ import numpy as np
 
 from policies import value
 from policies.model.arrays import Floats
-from simulator.replay.result import JobOutcome, Logged, Summary, Timeline
 from simulator.replay.physics.site import STEP_HOURS
+from simulator.replay.result import JobOutcome, Logged, Summary, Timeline
 from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import Scenario, rows_at
 

@@ -11,11 +11,11 @@ from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Readings
 from simulator.replay.physics.machines import Machines
-from simulator.replay.result import JobOutcome, Logged, Result, Timeline
 from simulator.replay.physics.site import balance
+from simulator.replay.physics.workload import RESUME_LOSS_SECONDS, Workload
+from simulator.replay.result import JobOutcome, Logged, Result, Timeline
 from simulator.replay.summary import summarise
 from simulator.replay.view import job_pod, nodes_of, service_pod
-from simulator.replay.physics.workload import RESUME_LOSS_SECONDS, Workload
 from simulator.scenario.model import STEP_SECONDS, Job, Scenario, rows_at
 
 

@@ -14,8 +14,20 @@ from simulator.report.chart import Chart, Layer, chart
 
 HOUR = 3600
 # Each band's label, and the most seconds that fall in it.
-WAITS = {"Up to 5 min": 300, "To 1 h": HOUR, "To 4 h": 4 * HOUR, "To 12 h": 12 * HOUR, "Longer": math.inf}
-LATENESS = {"On time": 0, "Up to 15 min": 900, "To 1 h": HOUR, "To 4 h": 4 * HOUR, "Later": math.inf}
+WAITS = {
+    "Up to 5 min": 300,
+    "To 1 h": HOUR,
+    "To 4 h": 4 * HOUR,
+    "To 12 h": 12 * HOUR,
+    "Longer": math.inf,
+}
+LATENESS = {
+    "On time": 0,
+    "Up to 15 min": 900,
+    "To 1 h": HOUR,
+    "To 4 h": 4 * HOUR,
+    "Later": math.inf,
+}
 
 
 class Card(NamedTuple):
@@ -108,7 +120,9 @@ def _bands(
 ) -> list[Band]:
     counts = []
     for policy in (comparison.subject, comparison.baseline):
-        seconds = [measure(job, comparison.scenario.end_s) for job in comparison.results[policy].jobs]
+        seconds = [
+            measure(job, comparison.scenario.end_s) for job in comparison.results[policy].jobs
+        ]
         falls_in = np.searchsorted(list(bands.values()), [s for s in seconds if s is not None])
         counts.append(np.bincount(falls_in, minlength=len(bands)).tolist())
     return [Band(*row) for row in zip(bands, *counts, strict=True)]

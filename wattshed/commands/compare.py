@@ -15,7 +15,9 @@ def register(app: typer.Typer) -> None:
         ] = None,
         policy: Annotated[
             list[str] | None,
-            typer.Option(help="A policy, or `all`; repeat it. Default: spread, autoscale, adaptive."),
+            typer.Option(
+                help="A policy, or `all`; repeat it. Default: spread, autoscale, adaptive."
+            ),
         ] = None,
         baseline: Annotated[str, typer.Option(help="What to measure against.")] = "autoscale",
         bound: Annotated[
