@@ -1,6 +1,7 @@
 """Fixtures for tests of every floor."""
 
 import contextlib
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,12 @@ from tests.support.operator import Operator
 from tests.support.prometheus import Prometheus
 
 LOG_LINES = 80
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--kubeconfig", type=Path, help="run tests/e2e/test_installed.py on this throwaway cluster"
+    )
 
 
 @pytest.fixture(scope="session")

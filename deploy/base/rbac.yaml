@@ -54,9 +54,14 @@ rules:
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
     verbs: [list, watch]
+  # A kubelet's Lease shows that its node is alive.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get]
+  # Pods' CPU use, where metrics-server is the source.
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list, watch]

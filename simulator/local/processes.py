@@ -40,13 +40,20 @@ class Child:
         self.process.kill()
         self.process.wait()
 
+    def require_running(self) -> None:
+        if self.process.poll() is not None:
+            raise self._failure("stopped")
+
     def wait_until(self, ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + START_SECONDS
         while not ready():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                last_lines = " | ".join(self.log().splitlines()[-3:])
-                raise UserError(f"{self.name} did not start: {last_lines}")
+            self.require_running()
+            if time.monotonic() > deadline:
+                raise self._failure("did not start")
             time.sleep(0.1)
+
+    def _failure(self, what: str) -> UserError:
+        return UserError(f"{self.name} {what}: {' | '.join(self.log().splitlines()[-3:])}")
 
 
 class Processes:

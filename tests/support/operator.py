@@ -1,25 +1,20 @@
 """The operator as a process of its own, holding only the permissions that deploy/ grants."""
 
-import sys
-
 from prometheus_client.parser import text_string_to_metric_families
 
-from simulator.local.processes import LOOPBACK, free_ports
-from tests.support.cluster import ROOT
-from tests.support.prometheus import answers, fetch
+from simulator.local.operator import LocalOperator
+from tests.support.prometheus import fetch
 
 
-class Operator:
-    def __init__(self, processes, kubeconfig, *flags, env=None):
-        (port,) = free_ports(1)
-        self.address = f"{LOOPBACK}:{port}"
-        command = [sys.executable, "-m", "wattshed", "run", "--kubeconfig", kubeconfig]
-        command += ["--metrics-address", self.address, *flags]
-        self.child = processes.start("operator", command, {"PYTHONPATH": str(ROOT), **(env or {})})
-        self.log, self.stop, self.kill = self.child.log, self.child.stop, self.child.kill
+class Operator(LocalOperator):
+    def log(self):
+        return self.child.log()
 
-    def wait_until_ready(self):
-        self.child.wait_until(lambda: answers(f"http://{self.address}/readyz"))
+    def stop(self):
+        self.child.stop()
+
+    def kill(self):
+        self.child.kill()
 
     def get(self, path):
         return fetch(f"http://{self.address}{path}")

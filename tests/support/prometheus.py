@@ -8,6 +8,7 @@ import urllib.request
 import yaml
 
 from simulator.local.binaries import Binaries
+from simulator.local.operator import answers
 from simulator.local.processes import LOOPBACK, free_ports
 
 
@@ -19,14 +20,6 @@ def program(name):
 def fetch(url):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, None, 30) as answer:
         return answer.read().decode()
-
-
-def answers(url):
-    try:
-        fetch(url)
-    except OSError:
-        return False
-    return True
 
 
 class Prometheus:

@@ -8,11 +8,14 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from controller.api.profile import NodePowerProfileSpec
 from controller.kube import client
 from controller.kube.resources import NODES, PODS, PROFILES, Raw, key_of
 from controller.kube.watch import Watch
 from controller.power.assignment import Assignments
+from policies.model.arrays import Floats
 from simulator.local.kubelets.kubelet import Journal, Kubelet
 from simulator.local.kubelets.machine import Machine, Run
 
@@ -51,8 +54,12 @@ class Fleet:
         """The true draw of all the nodes, before PUE."""
         return sum(machine.watts_at(time) for machine in list(self.machines.values()))
 
+    def mean_watts(self, edges: Floats) -> Floats:
+        draws = (machine.mean_watts(edges) for machine in list(self.machines.values()))
+        return sum(draws, np.zeros(len(edges) - 1))
+
     def joules(self, start: float, end: float) -> float:
-        return sum(machine.joules(start, end) for machine in list(self.machines.values()))
+        return float(self.mean_watts(np.array([start, end]))[0]) * (end - start)
 
     def runs(self, prefix: str = "", namespace: str = "default") -> list[Run]:
         """The runs of the pods whose names begin with `prefix`, in order of start."""

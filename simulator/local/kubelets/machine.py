@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.kube.resources import Raw
+from policies.model.arrays import Floats
 from policies.model.node import NO_PROFILE, DevicePower, NodeState
+from policies.model.series import Series
 from simulator.local.kubelets import workload
 from simulator.local.kubelets.workload import DAY_SECONDS, ROUNDING_SECONDS, Amounts, Workload
 
@@ -67,6 +69,10 @@ class Machine:
         self.states: list[tuple[float, NodeState]] = [(now, state)]
         self.draw: list[tuple[float, float]] = []  # watts, each holding until the next
 
+    @property
+    def load(self) -> float:
+        return sum(run.cores for run in self.running) / (self.allocatable.get("cpu") or 1.0)
+
     def advance(self, now: float) -> None:
         """Passes through each change at its exact time, however late the caller is."""
         while self.now < now:
@@ -99,9 +105,10 @@ class Machine:
         index = bisect_right(self.draw, (time, math.inf))
         return self.draw[index - 1][1] if index else 0.0
 
-    def joules(self, start: float, end: float) -> float:
-        edges = [start, *(time for time, _ in self.draw[:] if start < time < end), end]
-        return float(np.diff(edges) @ [self.watts_at(time) for time in edges[:-1]])
+    def mean_watts(self, edges: Floats) -> Floats:
+        """The mean draw between each pair of times."""
+        times, watts = np.array(self.draw[:] or [(edges[0], 0.0)]).T
+        return Series(np.append(times, max(times[-1], edges[-1])), watts).means(edges)
 
     def _transition_ends_at(self) -> float:
         if self.state is NodeState.STOPPING:
@@ -166,8 +173,7 @@ class Machine:
                 return profile.boot_watts
             case NodeState.STOPPING:
                 return profile.shutdown_watts
-        load = sum(run.cores for run in self.running) / (self.allocatable.get("cpu") or 1.0)
-        return float(profile.watts_at(np.asarray(load))) + sum(
+        return float(profile.watts_at(np.asarray(self.load))) + sum(
             map(self._device_watts, profile.devices)
         )
 

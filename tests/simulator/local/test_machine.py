@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from policies.model.node import NodeState, PowerProfile
@@ -22,6 +23,10 @@ def machine_running(*pods):
     return machine, runs
 
 
+def joules(machine, start, end):
+    return pytest.approx(machine.mean_watts(np.array([start, end]))[0] * (end - start))
+
+
 def batch(cpu, **more):
     return manifests.pod("a", cpu, restartPolicy="Never", **more)
 
@@ -34,7 +39,7 @@ def test_the_meter_follows_a_power_cycle():
         machine.settle()
     machine.advance(300)
 
-    assert machine.joules(0, 300) == 100 * 100 + 10 * 80 + 90 * 5 + 30 * 150 + 70 * 100
+    assert joules(machine, 0, 300) == 100 * 100 + 10 * 80 + 90 * 5 + 30 * 150 + 70 * 100
 
 
 def test_a_limit_slows_only_the_phase_that_wants_more():
@@ -43,7 +48,7 @@ def test_a_limit_slows_only_the_phase_that_wants_more():
     machine.advance(100)
 
     assert run.ended_at == 10 + 20
-    assert machine.joules(0, 100) == 10 * 125 + 20 * 150 + 70 * 100
+    assert joules(machine, 0, 100) == 10 * 125 + 20 * 150 + 70 * 100
 
 
 def test_an_overloaded_node_shares_its_cores_by_requests():

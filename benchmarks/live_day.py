@@ -1,0 +1,73 @@
+"""Play one day of a scenario's forecast and jobs on the local cluster, with time compressed.
+
+    python -m benchmarks.live_day SCENARIO [--day N] [--speed 120] [--policy adaptive]
+
+Services and the battery are left out, since the local cluster reports neither CPU use nor charge.
+"""
+
+import argparse
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from simulator.live.replay import LiveReplay, local_cluster
+from simulator.local.binaries import Binaries
+from simulator.replay.run import replay_preset
+from simulator.replay.summary import lateness_s
+from simulator.scenario.model import Scenario, Supply
+from simulator.scenario.reader import read_scenario
+
+DAY_S = 86_400
+
+
+def one_day(scenario: Scenario, day: int) -> Scenario:
+    """Without history, which a new operator does not have either."""
+    offset = day * DAY_S
+    jobs = tuple(
+        replace(job, submit_s=job.submit_s - offset, due_s=job.due_s and job.due_s - offset)
+        for job in scenario.jobs
+        if offset <= job.submit_s < offset + DAY_S
+    )
+    whole = scenario.supply
+    rows = whole.times_s >= offset
+    forecast = None if whole.forecast_watts is None else whole.forecast_watts[rows]
+    supply = Supply(whole.times_s[rows] - offset, whole.renewable_watts[rows], forecast)
+    return replace(
+        scenario, hours=24, jobs=jobs, supply=supply, services=(), usage=None, battery=None
+    )
+
+
+def print_row(name: str, figures: dict, jobs: list) -> None:
+    judged = [by for job in jobs if (by := lateness_s(job, DAY_S)) is not None]
+    energy, grid, over = (figures[key] for key in ("energy_kwh", "grid_kwh", "over_limit_kwh"))
+    print(
+        f"| {name} | {energy:.1f} | {grid:.1f} | {1 - grid / energy:.0%} | {over:.2f} "
+        f"| {sum(job.ended_s is not None for job in jobs)} of {len(jobs)} "
+        f"| {sum(by <= 0 for by in judged)} of {len(judged)} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scenario", type=Path)
+    parser.add_argument("--day", type=int, default=0)
+    parser.add_argument("--speed", type=float, default=120)
+    parser.add_argument("--policy", default="adaptive")
+    arguments = parser.parse_args()
+    day = one_day(read_scenario(arguments.scenario), arguments.day)
+
+    print("| Run | kWh | Grid kWh | Green | Over the limit, kWh | Finished | On time |")
+    print("|---|---|---|---|---|---|---|")
+    for policy in ("spread", "autoscale", arguments.policy):
+        result = replay_preset(day, policy)
+        print_row(f"`{policy}`, simulator", result.summary, result.jobs)
+    with local_cluster(Binaries()) as (control_plane, fleet, operator):
+        live = LiveReplay(day, control_plane.admin, fleet, arguments.speed)
+        for _ in live.play(arguments.policy):
+            operator.child.require_running()
+        outcome = asdict(live.outcome(DAY_S))
+        print_row(f"`{arguments.policy}`, live", outcome, live.jobs())
+        print(f"\nPods that a kubelet rejected: {len(fleet.journal.rejected)}")
+
+
+if __name__ == "__main__":
+    main()

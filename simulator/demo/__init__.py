@@ -1,0 +1,1 @@
+"""`wattshed demo`: a solar day on a local cluster, shown as it happens."""

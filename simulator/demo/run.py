@@ -1,0 +1,108 @@
+"""The demo from start to finish."""
+
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from controller.errors import UserError
+from policies.presets import PRESETS
+from simulator.demo.day import HOUR, solar_day
+from simulator.demo.moment import Moment, observe, time_of_day
+from simulator.demo.screen import kilowatts, screen
+from simulator.live.replay import LiveReplay, local_cluster
+from simulator.local.binaries import Binaries
+from simulator.local.operator import LocalOperator
+from simulator.replay.run import replay_preset
+
+BASELINES = {"spread": "kube-scheduler", "autoscale": "with an autoscaler"}
+
+
+def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> None:
+    if policy not in PRESETS:
+        raise UserError(f"there is no policy {policy!r}; choose from {', '.join(PRESETS)}")
+    console = Console(highlight=False, markup=False)
+    day = solar_day()
+    console.print("Starting etcd, the Kubernetes control plane and the operator on loopback")
+    with local_cluster(binaries) as (control_plane, fleet, operator):
+        control_plane.start_scheduler()  # for any pods that the user adds
+        hint = f"export KUBECONFIG={shlex.quote(str(control_plane.kubeconfig))}"
+        _introduce(console, hint, binaries.path("kubectl"), operator)
+        replay = LiveReplay(day, control_plane.admin, fleet, speed=day.end_s / seconds)
+        moments = _moments(replay, policy, operator)
+        if console.is_terminal and not console.is_dumb_terminal:
+            _show(console, replay, moments, hint)
+        else:
+            _narrate(console, moments)
+        console.print(_results(replay, policy))
+        if keep:
+            console.print("The cluster stays up until you press Ctrl-C.")
+            while True:
+                time.sleep(HOUR)
+
+
+def _introduce(console: Console, hint: str, kubectl: Path, operator: LocalOperator) -> None:
+    console.print("Look around from another terminal:")
+    for command in (
+        hint,
+        f"{shlex.quote(str(kubectl))} get powerenvelopes,nodes,pods",
+        f"curl http://{operator.address}/metrics",
+    ):
+        console.print(f"  {command}", soft_wrap=True)
+
+
+def _moments(replay: LiveReplay, policy: str, operator: LocalOperator) -> Iterator[Moment]:
+    for now_s in replay.play(policy):
+        operator.child.require_running()
+        yield observe(replay, now_s)
+    yield observe(replay, replay.scenario.end_s)
+
+
+def _show(console: Console, replay: LiveReplay, moments: Iterator[Moment], hint: str) -> None:
+    with Live(console=console, auto_refresh=False, vertical_overflow="crop") as live:
+        for moment in moments:
+            live.update(screen(replay, moment, hint, console.size), refresh=True)
+
+
+def _narrate(console: Console, moments: Iterator[Moment]) -> None:
+    """A line for each hour, and one for the first job that waits in it."""
+    hour, told = 0, set()
+    for moment in moments:
+        if moment.now_s < (hour + 1) * HOUR:
+            continue
+        hour = int(moment.now_s // HOUR)
+        console.print(
+            f"{time_of_day(hour * HOUR)}  solar {kilowatts(moment.sun_watts)}"
+            f"  draw {kilowatts(moment.draw_watts)}  nodes on {moment.nodes_on:2}"
+            f"  jobs waiting {len(moment.waiting):2}, running {moment.jobs_running:2}"
+        )
+        for name, why in [each for each in moment.waiting if each[0] not in told][:1]:
+            console.print(f"       {name}: {why}", soft_wrap=True)
+        told |= {name for name, _ in moment.waiting}
+
+
+def _results(replay: LiveReplay, policy: str) -> Table:
+    day = replay.scenario
+    caption = "The servers are simulated. The last two rows replay the same day offline."
+    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
+    table.add_column()
+    for heading in ("Energy", "From the grid", "Green share", "Due dates met"):
+        table.add_column(heading, justify="right")
+
+    def add(name: str, energy_kwh: float, grid_kwh: float, met: str, style: str = "") -> None:
+        green = f"{1 - grid_kwh / energy_kwh:.0%}"
+        table.add_row(name, f"{energy_kwh:.1f} kWh", f"{grid_kwh:.1f} kWh", green, met, style=style)
+
+    live = replay.outcome(day.end_s)
+    met = f"{live.jobs_on_time} of {live.jobs_due}"
+    add(policy, live.energy_kwh, live.grid_kwh, met, "bold")
+    for name, label in BASELINES.items():
+        figures = {key: value or 0.0 for key, value in replay_preset(day, name).summary.items()}
+        met = f"{figures['jobs'] - figures['jobs_late']:.0f} of {figures['jobs']:.0f}"
+        add(label, figures["energy_kwh"], figures["grid_kwh"], met)
+    return table

@@ -1,0 +1,129 @@
+"""Plays a scenario against a running operator, and measures what the simulated nodes really did."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from controller.api.crds import definitions
+from controller.errors import UserError
+from controller.kube.credentials import DEFAULT_NAMESPACE
+from policies.model.arrays import Floats
+from policies.model.envelope import Objective
+from policies.model.series import Series
+from simulator.live import objects
+from simulator.live.objects import Clock
+from simulator.local.admin import Admin
+from simulator.local.binaries import Binaries
+from simulator.local.control_plane import ControlPlane
+from simulator.local.kubelets.fleet import Fleet
+from simulator.local.operator import LocalOperator
+from simulator.replay.result import JobOutcome
+from simulator.replay.site import STEP_HOURS
+from simulator.replay.summary import lateness_s
+from simulator.scenario.model import STEP_SECONDS, Scenario
+
+TICK_SECONDS = 0.25
+FORECAST_EVERY_S = 3600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    energy_kwh: float
+    grid_kwh: float
+    over_limit_kwh: float
+    jobs_on_time: int
+    jobs_due: int  # finished, or past their due date
+
+    @property
+    def green_share(self) -> float:
+        return 1 - self.grid_kwh / self.energy_kwh if self.energy_kwh else 0.0
+
+
+class LiveReplay:
+    """The operator sees the renewable forecast but no meter and no CPU metrics."""
+
+    def __init__(self, scenario: Scenario, admin: Admin, fleet: Fleet, speed: float) -> None:
+        if scenario.battery or scenario.usage or scenario.objective is not Objective.GRID_ENERGY:
+            raise UserError("a live replay covers neither a battery, a usage table nor a tariff")
+        self.scenario, self.admin, self.fleet = scenario, admin, fleet
+        for group in scenario.nodes:
+            admin.create(objects.profile(group, speed))
+        for name, group in scenario.named_nodes():
+            admin.create(objects.node(name, group))
+        self.clock = Clock(time.time(), speed)
+
+    def play(self, policy: str) -> Iterator[float]:
+        """Submits each job in its turn, and yields the scenario's time a few times a second."""
+        scenario, admin = self.scenario, self.admin
+        self.clock = clock = Clock(time.time(), self.clock.speed)
+        admin.apply(applied := objects.envelope(scenario, policy, clock, 0.0))
+        for service in scenario.services:
+            admin.create(objects.deployment(service))
+        coming = deque(scenario.jobs_to_run())
+        while (now_s := clock.scenario_s(time.time())) < scenario.end_s:
+            while coming and coming[0].submit_s <= now_s:
+                admin.create(objects.job(coming.popleft(), clock))
+            hour_s = now_s - now_s % FORECAST_EVERY_S
+            # Only when the forecast has grown, so that an edit by hand usually stays.
+            if (envelope := objects.envelope(scenario, policy, clock, hour_s)) != applied:
+                admin.apply(applied := envelope)
+            yield now_s
+            time.sleep(TICK_SECONDS)
+
+    def draw_watts(self, edges_s: Floats) -> Floats:
+        return self.scenario.pue * self.fleet.mean_watts(
+            self.clock.origin + edges_s / self.clock.speed
+        )
+
+    def renewable_watts(self, edges_s: Floats) -> Floats:
+        supply = self.scenario.supply
+        end_s = max(supply.times_s[-1], edges_s[-1])
+        return Series(np.append(supply.times_s, end_s), supply.renewable_watts).means(edges_s)
+
+    def jobs(self) -> list[JobOutcome]:
+        found = {
+            objects.object_name(job.name): JobOutcome(job) for job in self.scenario.jobs_to_run()
+        }
+        for run in self.fleet.runs():
+            outcome = found.get(run.key.partition("/")[2].rpartition("-")[0])
+            if outcome is None:
+                continue
+            if outcome.started_s is None:
+                outcome.started_s = self.clock.scenario_s(run.started_at)
+            if run.ended_at is not None and run.exit_code:
+                outcome.evictions += 1
+            elif run.ended_at is not None:
+                outcome.ended_s = self.clock.scenario_s(run.ended_at)
+        return list(found.values())
+
+    def outcome(self, until_s: float) -> Outcome:
+        edges_s = np.arange(0.0, until_s + 1, STEP_SECONDS)
+        draw = self.draw_watts(edges_s)
+        grid = np.maximum(draw - self.renewable_watts(edges_s), 0.0)
+        over = np.maximum(grid - self.scenario.grid_limit_watts, 0.0)
+        lateness = [by for job in self.jobs() if (by := lateness_s(job, until_s)) is not None]
+        energy_kwh, grid_kwh, over_kwh = np.sum([draw, grid, over], axis=1) * STEP_HOURS / 1000
+        on_time = sum(seconds <= 0 for seconds in lateness)
+        return Outcome(energy_kwh, grid_kwh, over_kwh, on_time, len(lateness))
+
+
+@contextmanager
+def local_cluster(binaries: Binaries) -> Iterator[tuple[ControlPlane, Fleet, LocalOperator]]:
+    """A control plane with the CRDs, simulated kubelets and a ready operator."""
+    with ControlPlane(binaries) as control_plane:
+        admin = control_plane.admin
+        admin.create(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": DEFAULT_NAMESPACE}}
+        )
+        for definition in definitions():
+            admin.create(definition)
+        kinds = [definition["spec"]["names"]["kind"] for definition in definitions()]
+        control_plane.apiserver.wait_until(lambda: all(map(admin.serves, kinds)))
+        operator = LocalOperator(control_plane.processes, control_plane.kubeconfig)
+        with Fleet(control_plane.kubeconfig) as fleet:
+            operator.wait_until_ready()
+            yield control_plane, fleet, operator
