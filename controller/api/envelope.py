@@ -7,6 +7,8 @@ from typing import ClassVar, Literal
 from pydantic import AwareDatetime, Field, field_validator
 
 from controller.api.base import Duration, LabelSelector, Model, Watts
+from controller.api.sources import CarbonSources, RenewableSources
+from controller.api.telemetry import TelemetrySpec
 from policies.model import envelope as plain
 from policies.model.series import Series
 from policies.presets import DEFAULT_POLICY, PRESETS
@@ -61,6 +63,8 @@ class Renewable(Model):
         default=None, min_length=2, max_length=MAX_POINTS
     )
     """A value holds until the next one; the last holds for as long as the step before it."""
+    sources: RenewableSources = ()
+    """Services whose forecasts are added to each other and to `forecast`."""
 
     def series(self) -> Series | None:
         return series_of((point.time, point.watts) for point in self.forecast or ())
@@ -73,6 +77,8 @@ class Carbon(Model):
         default=None, min_length=2, max_length=MAX_POINTS
     )
     """A value holds until the next one; the last holds for as long as the step before it."""
+    sources: CarbonSources = ()
+    """Used where `forecast` says nothing; the first that covers a time counts."""
 
     def series(self) -> Series | None:
         return series_of((point.time, point.grams_per_kwh) for point in self.forecast or ())
@@ -193,6 +199,7 @@ class PowerEnvelopeSpec(Model):
     """The site's draw for each watt that its nodes draw, which covers cooling and losses."""
     node_power: NodePower = NodePower()
     prices: Prices = Prices()
+    telemetry: TelemetrySpec = TelemetrySpec()
 
     @field_validator("policy")
     @classmethod

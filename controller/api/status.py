@@ -62,7 +62,7 @@ class PowerEnvelopeStatus(Model):
     """The generation of the spec that is in force."""
     conditions: Conditions = ()
     """Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy and
-    TelemetryReady."""
+    TelemetryHealthy."""
     power_watts: float | None = None
     """The site's present draw, with PUE."""
     power_basis: Basis | None = None

@@ -114,6 +114,15 @@ class Api:
     async def replace(self, path: str, body: Raw) -> Raw:
         return await self._write("PUT", path, body, JSON)
 
+    async def store(self, path: str, body: Raw) -> Raw:
+        """Replace an object that only we write, or create it."""
+        try:
+            return await self.replace(path, body)
+        except ApiError as error:
+            if not error.not_found:
+                raise
+        return await self.create(path.rpartition("/")[0], body)
+
     async def patch(self, path: str, body: Raw | list[Raw], kind: str = MERGE) -> Raw:
         return await self._write("PATCH", path, body, kind)
 

@@ -1,0 +1,1 @@
+"""Runs each envelope's policy on the view, and has its actions carried out."""

@@ -1,0 +1,1 @@
+"""What the operator knows beyond the cluster: measurements, fetched forecasts, learned models."""

@@ -1,0 +1,103 @@
+"""One process of the operator: it stands by, leads for a term, and stands by again."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+
+from controller.errors import UserError
+from controller.kube.client import Api, ApiError
+from controller.kube.resources import ENVELOPES, NAMESPACES, PROFILES
+from controller.operator.leader import Election
+from controller.operator.reporting import metrics
+from controller.operator.term import Term
+from controller.pods.resizing import cluster_resizes
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    kubeconfig: Path | None
+    context: str | None
+    namespace: str
+    metrics_address: str
+    own_node: str | None
+    leader_elect: bool
+    lease_seconds: int
+    writes_per_second: float
+
+
+class Replica:
+    def __init__(self, api: Api, options: Options) -> None:
+        self.edited = asyncio.Event()  # an envelope or a profile has changed
+        self.why_not_ready: str | None = "starting"
+        self._api, self._options = api, options
+        self._resizable = True
+
+    async def check_cluster(self) -> None:
+        """Fail now, and in one line, on what would otherwise fail over and over."""
+        for resource in (ENVELOPES, PROFILES):
+            try:
+                await self._api.get(resource.path(), {"limit": "1"})
+            except ApiError as error:
+                if error.not_found:
+                    advice = "kubectl apply -f deploy/crds/"
+                    raise UserError(f"the {resource.kind} CRD is missing; run {advice}") from None
+                raise
+        await self._make_namespace()
+        self._resizable = await cluster_resizes(self._api)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        if not self._options.leader_elect:
+            metrics.LEADER.set(1)
+            await self._serve()
+        election = Election(self._api, self._options.namespace, self._options.lease_seconds)
+        self._api.may_write = election.leading
+        metrics.LEADER.set_function(election.leading)
+        try:
+            while True:
+                await election.win(standing_by=self._stand_by)
+                log.info("leading as %s", election.identity)
+                async with asyncio.TaskGroup() as tasks:
+                    term = tasks.create_task(self._serve())
+                    await election.hold()
+                    log.warning("another replica has taken the Lease")
+                    term.cancel()
+        finally:
+            await election.resign()
+
+    async def _serve(self) -> None:
+        self.why_not_ready = "reading the cluster"
+        options = self._options
+        async with asyncio.TaskGroup() as tasks:
+            term = Term(
+                self._api,
+                tasks,
+                self.edited,
+                namespace=options.namespace,
+                own_node=options.own_node,
+                resizable=self._resizable,
+            )
+            await term.serve(ready=self._be_ready)
+
+    def _stand_by(self, leader: str) -> None:
+        log.info("standing by while %s leads", leader)
+        self._be_ready()
+
+    def _be_ready(self) -> None:
+        self.why_not_ready = None
+
+    async def _make_namespace(self) -> None:
+        """An operator run from outside the cluster needs somewhere to keep its Lease."""
+        name = self._options.namespace
+        try:
+            if await self._api.find(NAMESPACES.path(name)) is None:
+                await self._api.create(NAMESPACES.path(), {"metadata": {"name": name}})
+        except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN:
+                raise UserError(f"cannot use namespace {name}: {error}") from None
+            if not error.conflict:
+                raise

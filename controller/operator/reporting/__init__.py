@@ -1,0 +1,1 @@
+"""What the operator tells people: metrics, statuses and the reasons behind its decisions."""

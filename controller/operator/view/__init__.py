@@ -1,0 +1,1 @@
+"""One Cluster, kept current from watch events and from what has just been decided."""

@@ -1,0 +1,66 @@
+"""`wattshed run`: the operator."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+def run(
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config."),
+    ] = None,
+    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            help="Where its Lease, Secrets and state are. Default: its own, or wattshed-system.",
+        ),
+    ] = None,
+    metrics_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
+    ] = "127.0.0.1:8080",
+    node_name: Annotated[
+        str | None, typer.Option(envvar="NODE_NAME", help="The node it runs on, which stays on.")
+    ] = None,
+    leader_elect: Annotated[
+        bool, typer.Option(help="Act only while holding the Lease. Needed with two replicas.")
+    ] = True,
+    lease_seconds: Annotated[
+        int, typer.Option(min=3, help="How long a standby waits for a silent leader.")
+    ] = 15,
+    writes_per_second: Annotated[
+        float, typer.Option(min=0, help="A cap on writes to the API server; 0 sets none.")
+    ] = 0,
+    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
+) -> None:
+    """Run the operator: place pods, switch nodes and serve metrics."""
+    from controller.kube.credentials import own_namespace
+    from controller.operator.main import main
+    from controller.operator.replica import Options
+
+    options = Options(
+        kubeconfig=kubeconfig,
+        context=context,
+        namespace=namespace or own_namespace(),
+        metrics_address=metrics_address,
+        own_node=node_name,
+        leader_elect=leader_elect,
+        lease_seconds=lease_seconds,
+        writes_per_second=writes_per_second,
+    )
+    main(options, log_level.upper())
