@@ -13,7 +13,10 @@ HEADER = "# Made from controller/api/ by `python -m hack.generate`. Do not edit.
 
 
 def generated() -> dict[Path, str]:
-    files = {ROOT / "docs/reference/api.md": reference_page(), ROOT / "docs/reference/metrics.md": metrics.reference_page(),}
+    files = {
+        ROOT / "docs/reference/api.md": reference_page(),
+        ROOT / "docs/reference/metrics.md": metrics.reference_page(),
+    }
     for crd in definitions():
         path = ROOT / "deploy/crds" / f"{crd['spec']['names']['plural']}.yaml"
         files[path] = HEADER + yaml.safe_dump(crd, sort_keys=False, width=100)

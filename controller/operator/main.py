@@ -22,7 +22,7 @@ from controller.operator.replica import Options, Replica
 
 # A planner thread may keep the event loop from the interpreter this long; the default is 5 ms.
 SWITCH_SECONDS = 0.0005
-# The view is millions of long-lived objects without cycles, which the collector would keep visiting.
+# The view is millions of long-lived objects with no cycles, so collecting seldom finds any.
 COLLECT_EVERY = (50_000, 20, 100)
 
 

@@ -169,6 +169,215 @@ spec:
                     type: array
                     description: A value holds until the next one; the last holds for as long as the step
                       before it.
+                  sources:
+                    description: Services whose forecasts are added to each other and to `forecast`.
+                    items:
+                      description: A forecast of solar or wind power from one service.
+                      properties:
+                        name:
+                          description: What the status calls it.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        secretRef:
+                          description: A Secret with the `token`, and with the service's address under
+                            `sendTo`.
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required: &id002
+                          - name
+                          type: object
+                        url:
+                          maxLength: 512
+                          pattern: ^https?://[^/?#@\s]+(/[^?#\s]*)?$
+                          type: string
+                          description: The address of a mirror or proxy, in place of the service's own.
+                        refresh:
+                          description: How often to fetch. It is stretched as far as the rate limit needs.
+                          maxLength: 64
+                          pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                          type: string
+                          default: 30m
+                        rateLimit:
+                          description: The limit of a paid plan, in place of the free one's.
+                          properties:
+                            calls:
+                              description: The most calls in any period.
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            per:
+                              description: The period.
+                              maxLength: 64
+                              pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                              type: string
+                          required: &id003
+                          - calls
+                          - per
+                          type: object
+                        scale:
+                          description: Multiplies the forecast, such as by the cluster's share of a roof.
+                          exclusiveMinimum: true
+                          maximum: 1000000.0
+                          type: number
+                          minimum: 0
+                          default: 1
+                        forecastSolar:
+                          description: Solar power from forecast.solar. A token is optional.
+                          properties:
+                            latitude:
+                              description: Degrees north.
+                              maximum: 90
+                              minimum: -90
+                              type: number
+                            longitude:
+                              description: Degrees east.
+                              maximum: 180
+                              minimum: -180
+                              type: number
+                            panels:
+                              description: The panels.
+                              properties:
+                                peakWatts:
+                                  description: Their rated power together.
+                                  exclusiveMinimum: true
+                                  maximum: 1000000000000.0
+                                  type: number
+                                  minimum: 0
+                                tilt:
+                                  description: Degrees from the horizontal.
+                                  maximum: 90
+                                  minimum: 0
+                                  type: number
+                                azimuth:
+                                  description: 'The compass bearing that they face: 90 is east and 180
+                                    is south.'
+                                  maximum: 360
+                                  minimum: 0
+                                  type: number
+                              required: &id001
+                              - peakWatts
+                              - tilt
+                              - azimuth
+                              type: object
+                          required:
+                          - latitude
+                          - longitude
+                          - panels
+                          type: object
+                        solcast:
+                          description: Solar power of a rooftop site at solcast.com. It needs a token.
+                          properties:
+                            site:
+                              description: The site's resource id.
+                              maxLength: 64
+                              pattern: ^[0-9a-zA-Z-]+$
+                              type: string
+                            estimate:
+                              description: 'Which estimate to plan on: P10 is the cloudy one.'
+                              enum:
+                              - P10
+                              - P50
+                              - P90
+                              type: string
+                              default: P50
+                          required:
+                          - site
+                          type: object
+                        openMeteo:
+                          description: Solar or wind power, worked out from the weather at open-meteo.com.
+                            A token is optional.
+                          properties:
+                            latitude:
+                              description: Degrees north.
+                              maximum: 90
+                              minimum: -90
+                              type: number
+                            longitude:
+                              description: Degrees east.
+                              maximum: 180
+                              minimum: -180
+                              type: number
+                            panels:
+                              description: Panels, whose output is modelled with pvlib.
+                              properties:
+                                peakWatts:
+                                  description: Their rated power together.
+                                  exclusiveMinimum: true
+                                  maximum: 1000000000000.0
+                                  type: number
+                                  minimum: 0
+                                tilt:
+                                  description: Degrees from the horizontal.
+                                  maximum: 90
+                                  minimum: 0
+                                  type: number
+                                azimuth:
+                                  description: 'The compass bearing that they face: 90 is east and 180
+                                    is south.'
+                                  maximum: 360
+                                  minimum: 0
+                                  type: number
+                              required: *id001
+                              type: object
+                            turbine:
+                              description: A turbine, whose output is read off its curve.
+                              properties:
+                                hubMetres:
+                                  description: The hub's height above the ground.
+                                  maximum: 300
+                                  minimum: 1
+                                  type: number
+                                curve:
+                                  description: Output by rising wind speed. There is none below the first
+                                    point or above the last.
+                                  items:
+                                    description: A point of a turbine's power curve.
+                                    properties:
+                                      metresPerSecond:
+                                        description: The wind speed at the hub.
+                                        maximum: 100
+                                        minimum: 0
+                                        type: number
+                                      watts:
+                                        description: The output at that speed.
+                                        maximum: 1000000000000.0
+                                        minimum: 0
+                                        type: number
+                                    required:
+                                    - metresPerSecond
+                                    - watts
+                                    type: object
+                                  maxItems: 64
+                                  minItems: 2
+                                  type: array
+                              required:
+                              - hubMetres
+                              - curve
+                              type: object
+                          required:
+                          - latitude
+                          - longitude
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give panels or a turbine
+                            rule: has(self.panels) || has(self.turbine)
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of forecastSolar, solcast, openMeteo
+                        rule: '[has(self.forecastSolar), has(self.solcast), has(self.openMeteo)].exists_one(x,
+                          x)'
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                 type: object
               grid:
                 description: The site's connection to the grid.
@@ -204,6 +413,97 @@ spec:
                         type: array
                         description: A value holds until the next one; the last holds for as long as the
                           step before it.
+                      sources:
+                        description: Used where `forecast` says nothing; the first that covers a time
+                          counts.
+                        items:
+                          description: A forecast of carbon intensity from one service.
+                          properties:
+                            name:
+                              description: What the status calls it.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            secretRef:
+                              description: A Secret with the `token`, and with the service's address under
+                                `sendTo`.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required: *id002
+                              type: object
+                            url:
+                              maxLength: 512
+                              pattern: ^https?://[^/?#@\s]+(/[^?#\s]*)?$
+                              type: string
+                              description: The address of a mirror or proxy, in place of the service's
+                                own.
+                            refresh:
+                              description: How often to fetch. It is stretched as far as the rate limit
+                                needs.
+                              maxLength: 64
+                              pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                              type: string
+                              default: 30m
+                            rateLimit:
+                              description: The limit of a paid plan, in place of the free one's.
+                              properties:
+                                calls:
+                                  description: The most calls in any period.
+                                  maximum: 1000
+                                  minimum: 1
+                                  type: integer
+                                per:
+                                  description: The period.
+                                  maxLength: 64
+                                  pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                                  type: string
+                              required: *id003
+                              type: object
+                            scale:
+                              description: Multiplies the forecast, such as by the cluster's share of
+                                a roof.
+                              exclusiveMinimum: true
+                              maximum: 1000000.0
+                              type: number
+                              minimum: 0
+                              default: 1
+                            carbonIntensityUk:
+                              description: Great Britain's carbon intensity from carbonintensity.org.uk.
+                              properties:
+                                postcode:
+                                  pattern: ^[A-Za-z]{1,2}[0-9][A-Za-z0-9]?$
+                                  type: string
+                                  description: The first half of a postcode, such as RG10, for that region.
+                                    By default the nation.
+                              type: object
+                            electricityMaps:
+                              description: A zone's carbon intensity from electricitymaps.com. It needs
+                                a token.
+                              properties:
+                                zone:
+                                  description: The zone, such as DE or US-CAL-CISO.
+                                  maxLength: 32
+                                  pattern: ^[A-Za-z0-9-]+$
+                                  type: string
+                              required:
+                              - zone
+                              type: object
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give exactly one of carbonIntensityUk, electricityMaps
+                            rule: '[has(self.carbonIntensityUk), has(self.electricityMaps)].exists_one(x,
+                              x)'
+                        maxItems: 2
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
                     type: object
                   price:
                     description: The price of grid energy.
@@ -359,6 +659,209 @@ spec:
                     default: 0.004
                 type: object
                 default: {}
+              telemetry:
+                description: Measurements. What is not measured is taken from requests, profiles and the
+                  forecast.
+                properties:
+                  metricsApi:
+                    description: Read pods' CPU use from the metrics.k8s.io API, if the cluster has it.
+                    type: boolean
+                    default: true
+                  prometheus:
+                    description: Queries for pod use, watts, battery charge and temperatures.
+                    properties:
+                      url:
+                        description: The server's address, without /api/v1.
+                        maxLength: 512
+                        pattern: ^https?://[^/?#@\s]+(/[^?#\s]*)?$
+                        type: string
+                      secretRef:
+                        description: A Secret with a bearer `token` or a `ca.crt`, and with this url under
+                          `sendTo`.
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required: *id002
+                        type: object
+                      interval:
+                        description: How often pods and nodes are queried. Renewable power and battery
+                          are queried every 2 s.
+                        maxLength: 64
+                        pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                        type: string
+                        default: 30s
+                      maxAge:
+                        description: Older samples are not used. Set it to several scrape intervals.
+                        maxLength: 64
+                        pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                        type: string
+                        default: 2m
+                      podCpu:
+                        description: Cores in use by each pod. Its history also starts off the learned
+                          models.
+                        properties:
+                          preset:
+                            type: string
+                            description: The exporter whose metrics to use.
+                            enum:
+                            - CAdvisor
+                          query:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                            description: PromQL of your own, in place of a preset.
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a preset or a query
+                          rule: has(self.preset) != has(self.query)
+                      nodeWatts:
+                        description: Each node's whole draw, which replaces the figure from its profile.
+                        properties:
+                          preset:
+                            enum:
+                            - Kepler
+                            - KeplerLegacy
+                            - IpmiExporter
+                            type: string
+                            description: The exporter whose metrics to use. KeplerLegacy is for Kepler
+                              before 0.10.
+                          query:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                            description: PromQL of your own, in place of a preset.
+                          nodeLabel:
+                            maxLength: 128
+                            pattern: ^[a-zA-Z_][a-zA-Z0-9_]*$
+                            type: string
+                            description: The label that holds the node's name. By default the usual ones
+                              are tried.
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a preset or a query
+                          rule: has(self.preset) != has(self.query)
+                      renewableWatts:
+                        description: Renewable power right now, which replaces the forecast for the present.
+                        properties:
+                          query:
+                            description: PromQL that gives exactly one series.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                        required: &id004
+                        - query
+                        type: object
+                      batteryWattHours:
+                        description: The battery's charge, including its reserve.
+                        properties:
+                          query:
+                            description: PromQL that gives exactly one series.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                        required: *id004
+                        type: object
+                      inletCelsius:
+                        description: The temperature of the air that enters each node.
+                        properties:
+                          preset:
+                            type: string
+                            description: The exporter whose metrics to use.
+                            enum:
+                            - IpmiExporter
+                          query:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                            description: PromQL of your own, in place of a preset.
+                          nodeLabel:
+                            maxLength: 128
+                            pattern: ^[a-zA-Z_][a-zA-Z0-9_]*$
+                            type: string
+                            description: The label that holds the node's name. By default the usual ones
+                              are tried.
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a preset or a query
+                          rule: has(self.preset) != has(self.query)
+                      cpuCelsius:
+                        description: The temperature of each node's hottest CPU.
+                        properties:
+                          preset:
+                            enum:
+                            - NodeExporter
+                            - IpmiExporter
+                            type: string
+                            description: The exporter whose metrics to use.
+                          query:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                            description: PromQL of your own, in place of a preset.
+                          nodeLabel:
+                            maxLength: 128
+                            pattern: ^[a-zA-Z_][a-zA-Z0-9_]*$
+                            type: string
+                            description: The label that holds the node's name. By default the usual ones
+                              are tried.
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a preset or a query
+                          rule: has(self.preset) != has(self.query)
+                      gpuCelsius:
+                        description: The temperature of each node's hottest GPU.
+                        properties:
+                          preset:
+                            enum: &id005
+                            - Dcgm
+                            - NodeExporter
+                            type: string
+                            description: 'The exporter whose metrics to use: Dcgm for NVIDIA, NodeExporter
+                              for AMD.'
+                          query:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                            description: PromQL of your own, in place of a preset.
+                          nodeLabel:
+                            maxLength: 128
+                            pattern: ^[a-zA-Z_][a-zA-Z0-9_]*$
+                            type: string
+                            description: The label that holds the node's name. By default the usual ones
+                              are tried.
+                        type: object
+                        x-kubernetes-validations: &id006
+                        - message: give a preset or a query
+                          rule: has(self.preset) != has(self.query)
+                      gpuWatts:
+                        description: The draw of each node's GPUs together.
+                        properties:
+                          preset:
+                            enum: *id005
+                            type: string
+                            description: 'The exporter whose metrics to use: Dcgm for NVIDIA, NodeExporter
+                              for AMD.'
+                          query:
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                            description: PromQL of your own, in place of a preset.
+                          nodeLabel:
+                            maxLength: 128
+                            pattern: ^[a-zA-Z_][a-zA-Z0-9_]*$
+                            type: string
+                            description: The label that holds the node's name. By default the usual ones
+                              are tried.
+                        type: object
+                        x-kubernetes-validations: *id006
+                    required:
+                    - url
+                    type: object
+                type: object
+                default: {}
             type: object
             default: {}
           status:
@@ -369,7 +872,7 @@ spec:
                 description: The generation of the spec that is in force.
               conditions:
                 description: Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy
-                  and TelemetryReady.
+                  and TelemetryHealthy.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -130,7 +130,7 @@ class Dispatcher:
         rest, _ = self._failures.get(pod.key, (FIRST_REST_SECONDS / 2, 0.0))
         rest = min(2 * rest, LONGEST_REST_SECONDS)
         self._failures[pod.key] = rest, time.monotonic() + rest
-        gone = pod.key not in self._cluster.pods or isinstance(error, ApiError) and error.not_found
+        gone = pod.key not in self._cluster.pods or (isinstance(error, ApiError) and error.not_found)
         if gone or isinstance(error, WritesStopped):
             return
         unexpected = not isinstance(error, UserError)

@@ -87,7 +87,9 @@ class Feeds:
         forecast.feed = None
         if sources:
             namespace = self._secrets.namespace
-            forecast.feed = ForecastFeed(site.name or "", sources, self._api, self._secrets, namespace)
+            forecast.feed = ForecastFeed(
+                site.name or "", sources, self._api, self._secrets, namespace
+            )
             self._running[key] = _Running(sources, self._tasks.create_task(forecast.feed.run()))
             self._warm_until[site] = time.monotonic() + WARM_UP_SECONDS
 

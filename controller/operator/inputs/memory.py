@@ -108,7 +108,7 @@ class Memory:
             await self.save()
 
     async def _read_history(self, telemetry: Telemetry) -> None:
-        """Once for each envelope with a Prometheus, so that a new install need not wait for days."""
+        """Once for each envelope with a Prometheus, so a new install need not wait for days."""
         for site in list(self._sites.envelopes.values()):
             prometheus = site.spec.telemetry.prometheus if site.spec else None
             if prometheus is None or prometheus.pod_cpu is None or site.name in self._with_history:
@@ -116,7 +116,9 @@ class Memory:
             self._with_history.add(site.name)
             snapshot = self._sites.snapshot(site, ())
             services, now = _some_replicas(snapshot.running()), snapshot.now
-            past = telemetry.history(prometheus, now - HISTORY_DAYS * DAY_SECONDS, now, HISTORY_STEP_SECONDS)
+            past = telemetry.history(
+                prometheus, now - HISTORY_DAYS * DAY_SECONDS, now, HISTORY_STEP_SECONDS
+            )
             try:
                 history = await _by_pod(past, services)
             except UserError as error:

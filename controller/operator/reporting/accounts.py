@@ -134,7 +134,9 @@ class Accounts:
         if would_save is not None:
             metrics.WOULD_SAVE_ENERGY.labels(name).inc(max(would_save, 0.0) * seconds)
 
-    def _count_grid(self, snapshot: Snapshot, power: Balance, survey: Survey, seconds: float) -> None:
+    def _count_grid(
+        self, snapshot: Snapshot, power: Balance, survey: Survey, seconds: float
+    ) -> None:
         name, envelope = self.name, snapshot.envelope
         kwh = power.grid * seconds / JOULES_PER_KWH
         intensity = _present(envelope.carbon, snapshot.now)

@@ -28,7 +28,7 @@ def ready(site: Site, snapshot: Snapshot, stale_kinds: list[str]) -> Condition:
     if not members.any():
         return condition("Ready", False, "NoNodes", "no node belongs to this envelope")
     reason = "Enforcing" if site.enforced else "Observing"
-    message = f"{reason.lower()} on {count(np.count_nonzero(members), 'node')}"
+    message = f"{reason.lower()} on {count(int(members.sum()), 'node')}"
     rows = snapshot.cluster.rows_by_profile().get(NO_PROFILE)
     if rows is not None and (unknown := np.count_nonzero(members[rows])):
         message += f"; no NodePowerProfile selects {unknown} of them, whose draw counts as 0 W"

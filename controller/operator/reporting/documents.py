@@ -28,7 +28,11 @@ LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def status_of(
-    site: Site, snapshot: Snapshot, power: Balance, survey: Survey, conditions: tuple[Condition, ...]
+    site: Site,
+    snapshot: Snapshot,
+    power: Balance,
+    survey: Survey,
+    conditions: tuple[Condition, ...],
 ) -> PowerEnvelopeStatus:
     nodes, plan = node_counts(snapshot), _plan(site)
     return PowerEnvelopeStatus(
@@ -62,7 +66,9 @@ def decisions_json(site: Site, snapshot: Snapshot) -> str:
 def _decisions(site: Site, snapshot: Snapshot, limit: int) -> Decisions:
     plan, pods, findings = _plan(site), snapshot.cluster.pods, site.findings
     off = dict(site.shadow.off) if site.shadow else {}
-    starts = [(pods[key], start) for key, start in plan.starts.items() if key in pods] if plan else []
+    starts = (
+        [(pods[key], start) for key, start in plan.starts.items() if key in pods] if plan else []
+    )
     starts.sort(key=lambda each: (each[0].node is not None, each[1].at, each[0].key))
     node_limit = 4 * limit  # a node's name is much shorter than a start
     omitted = sum(max(len(each) - limit, 0) for each in (starts, findings.at_risk))

@@ -99,7 +99,9 @@ class Reporter:
             found = self._conditions(snapshot, power)
             for each in found:
                 metrics.CONDITION.labels(site.name, each.type).set(each.status == "True")
-            dated = stamped(found, self._status.conditions, timestamp(snapshot.now), site.generation)
+            dated = stamped(
+                found, self._status.conditions, timestamp(snapshot.now), site.generation
+            )
             self._status = status_of(site, snapshot, power, self._survey, dated)
 
     def _conditions(self, snapshot: Snapshot, power: Balance) -> list[Condition]:

@@ -111,10 +111,7 @@ class Shadow:
                 self.off.pop(name, None)
             case Resize(pod=key):
                 self._resized[key] = action
-                if (
-                    cluster.pods[key].resized_request is None
-                    and not cluster.pods[key].throttled
-                ):
+                if cluster.pods[key].resized_request is None and not cluster.pods[key].throttled:
                     del self._resized[key]
             case Evict(pod=key) if cluster.pods[key].is_batch:
                 news = key not in self._paused
@@ -142,4 +139,6 @@ class Shadow:
 
 def _lasts(hold: Hold, snapshot: Snapshot) -> bool:
     """A hold with no end is counted for as long as the job really runs."""
-    return hold.pod in snapshot.cluster.pods if math.isinf(hold.until) else snapshot.now < hold.until
+    return (
+        hold.pod in snapshot.cluster.pods if math.isinf(hold.until) else snapshot.now < hold.until
+    )
