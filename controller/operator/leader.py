@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 LEASE_NAME = "wattshed"
 ACTING_SHARE = 2 / 3
 TRIES_PER_LEASE = 7
+LOOKS = 8  # over two renewals, to see whether anyone leads
 
 
 class Election:
@@ -113,3 +114,17 @@ class Election:
             collection = LEASES.path(f"{self._namespace}/")
             return await self._api.create(collection, {**lease, "spec": spec})
         return await self._api.replace(self._path, {**lease, "spec": spec})
+
+
+async def live_leader(api: Api, namespace: str) -> str | None:
+    """The replica that is renewing the Lease. Takes a few seconds if the last one was killed."""
+    path = LEASES.path(f"{namespace}/{LEASE_NAME}")
+    first = await api.find(path)
+    if first is None or not first["spec"].get("holderIdentity"):
+        return None
+    for _ in range(LOOKS):
+        await asyncio.sleep(2 * first["spec"]["leaseDurationSeconds"] / TRIES_PER_LEASE / LOOKS)
+        latest = await api.find(path)
+        if latest is not None and latest != first:
+            return latest["spec"].get("holderIdentity") or None
+    return None

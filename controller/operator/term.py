@@ -24,6 +24,7 @@ from controller.operator.view.nodes import NodeView
 from controller.operator.view.pods import PodView
 from controller.operator.view.watches import Watches
 from controller.pods.actuator import PodActuator
+from controller.pods.progress import hand_on_progress
 from controller.power.control import PowerControl
 from controller.read.pod.record import Outcome
 from controller.read.reader import Reader
@@ -62,11 +63,12 @@ class Term:
             changed=nodes.put,
             snapshot_of=lambda node: sites.snapshot(sites.of_node(node)),
             own_node=own_node,
+            before_evict=partial(hand_on_progress, api, reader),
         )
         self._events, self._sites, self._power = events, sites, power
         self._watches = Watches(api, reader, pods, nodes, power)
         self._declared = Declared(api, edited, self._take_envelopes, self._watches.take_profiles)
-        self._feeds = Feeds(sites, changes, api, secrets, tasks)
+        self._feeds = Feeds(sites, changes, api, secrets, power.readings, tasks)
         self._memory = Memory(sites, api, namespace)
         sites.stale_kinds, sites.readings = self._stale_kinds, self._feeds.readings
         pods.ended = self._pod_ended

@@ -1,10 +1,11 @@
 """`wattshed run`: the operator."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from wattshed.options import Context, Kubeconfig, OperatorNamespace
 
 
 class LogLevel(StrEnum):
@@ -18,19 +19,9 @@ def register(app: typer.Typer) -> None:
 
 
 def run(
-    kubeconfig: Annotated[
-        Path | None,
-        typer.Option(help="Default: $KUBECONFIG, the pod's service account, or ~/.kube/config."),
-    ] = None,
-    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            help="Where its Lease, Secrets and state are. Default: its own, or wattshed-system.",
-        ),
-    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: OperatorNamespace = None,
     metrics_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
     ] = "127.0.0.1:8080",

@@ -50,8 +50,8 @@ class Dispatcher:
 
     def submit(self, action: Action) -> None:
         """Start an action that a Draft of the live Cluster has accepted."""
+        log.debug("%s", action)
         if isinstance(action, PowerOn | PowerOff):
-            log.info("%s %s: %s", type(action).__name__, action.node, action.reason)
             self._power.carry_out(action)
         elif isinstance(action, Hold):
             self._holds[action.pod] = action
@@ -130,7 +130,9 @@ class Dispatcher:
         rest, _ = self._failures.get(pod.key, (FIRST_REST_SECONDS / 2, 0.0))
         rest = min(2 * rest, LONGEST_REST_SECONDS)
         self._failures[pod.key] = rest, time.monotonic() + rest
-        gone = pod.key not in self._cluster.pods or (isinstance(error, ApiError) and error.not_found)
+        gone = pod.key not in self._cluster.pods or (
+            isinstance(error, ApiError) and error.not_found
+        )
         if gone or isinstance(error, WritesStopped):
             return
         unexpected = not isinstance(error, UserError)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from controller.api.sources import Source
@@ -34,11 +34,13 @@ class Feeds:
         changes: Changes,
         api: Api,
         secrets: Secrets,
+        from_bmcs: Callable[[], Readings],
         tasks: asyncio.TaskGroup,
     ) -> None:
         self.telemetry = Telemetry(api, secrets, self._node_names, self._note_news)
         self._sites, self._changes, self._tasks = sites, changes, tasks
-        self._api, self._secrets = api, secrets
+        self._api, self._secrets, self._from_bmcs = api, secrets, from_bmcs
+        self._readings: dict[Site, Readings] = {}
         self._running: dict[tuple[Site, str], _Running] = {}
         self._warm_until: dict[Site, float] = {}
         self._pod_cpu: Mapping[str, float] = {}
@@ -58,6 +60,7 @@ class Feeds:
 
     def tick(self) -> bool:
         """Returns whether there are new measurements of pods."""
+        self._readings = {}
         for site, until in self._warm_until.items():
             site.follow_forecasts(time.time())
             site.warming_up = time.monotonic() < until and self._is_unread(site)
@@ -70,12 +73,18 @@ class Feeds:
         return True
 
     def readings(self, site: Site) -> Readings:
-        if site.spec is None:
-            return Readings()
-        readings, battery = self.telemetry.readings(site.name or ""), site.spec.battery
-        if readings.battery_wh is None and battery is not None:
-            return replace(readings, battery_wh=battery.charge_wh)
-        return readings
+        """Prometheus overrides the BMCs and the spec. They are merged once a tick at most."""
+        if site not in self._readings:
+            queried, bmcs = self.telemetry.readings(site.name or ""), self._from_bmcs()
+            battery = site.spec.battery if site.spec else None
+            declared_wh = battery.charge_wh if battery else None
+            self._readings[site] = replace(
+                queried,
+                battery_wh=declared_wh if queried.battery_wh is None else queried.battery_wh,
+                node_watts={**bmcs.node_watts, **queried.node_watts},
+                temperatures={**bmcs.temperatures, **queried.temperatures},
+            )
+        return self._readings[site]
 
     def _feed(self, site: Site, forecast: Forecast, sources: Sequence[Source]) -> None:
         key = site, forecast.field
