@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -66,7 +68,6 @@ def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         headers={"User-Agent": "wattshed", "Accept": "application/json"},
         cookie_jar=aiohttp.DummyCookieJar(),
-        trust_env=True,  # HTTPS_PROXY and NO_PROXY
     )
 
 
@@ -80,6 +81,7 @@ async def get_json(
             params=request.params,
             headers=request.headers,
             ssl=_trusting(ca) if ca else True,
+            proxy=_proxy_for(request.url),
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(total=seconds),
         ) as response:
@@ -95,6 +97,14 @@ async def get_json(
         return Reply(response.status, response.headers, orjson.loads(body))
     except orjson.JSONDecodeError:
         return Reply(response.status, response.headers, None)
+
+
+def _proxy_for(url: str) -> str | None:
+    """By HTTPS_PROXY and NO_PROXY. aiohttp's `trust_env` would also send ~/.netrc's passwords."""
+    parts = urlsplit(url)
+    if parts.scheme != "https" or proxy_bypass(parts.netloc):
+        return None
+    return getproxies().get("https")
 
 
 @lru_cache(maxsize=16)

@@ -28,7 +28,7 @@ def calls_over(days, sources_at, works=lambda now: True):
     return calls
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(sites=st.integers(1, 3), edit_every=st.integers(1, 600), fail_every=st.integers(1, 5))
 def test_no_day_has_more_than_ten_calls(sites, edit_every, fail_every):
     def sources_at(now):

@@ -57,8 +57,12 @@ async def test_pod_use_is_read_once_the_api_is_installed(start_cluster):
         connect(as_operator) as api,
         Telemetry(api, None, lambda envelope: ()) as telemetry,
     ):
-        (health,) = await telemetry.check("site", TelemetrySpec())
-        assert (health.ok, health.message) == (True, "not installed")
+
+        async def is_absent_and_no_fault():
+            (health,) = await telemetry.check("site", TelemetrySpec())
+            return (health.ok, health.message) == (True, "not installed")
+
+        await eventually_async(is_absent_and_no_fault)
 
         await admin.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", POD_METRICS)
         await eventually_async(lambda: admin.find(PODS))
