@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Self
 
+from controller.api.base import parse_duration
 from controller.errors import UserError
 from policies.model.node import DevicePower, PowerProfile
-from simulator.scenario.limits import MAX_HOURS, MAX_NODES
+from simulator.scenario.limits import MAX_HOURS, MAX_NODES, MAX_SECONDS
 from simulator.scenario.model import Job, NodeGroup, Service
 
 HISTORY_SECONDS = 14 * 86_400.0
@@ -25,6 +27,10 @@ class Window:
     def __post_init__(self) -> None:
         if self.span_s is not None and not 0 < self.span_s <= MAX_HOURS * 3600:
             raise UserError(f"--span must be above 0 and at most {MAX_HOURS // 24} days")
+
+    @classmethod
+    def from_flags(cls, skip: str, span: str | None) -> Self:
+        return cls(seconds_of("--skip", skip), None if span is None else seconds_of("--span", span))
 
     @property
     def end_s(self) -> float:
@@ -54,6 +60,10 @@ class Consent:
     min_cpu_share: float | None = None
     interruptible: bool = False
 
+    @classmethod
+    def from_flags(cls, slack: str | None, share: float | None, interruptible: bool) -> Self:
+        return cls(None if slack is None else seconds_of("--slack", slack), share, interruptible)
+
     def job(self, job: Job) -> Job:
         due_s = job.due_s
         if due_s is None and self.slack_s is not None:
@@ -68,6 +78,16 @@ class Consent:
         if pod.min_cpu is None and self.min_cpu_share is not None:
             return pod.cpu * self.min_cpu_share
         return pod.min_cpu
+
+
+def seconds_of(flag: str, text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise UserError(f"{flag}: {error}") from error
+    if seconds > MAX_SECONDS / 2:
+        raise UserError(f"{flag}: {text} is more than five years")
+    return seconds
 
 
 def consent_notes(jobs: tuple[Job, ...], services: tuple[Service, ...]) -> list[str]:

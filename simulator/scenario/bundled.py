@@ -17,17 +17,17 @@ HOUR, DAY = 3600, 86_400
 START = 1_811_721_600.0  # Monday 31 May 2027
 SUNSHINE = (0.95, 0.5, 0.85, 0.8)  # each day's share of a clear sky; the last is only forecast
 DAYS, HISTORY_DAYS = 3, 7
-PEAK_WATTS = 3200
+PEAK_WATTS = 2800
 NODES = (
-    NodeGroup("old", 5, 32, 128, PowerProfile((110, 175, 225, 295, 390), 8, 180, 170, 20, 110)),
-    NodeGroup("new", 5, 32, 256, PowerProfile((85, 115, 150, 205, 290), 8, 150, 140, 20, 90)),
+    NodeGroup("old", 4, 32, 128, PowerProfile((110, 175, 225, 295, 390), 8, 180, 170, 20, 110)),
+    NodeGroup("new", 4, 32, 256, PowerProfile((85, 115, 150, 205, 290), 8, 150, 140, 20, 90)),
 )
 # Each owner's jobs a day, their cores, their usual run time, and the estimate that they declare.
 OWNERS = {
     "builds": (40, 4, 0.2 * HOUR, 1 * HOUR),
     "reports": (16, 4, 1.0 * HOUR, 3 * HOUR),
-    "rendering": (22, 8, 2.0 * HOUR, 4 * HOUR),
-    "training": (8, 16, 3.0 * HOUR, 6 * HOUR),
+    "rendering": (34, 8, 2.0 * HOUR, 4 * HOUR),
+    "training": (12, 16, 3.0 * HOUR, 6 * HOUR),
 }
 
 

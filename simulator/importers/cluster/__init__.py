@@ -1,0 +1,1 @@
+"""Imports a live cluster through its API and its Prometheus."""

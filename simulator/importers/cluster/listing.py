@@ -1,0 +1,145 @@
+"""A live cluster as a scenario: its nodes, today's services, and the jobs that it remembers.
+
+It only reads, and Wattshed need not be installed.
+"""
+
+import math
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from controller.api.base import first_problem
+from controller.api.profile import NodePowerProfileSpec
+from controller.errors import UserError
+from controller.kube.client import ApiError, connect
+from controller.kube.resources import JOBS, NODES, PODS, PROFILES, Raw
+from controller.power.assignment import Assignments
+from controller.power.fields import power_fields
+from controller.read.nodes import read_node
+from controller.read.reader import Reader
+from policies.model.pod import Pod
+from policies.model.wording import count
+from simulator.importers.assumptions import Consent, Window, consent_notes, example_profile
+from simulator.importers.cluster.pods import devices, finished_jobs, read_pods, running_services
+from simulator.importers.cluster.usage import History, measured_usage
+from simulator.importers.imported import Imported
+from simulator.scenario.model import GIB, NodeGroup, Scenario
+
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+
+
+@dataclass(frozen=True)
+class Listing:
+    nodes: list[Raw]
+    profiles: list[Raw]
+    jobs: list[Raw]
+    pods: list[Raw]
+
+
+async def import_cluster(
+    kubeconfig: Path | None,
+    context: str | None,
+    history: History | None,
+    span_s: float,
+    consent: Consent,
+) -> Imported:
+    """The scenario covers the `span_s` seconds up to the next whole minute."""
+    window = Window(span_s=span_s)
+    listing = await _list(kubeconfig, context)
+    start = math.ceil(time.time() / 60) * 60 - span_s
+    skipped: Counter[str] = Counter()
+    reader = read_pods(listing.jobs, listing.pods, skipped)
+    workers = [raw for raw in listing.nodes if _is_worker(raw, skipped)]
+    if not workers:
+        raise UserError("the cluster has no nodes that take ordinary pods")
+    groups, node_notes = _node_groups(workers, listing.profiles, reader)
+
+    pods = running_services(reader, {raw["metadata"]["name"] for raw in workers}, skipped)
+    services, usage, notes = await measured_usage(pods, history, start, span_s)
+    services = tuple(map(consent.service, services))
+    jobs = tuple(map(consent.job, finished_jobs(reader, start, window, skipped)))
+    scenario = Scenario(span_s / 3600, groups, jobs, services, usage, start=start)
+    notes += ["Taints, affinity and disruption budgets are not simulated."]
+    return Imported(scenario, skipped, notes + consent_notes(jobs, services), node_notes)
+
+
+async def _list(kubeconfig: Path | None, context: str | None) -> Listing:
+    async with connect(kubeconfig, context) as api:
+        nodes, jobs, pods = [await api.items(kind.path()) for kind in (NODES, JOBS, PODS)]
+        try:
+            profiles = await api.items(PROFILES.path())
+        except ApiError as error:
+            if not error.not_found:
+                raise
+            profiles = []
+    return Listing(nodes, profiles, jobs, pods)
+
+
+def _is_worker(raw: Raw, skipped: Counter[str]) -> bool:
+    node = read_node(raw)
+    if any(taint.key == CONTROL_PLANE for taint in node.taints):
+        skipped["for control-plane nodes"] += 1
+    elif node.cpu <= 0:
+        skipped["for nodes that report no CPU"] += 1
+    else:
+        return True
+    return False
+
+
+def _node_groups(
+    nodes: list[Raw], profiles: list[Raw], reader: Reader
+) -> tuple[tuple[NodeGroup, ...], list[str]]:
+    """Nodes of one size and profile form a group. Their daemons' requests come off their room."""
+    assignments = Assignments({raw["metadata"]["name"]: _profile(raw) for raw in profiles})
+    daemons: dict[str | None, list[Pod]] = defaultdict(list)
+    for key, record in reader.records.items():
+        if record.daemon and record.outcome is None:
+            daemons[record.node].append(reader.describe(key))
+
+    groups: dict[str, NodeGroup] = {}
+    undescribed = 0
+    for raw in nodes:
+        node = read_node(raw)
+        assignment, own = assignments.of(node.name, node.labels), daemons[node.name]
+        undescribed += assignment.spec is None
+        group = NodeGroup(
+            name=assignment.name or "node",
+            count=0,
+            cpu=max(round(node.cpu - sum(pod.cpu for pod in own), 3), 0.001),
+            memory_gib=_gib(node.memory_bytes - sum(pod.memory_bytes for pod in own)),
+            profile=assignment.profile if assignment.spec else example_profile(node.cpu),
+            extended=devices({**node.extended, **power_fields(raw).devices}),
+            max_pods=max(node.max_pods - len(own), 1),
+        )
+        known = groups.get(repr(group), group)
+        groups[repr(group)] = replace(known, count=known.count + 1)
+
+    notes = []
+    if undescribed:
+        lacking = f"{count(undescribed, 'node')} without a NodePowerProfile"
+        notes.append(f"The watts of {lacking} are examples: put in your own.")
+    return _named_apart(list(groups.values())), notes
+
+
+def _gib(memory_bytes: float) -> float:
+    """Rounded, since equal machines report a few kilobytes more or less."""
+    return max(round(memory_bytes / GIB, 1), 0.0)
+
+
+def _named_apart(groups: list[NodeGroup]) -> tuple[NodeGroup, ...]:
+    shared = Counter(group.name for group in groups)
+    return tuple(
+        group if shared[group.name] == 1 else replace(group, name=f"{group.name}_{index}")
+        for index, group in enumerate(groups)
+    )
+
+
+def _profile(raw: Raw) -> NodePowerProfileSpec:
+    try:
+        return NodePowerProfileSpec.model_validate(raw.get("spec"), extra="ignore")
+    except ValidationError as error:
+        name = raw["metadata"]["name"]
+        raise UserError(f"NodePowerProfile {name}: {first_problem(error)}") from error

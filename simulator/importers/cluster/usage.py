@@ -1,0 +1,114 @@
+"""The past CPU use of a cluster's services, from Prometheus."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from controller.api.telemetry import PodQuery
+from controller.errors import UserError
+from controller.outbound import Access, FeedError, open_session
+from controller.telemetry.history import CADVISOR, pod_cpu_history
+from controller.telemetry.prometheus import Prometheus
+from policies.model.arrays import Floats
+from policies.model.pod import Pod
+from policies.model.wording import count, span
+from simulator.importers.cluster.pods import service_of
+from simulator.scenario.limits import MAX_SERVICES, MAX_USAGE_CELLS
+from simulator.scenario.model import Service, Usage
+
+SAMPLE_SECONDS = 300
+LEAST_SAMPLES = 60  # a short span is sampled more finely
+HISTORY_SECONDS = 7 * 86_400
+UNMEASURED = "Without --prometheus each service uses all that it requests, so sizing saves nothing."
+
+
+@dataclass(frozen=True)
+class History:
+    url: str
+    query: str | None = None  # None: cAdvisor's metrics
+    token_file: Path | None = None
+
+
+async def measured_usage(
+    pods: list[Pod], history: History | None, start: float, span_s: float
+) -> tuple[tuple[Service, ...], Usage | None, list[str]]:
+    """The services, their usage, and notes on what was assumed."""
+    if len(pods) > MAX_SERVICES:
+        raise UserError(f"the cluster has {len(pods):,} services; the limit is {MAX_SERVICES:,}")
+    services = [service_of(pod) for pod in pods]
+    if history is None or not pods:
+        return tuple(services), None, [UNMEASURED] if pods else []
+    times_s, cores = await _samples(pods, history, start, span_s)
+
+    unmeasured = bursting = 0
+    for column, service in enumerate(services):
+        rows = np.flatnonzero(~np.isnan(cores[:, column]))
+        if not len(rows):
+            cores[:, column] = service.cpu
+            unmeasured += 1
+            continue
+        latest = np.maximum(rows.searchsorted(np.arange(len(cores)), "right") - 1, 0)
+        used = cores[rows[latest], column].round(3)
+        if not service.cpu:
+            service = services[column] = replace(service, cpu=float(used.max()))
+        bursting += bool(used.max() > service.cpu)
+        cores[:, column] = np.minimum(used, service.cpu)
+
+    notes = []
+    if times_s[0] > 0:
+        notes.append(
+            f"Prometheus has nothing for the first {span(times_s[0])}; its first sample holds."
+        )
+        times_s[0] = 0
+    if unmeasured:
+        notes.append(
+            f"Not in Prometheus, so using all that they request: {count(unmeasured, 'service')}."
+        )
+    if bursting:
+        notes.append(f"Use above the request was cut off for {count(bursting, 'service')}.")
+    return tuple(services), Usage(times_s, cores), notes
+
+
+async def _samples(
+    pods: list[Pod], history: History, start: float, span_s: float
+) -> tuple[Floats, Floats]:
+    """Each row is the mean of the step that follows its time; NaN where a pod has no sample."""
+    step = min(SAMPLE_SECONDS, math.ceil(span_s / LEAST_SAMPLES))
+    history_s = min(HISTORY_SECONDS, 7 * span_s)
+    step *= math.ceil((history_s + span_s) / step * len(pods) / MAX_USAGE_CELLS)
+    first = start - history_s // step * step
+    query = PodQuery(query=history.query) if history.query else CADVISOR
+    token = history.token_file.read_text().strip() if history.token_file else None
+    times, rows = [], []
+    try:
+        async with open_session() as session:
+            prometheus = Prometheus(session, history.url, Access(token=token))
+            async for time, by_pod in pod_cpu_history(
+                prometheus, first + step, start + span_s, step, query
+            ):
+                times.append(float(round(time - step - start)))
+                rows.append(_row(pods, by_pod))
+    except FeedError as error:
+        raise UserError(f"--prometheus: {error}") from error
+    if not rows:
+        raise UserError("--prometheus: there is no CPU use of pods in that time; see --query")
+    return np.array(times), np.array(rows)
+
+
+def _row(pods: list[Pod], by_pod: Mapping[str, float]) -> Floats:
+    """Before a pod existed it counts as the mean of its Deployment's pods of that time."""
+    replicas: dict[str, list[float]] = defaultdict(list)
+    for key, cores in by_pod.items():
+        replicas[key.rsplit("-", 2)[0]].append(cores)  # <deployment>-<template hash>-<suffix>
+
+    def use(pod: Pod) -> float:
+        if pod.key in by_pod:
+            return by_pod[pod.key]
+        return fmean(replicas.get(f"{pod.namespace}/{pod.workload}", [math.nan]))
+
+    return np.array([use(pod) for pod in pods])
