@@ -23,6 +23,7 @@ from policies.rules.timing import UNDECIDED
 
 # As a share of the wait that is left.
 NOTABLE_MOVE = 0.05
+WAITING_FOR_NODE = "waiting for a node to power on"
 
 
 def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[Pod]:
@@ -124,17 +125,28 @@ class _Placer:
             fits = preferred(pod, cluster, fits)
             row = cluster.rows.get(start.node or "") if start else None
         if row is None or not fits[row]:
-            row = cheapest(self.policy.choose(pod, self.snapshot), fits, cluster)
+            costs = self.policy.choose(pod, self.snapshot)
+            row = cheapest(costs, fits, cluster)
+            if math.isinf(costs[row]) and self._can_wake_for(pod, np.isfinite(costs)):
+                self._wait(pod, Wait.NODE, WAITING_FOR_NODE)
+                return
         node = cluster.nodes[row]
         share = (cluster.requested[CPU][row] + pod.cpu_request) / node.cpu if node.cpu else 0.0
         reason = f"{_why_now(pod)}; {node.name} is then {share:.0%} requested"
         self.draft.propose(Bind(pod.key, node.name, reason))
 
+    def _can_wake_for(self, pod: Pod, among: Mask) -> bool:
+        snapshot = self.snapshot
+        fits = feasible(pod, snapshot.cluster, among & snapshot.reachable() & ~self.on)
+        if self.headroom and needs_headroom(pod, snapshot):
+            fits &= self.headroom.allows(pod)
+        return bool(fits.any())
+
     def _why_unplaced(self, pod: Pod) -> tuple[Wait, str]:
         snapshot, cluster = self.snapshot, self.snapshot.cluster
         usable = snapshot.members & cluster.available
         if feasible(pod, cluster, usable & ~cluster.in_state[NodeState.ON]).any():
-            return Wait.NODE, "waiting for a node to power on"
+            return Wait.NODE, WAITING_FOR_NODE
         total, out = (
             np.count_nonzero(snapshot.members),
             np.count_nonzero(snapshot.members & ~usable),

@@ -12,6 +12,7 @@ from policies.model.snapshot import Snapshot
 # A sort key for waiting pods. Pod priority always comes first.
 Order = Callable[[Pod, Snapshot], tuple[float, ...]]
 # A cost for every node; the pod goes to the cheapest that it fits, ties to the fewest watts a core.
+# An infinite cost means that waking another node is better, if one will do.
 NodeChoice = Callable[[Pod, Snapshot], Floats]
 # When a waiting pod should start. None: now.
 StartRule = Callable[[Pod, Snapshot], Start | None]

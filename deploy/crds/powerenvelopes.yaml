@@ -127,6 +127,7 @@ spec:
                 - random
                 - round-robin
                 - spread
+                - wind-aware
                 type: string
                 default: adaptive
               objective:

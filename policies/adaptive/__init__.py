@@ -1,11 +1,14 @@
 """`adaptive`, the default policy: a rolling linear program above a fast packer."""
 
 from policies.adaptive.choice import LeastEnergy
-from policies.adaptive.closing import Unwanted, pause_jobs
+from policies.adaptive.closing import MakeWay, Unwanted, pause_jobs
 from policies.adaptive.filling import Fill
 from policies.adaptive.levers import Levers
 from policies.adaptive.planner import Planner
+from policies.adaptive.sizing import usual_use
 from policies.adaptive.starting import outdated, pressing_first, start
+from policies.consolidation.relief import Relieve
+from policies.consolidation.sizing import RightSize
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
@@ -17,13 +20,9 @@ from policies.throttling.rule import HoldEnvelope
 ALL_LEVERS = Levers()
 
 
-def _size(pod: Pod, snapshot: Snapshot) -> float:
-    return min(max(snapshot.knowledge.peak_cpu(pod, snapshot.now, 0.5), pod.min_cpu or 0), pod.cpu)
-
-
 def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
     choice = LeastEnergy(levers)
-    size = _size if levers.sizing else None
+    size = usual_use if levers.sizing else None
     return Policy(
         order=pressing_first,
         choose=choice,
@@ -33,6 +32,9 @@ def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
         outdated=outdated,
         rules=(
             HoldEnvelope(),
+            RightSize(),
+            Relieve(),
+            MakeWay(choice),
             wake_for_waiting,
             keep_minimum,
             Fill(choice),

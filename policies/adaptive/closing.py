@@ -1,4 +1,4 @@
-"""Emptying the nodes that the plan does without."""
+"""Pausing jobs: to empty the nodes that the plan does without, and to make way on the others."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,33 @@ from policies.model.actions import Evict
 from policies.model.arrays import Mask
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.policy import Policy
 from policies.rules.sleeping import empty
 from policies.rules.timing import boot_seconds
 
+# A node this far past its ceiling sheds a job; less is only the swing of its jobs' phases.
+CROWDED_NODE = 1.1
+# Each pause loses some progress, so a job runs at least this many steps between two.
+LEAST_RUN_STEPS = 20
 
-@dataclass
+
+def _current(snapshot: Snapshot) -> CapacityPlan | None:
+    """The plan, unless planning has fallen behind."""
+    plan = snapshot.plan
+    fresh = isinstance(plan, CapacityPlan) and snapshot.now <= plan.expires_at + boot_seconds(
+        snapshot
+    )
+    return plan if fresh and isinstance(plan, CapacityPlan) else None
+
+
+def _can_pause(pod: Pod, snapshot: Snapshot, plan: CapacityPlan) -> bool:
+    job = plan.jobs.get(pod.key)
+    return (
+        job is not None and job.pausable and job.latest > snapshot.now + 2 * boot_seconds(snapshot)
+    )
+
+
+@dataclass(frozen=True)
 class Unwanted:
     """Nodes that are empty, or that the plan does without and whose pods can all leave."""
 
@@ -22,31 +44,52 @@ class Unwanted:
 
     def __call__(self, snapshot: Snapshot) -> Mask:
         cluster, unneeded = snapshot.cluster, empty(snapshot)
-        if snapshot.plan is None or snapshot.now > snapshot.plan.expires_at + boot_seconds(
-            snapshot
-        ):
+        if (plan := _current(snapshot)) is None:
             return unneeded
-        unwanted = self.choice.guide(snapshot).wanted_until <= snapshot.now
-        for node in snapshot.nodes(snapshot.usable() & unwanted & ~unneeded):
-            pods = tenants(cluster, node.name)
-            unneeded[cluster.rows[node.name]] = all(self._can_leave(pod, snapshot) for pod in pods)
+        unwanted = snapshot.usable() & ~self.choice.guide(snapshot).wanted_now & ~unneeded
+        for node in snapshot.nodes(unwanted):
+            unneeded[cluster.rows[node.name]] = all(
+                _can_pause(pod, snapshot, plan) if pod.is_batch else why_pinned(pod) is None
+                for pod in tenants(cluster, node.name)
+            )
         return unneeded
-
-    def _can_leave(self, pod: Pod, snapshot: Snapshot) -> bool:
-        if not pod.is_batch:
-            return why_pinned(pod) is None
-        job = snapshot.plan.jobs.get(pod.key) if isinstance(snapshot.plan, CapacityPlan) else None
-        return (
-            job is not None and job.pausable and job.latest > snapshot.now + boot_seconds(snapshot)
-        )
 
 
 def pause_jobs(draft: Draft, node: str) -> None:
     """Pause the jobs that can wait, so that only the others need somewhere to go."""
-    snapshot, plan = draft.snapshot, draft.snapshot.plan
-    if not isinstance(plan, CapacityPlan):
+    snapshot = draft.snapshot
+    if (plan := _current(snapshot)) is None:
         return
     for pod in tenants(snapshot.cluster, node):
         job = plan.jobs.get(pod.key)
         if job is not None and (plan.crowded or job.turn > snapshot.now):
             draft.propose(Evict(pod.key, f"paused so that {node} can be powered off"))
+
+
+@dataclass(frozen=True)
+class MakeWay:
+    """Pause a job on each node that is well past its best load; it goes on where there is room."""
+
+    choice: LeastEnergy
+
+    def __call__(self, draft: Draft, policy: Policy) -> None:
+        snapshot, cluster = draft.snapshot, draft.snapshot.cluster
+        if (plan := _current(snapshot)) is None or not plan.crowded:
+            return
+        ceilings = self.choice.guide(snapshot).ceiling_cores
+        settled = snapshot.now - LEAST_RUN_STEPS * snapshot.step_seconds
+        for node in snapshot.nodes(snapshot.usable() & (cluster.load > CROWDED_NODE * ceilings)):
+            pods, row = cluster.pods_on(node.name), cluster.rows[node.name]
+            if any(pod.terminating for pod in pods):
+                continue
+            excess = cluster.load[row] - ceilings[row]
+            pods = [
+                pod
+                for pod in pods
+                if _can_pause(pod, snapshot, plan) and (pod.started_at or 0) <= settled
+            ]
+            if pods:
+                pod = min(pods, key=lambda pod: abs(cluster.use(pod) - excess))
+                draft.propose(
+                    Evict(pod.key, f"paused, as {node.name} is past its most efficient load")
+                )

@@ -5,131 +5,132 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policies.adaptive.choice import Guide, LeastEnergy
-from policies.adaptive.plan import CapacityPlan
+from policies.adaptive.choice import LeastEnergy
+from policies.adaptive.guide import ROUND_UP
+from policies.adaptive.plan import CapacityPlan, JobPlan
 from policies.guard.draft import Draft
 from policies.model.actions import Bind, PowerOn
-from policies.model.arrays import Floats, Mask
+from policies.model.arrays import Mask
 from policies.model.node import NodeState
 from policies.model.pod import Pod
-from policies.model.snapshot import Snapshot
 from policies.model.wording import count
 from policies.placement.fit import feasible
 from policies.placing import sized
 from policies.policy import Policy
+from policies.power import site_watts
 from policies.rules.choices import cheapest
 from policies.rules.headroom import Headroom
 from policies.rules.timing import boot_seconds
 
 # A job may take a node this far past its ceiling, or the mean load would fall well short of it.
-OVERSHOOT = 1.0
-# A job may outlast the plan for its node by this share of its run time.
-OUTLASTING = 0.3
-# A node is woken for jobs that would fill this much of it.
+OVERSHOOT = 1.03
+# A job starts early only if it keeps its node on for less than this, in watts for each core.
+WORTH_STARTING = 3.0
+# On grid power, a node is woken only for jobs that would fill this much of it.
 WORTH_WAKING = 0.5
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fill:
     """Start queued jobs wherever a node has room, and wake wanted nodes for those left over."""
 
     choice: LeastEnergy
 
     def __call__(self, draft: Draft, policy: Policy) -> None:
-        snapshot, plan = draft.snapshot, draft.snapshot.plan
-        if not isinstance(plan, CapacityPlan) or not plan.queue:
-            return
-        guide = self.choice.guide(snapshot)
-        limited = math.isfinite(snapshot.envelope.grid_limit_watts)
-        headroom = Headroom(snapshot) if limited else None
-        overdue = self._start(draft, policy, plan, guide, headroom)
-        _wake(draft, guide, overdue, headroom)
+        plan = draft.snapshot.plan
+        if isinstance(plan, CapacityPlan) and plan.queue:
+            filling = _Filling(draft, policy, self.choice, plan)
+            filling.wake_for(filling.start_jobs())
 
-    def _start(
-        self,
-        draft: Draft,
-        policy: Policy,
-        plan: CapacityPlan,
-        guide: Guide,
-        headroom: Headroom | None,
-    ) -> list[float]:
+
+class _Filling:
+    def __init__(
+        self, draft: Draft, policy: Policy, choice: LeastEnergy, plan: CapacityPlan
+    ) -> None:
+        self.draft, self.policy, self.choice, self.plan = draft, policy, choice, plan
+        self.snapshot = snapshot = draft.snapshot
+        limited = math.isfinite(snapshot.envelope.grid_limit_watts)
+        self.headroom = Headroom(snapshot) if limited else None
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        snapshot, load = self.snapshot, self.snapshot.cluster.load
+        self.guide = guide = self.choice.recounted(snapshot)
+        by_kind = np.bincount(guide.kind, load * snapshot.members, len(self.plan.cores))
+        is_open = snapshot.usable() & (guide.wanted_now | (guide.emptied[:, 0] < 0.5))
+        self.room = np.where(is_open, guide.ceiling_cores * OVERSHOOT - load, -math.inf)
+        self.unspent = (np.array(self.plan.cores) - by_kind)[guide.kind]
+        self.most_room = float(self.room.max())
+        self.most_early = float(np.minimum(self.room, 2 * self.unspent).max())
+
+    def start_jobs(self) -> list[float]:
         """Returns the cores of each job whose turn has come and that is still waiting."""
-        snapshot = draft.snapshot
-        cluster, now = snapshot.cluster, snapshot.now
-        open_nodes = snapshot.usable() & (guide.on_until > now)
-        room = np.where(open_nodes, guide.ceiling_cores * OVERSHOOT - cluster.load, 0.0)
-        most, budget = room.max(), plan.cores - cluster.load[snapshot.members].sum()
-        soon, overdue = now + boot_seconds(snapshot), []
-        for key in plan.queue:
-            job, pod = plan.jobs[key], cluster.pending.get(key)
-            if job.turn > soon and (budget <= 0 or most <= 0):
+        pending, now = self.snapshot.cluster.pending, self.snapshot.now
+        soon, overdue = now + boot_seconds(self.snapshot), []
+        for key in self.plan.queue:
+            job, pod = self.plan.jobs[key], pending.get(key)
+            if job.turn > soon and self.most_early <= 0:
                 break
             if pod is None or pod.terminating or pod.not_before > now:
                 continue
-            row = None
-            if job.cores <= most and (job.turn <= now or job.cores / 2 <= budget):
-                row = self._bind(draft, policy, pod, guide, room >= job.cores, headroom)
-            if row is not None:
-                room[row] -= job.cores
-                most, budget = room.max(), budget - job.cores
+            may_fit = job.cores <= (self.most_room if job.turn <= now else self.most_early)
+            if may_fit and self._start(pod, job):
+                self._take_stock()
             elif job.turn <= soon:
                 overdue.append(job.cores)
         return overdue
 
-    def _bind(
-        self,
-        draft: Draft,
-        policy: Policy,
-        pod: Pod,
-        guide: Guide,
-        among: Mask,
-        headroom: Headroom | None,
-    ) -> int | None:
-        snapshot = draft.snapshot
+    def _start(self, pod: Pod, job: JobPlan) -> bool:
+        guide = self.guide
+        among = self.room >= job.cores
+        if job.turn > self.snapshot.now:
+            among &= self.unspent >= job.cores / 2
+        if not job.pausable:
+            # It may take the place of jobs that can pause, if they then have somewhere to go.
+            displacing = self.room + guide.pausable_cores >= job.cores
+            among |= displacing & (among.any() and DISPLACE)
         if self.choice.levers.alignment:
-            seconds = self.choice.pinning_seconds(pod, snapshot)
-            among &= guide.on_until >= snapshot.now + seconds * (1 - OUTLASTING)
-        else:
-            among &= guide.wanted_until > snapshot.now
+            among &= self.choice.idle_watts(job, guide, 1.0) <= WORTH_STARTING * job.cores
         if not among.any():
-            return None
-        with draft.trial() as keep:
-            pod = sized(draft, policy, pod, None)
-            among = feasible(pod, snapshot.cluster, among)
-            if headroom and among.any():
-                among &= headroom.allows(pod)
-            if not among.any():
-                return None
-            row = cheapest(self.choice(pod, snapshot), among, snapshot.cluster)
-            name = snapshot.cluster.nodes[row].name
-            if not draft.propose(
-                Bind(pod.key, name, f"started in room on {name}, which is on anyway")
-            ):
-                return None
-            keep()
-        return row
+            return False
+        with self.draft.trial() as keep:
+            if started := self._bind(sized(self.draft, self.policy, pod, None), among):
+                keep()
+        return started
+
+    def _bind(self, pod: Pod, among: Mask) -> bool:
+        cluster = self.snapshot.cluster
+        costs = self.choice(pod, self.snapshot)
+        among = feasible(pod, cluster, among & np.isfinite(costs))
+        if self.headroom and among.any():
+            among &= self.headroom.allows(pod)
+        if not among.any():
+            return False
+        name = cluster.nodes[cheapest(costs, among, cluster)].name
+        return self.draft.propose(
+            Bind(pod.key, name, f"started in room on {name}, which is on anyway")
+        )
+
+    def wake_for(self, overdue: list[float]) -> None:
+        snapshot, guide = self.snapshot, self.guide
+        if not overdue:
+            return
+        wanted = guide.wanted[:, :2].min(axis=1) >= ROUND_UP
+        asleep = np.flatnonzero(wanted & snapshot.usable(NodeState.OFF))
+        if not len(asleep):
+            return
+        cores = sum(overdue) - guide.ceiling_cores[snapshot.usable(NodeState.BOOTING)].sum()
+        surplus = snapshot.renewable_watts - site_watts(snapshot)
+        for row in asleep[np.lexsort((-guide.wanted[asleep].sum(axis=1), guide.kind[asleep]))]:
+            filled = min(cores, guide.ceiling_cores[row])
+            watts = guide.idle_watts[row] + filled * guide.added_watts_per_core[row]
+            watts *= snapshot.envelope.pue
+            worthwhile = filled >= WORTH_WAKING * guide.ceiling_cores[row] or watts <= surplus
+            if cores <= 0 or not worthwhile or (self.headroom and self.headroom.watts < watts):
+                return
+            reason = f"it is the turn of {count(len(overdue), 'waiting job')}"
+            if self.draft.propose(PowerOn(snapshot.cluster.nodes[row].name, reason)):
+                cores, surplus = cores - filled, surplus - watts
 
 
-def _wake(draft: Draft, guide: Guide, overdue: list[float], headroom: Headroom | None) -> None:
-    snapshot = draft.snapshot
-    wanted = guide.wanted_until > snapshot.now + 2 * boot_seconds(snapshot)
-    asleep = np.flatnonzero(wanted & snapshot.usable(NodeState.OFF))
-    if not overdue or not len(asleep):
-        return
-    cores = sum(overdue) - _room_on_its_way(snapshot, guide)
-    for row in asleep[np.lexsort((-guide.wanted_until[asleep], guide.watts_per_core[asleep]))]:
-        node, ceiling = snapshot.cluster.nodes[row], guide.ceiling_cores[row]
-        watts = ceiling * WORTH_WAKING * guide.watts_per_core[row] + guide.idle_watts[row] / 2
-        if cores < ceiling * WORTH_WAKING or (
-            headroom and headroom.watts < watts * snapshot.envelope.pue
-        ):
-            break
-        if draft.propose(
-            PowerOn(node.name, f"it is the turn of {count(len(overdue), 'waiting job')}")
-        ):
-            cores -= ceiling
-
-
-def _room_on_its_way(snapshot: Snapshot, guide: Guide) -> float:
-    coming: Floats = guide.ceiling_cores[snapshot.usable(NodeState.BOOTING)]
-    return float(coming.sum())
+DISPLACE = True

@@ -3,29 +3,34 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from policies.model.arrays import Floats
 from policies.model.plan import Plan
 
 
 @dataclass(frozen=True, slots=True)
 class JobPlan:
     cores: float
-    seconds: float  # a run time that it is more likely than not to stay within
     turn: float  # when the program would start it
     latest: float  # to start, or to go on after a pause
     pausable: bool
+    running: Floats  # for each slot, the share of it that the job would still run, from now
+    pinning: Floats  # the same, but only for as long as it could not be paused
 
 
 @dataclass(frozen=True, slots=True)
 class NodePlan:
-    wanted_until: float  # not after now for a node that the plan does without
-    busy_until: float  # the likely end of the last pod that cannot be moved
+    kind: int
+    wanted: Floats  # for each slot, the share of this node that the program counts on
     ceiling_cores: float
 
 
 @dataclass(frozen=True)
 class CapacityPlan(Plan):
+    edges: Floats = field(default_factory=lambda: np.array([0.0, 1.0]))
     jobs: Mapping[str, JobPlan] = field(default_factory=dict)
     nodes: Mapping[str, NodePlan] = field(default_factory=dict)
     queue: tuple[str, ...] = ()  # the jobs that may fill room early, in their turn
-    cores: float = 0.0  # the load to run now
-    crowded: bool = False  # enough jobs run that room comes free all the time
+    cores: tuple[float, ...] = ()  # the load to run now on each kind of node
+    crowded: bool = False  # enough jobs come and go that room is worth waiting for

@@ -8,10 +8,10 @@ import numpy as np
 from policies.adaptive import problem as problems
 from policies.adaptive.fleet import Kind, kinds
 from policies.adaptive.levers import Levers
-from policies.adaptive.plan import CapacityPlan, JobPlan, NodePlan
+from policies.adaptive.plan import CapacityPlan, NodePlan
 from policies.adaptive.program import Problem, Solution, slot_range, solve
 from policies.adaptive.slots import signals, slot_edges
-from policies.adaptive.work import Arrivals, Work, describe
+from policies.adaptive.work import Arrivals, Work, describe, job_plans
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.constraints import UNCONSTRAINED
 from policies.model.envelope import Objective
@@ -28,8 +28,6 @@ CROWDED_JOBS = 20
 PATIENCE = 1 / 24
 # The shortest life of a plan in which nothing changes, so that an idle cluster stays idle.
 REST_SECONDS = 300.0
-# A fraction of a node above this is a node.
-ROUND_UP = 0.4
 
 REASONS = {
     Objective.GRID_ENERGY: "for renewable power",
@@ -59,14 +57,20 @@ class Planner:
         edges = slot_edges(snapshot, _planning_until(snapshot, work))
         horizon = edges[-1] - now
         running = np.array([pod.node is not None for pod in jobs], dtype=bool)
-        crowded = np.count_nonzero(running) >= CROWDED_JOBS
+        crowded = (
+            np.count_nonzero(running) >= CROWDED_JOBS
+            or len(self.arrivals.past or ()) >= 5 * CROWDED_JOBS
+        )
         flows = work.pausable & (work.release <= now)
         coming = self.arrivals.expected(now, edges[-1]) if crowded and self.levers.arrivals else []
         every = Work.join(work, *coming)
         starting = np.append(~running & ~flows, np.ones(len(every) - len(work), dtype=bool))
         blocks = problems.groups(every, starting, horizon, by_slack=False)
         fluids = problems.groups(work, flows, horizon, by_slack=True)
-        busy = problems.busy_chance(snapshot, jobs, work, edges)
+        plans = dict(
+            zip((pod.key for pod in jobs), job_plans(work, work.latest, edges), strict=True)
+        )
+        busy = problems.busy_chance(snapshot, plans, len(edges) - 1)
         problem = problems.build(
             snapshot,
             edges,
@@ -91,10 +95,14 @@ class Planner:
             starts=starts,
             demand=Series(edges, solution.watts),
             supply=Series(edges, problem.renewable_watts),
-            jobs=_job_plans(jobs, work, turns),
+            edges=edges,
+            jobs={
+                key: replace(job, turn=turn)
+                for (key, job), turn in zip(plans.items(), turns.tolist(), strict=True)
+            },
             nodes=_node_plans(snapshot, problem, solution, busy),
             queue=tuple(jobs[index].key for index in in_turn if patient[index]),
-            cores=float(solution.cores[:, 0].sum()),
+            cores=tuple(solution.cores[:, 0].tolist()),
             crowded=bool(crowded),
         )
 
@@ -171,24 +179,17 @@ def _starts(
     return starts
 
 
-def _job_plans(jobs: list[Pod], work: Work, turns: Floats) -> dict[str, JobPlan]:
-    columns = (work.cores, work.seconds[:, -2], turns, work.latest, work.pausable)
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return {pod.key: JobPlan(*row) for pod, row in zip(jobs, rows, strict=True)}
-
-
 def _node_plans(
     snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats
 ) -> dict[str, NodePlan]:
     """The nodes that would be hardest to empty are the ones that are wanted longest."""
     edges, plans = problem.edges, {}
-    for kind, nodes, cores in zip(problem.kinds, solution.nodes, solution.cores, strict=True):
+    for index, kind in enumerate(problem.kinds):
+        nodes, cores = solution.nodes[index], solution.cores[index]
         ceiling = max(kind.best_cores, cores[0] / nodes[0] if nodes[0] > 1e-6 else 0.0)
         for rank, row in enumerate(_ranked(snapshot, kind, busy, edges)):
             plans[snapshot.cluster.nodes[row].name] = NodePlan(
-                wanted_until=_until(nodes >= rank + ROUND_UP, edges),
-                busy_until=_until(busy[row] >= 0.5, edges),
-                ceiling_cores=ceiling,
+                index, np.clip(nodes - rank, 0, 1), ceiling
             )
     return plans
 
@@ -207,8 +208,3 @@ def _ranked(snapshot: Snapshot, kind: Kind, busy: Floats, edges: Floats) -> list
         return anchored, serves, commitment[row], cluster.load[row], awake, wakeable, rested
 
     return sorted(kind.rows.tolist(), key=claim, reverse=True)
-
-
-def _until(holds: Mask, edges: Floats) -> float:
-    """When something that holds in the first slots stops holding."""
-    return math.inf if holds.all() else float(edges[holds.argmin()])

@@ -3,9 +3,10 @@
 import numpy as np
 
 from policies.adaptive.fleet import Kind
+from policies.adaptive.plan import JobPlan
 from policies.adaptive.program import Problem, Room
 from policies.adaptive.slots import grid_cost, renewable_watts
-from policies.adaptive.work import Work
+from policies.adaptive.work import Work, chance_of_emptying
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.node import NodeState
 from policies.model.pod import Pod
@@ -27,24 +28,15 @@ def groups(work: Work, among: Mask, horizon: float, *, by_slack: bool) -> list[I
     return [np.flatnonzero(among & (key == each)) for each in np.unique(key[among])]
 
 
-def busy_chance(snapshot: Snapshot, pods: list[Pod], work: Work, edges: Floats) -> Floats:
+def busy_chance(snapshot: Snapshot, jobs: dict[str, JobPlan], slots: int) -> Floats:
     """For each node and slot, the chance that something there still cannot be moved."""
     cluster = snapshot.cluster
-    free = np.ones((len(cluster.nodes), len(edges) - 1))
-    rows = np.array([cluster.rows.get(pod.node or "", -1) for pod in pods], dtype=np.intp)
-    held = (rows >= 0) & ~work.pausable
-    middles = (edges[:-1] + edges[1:]) / 2 - snapshot.now
-    middles[0] = 0.0
-    ended = (work.seconds[held, :, None] <= middles).mean(axis=1)
-    np.multiply.at(free, rows[held], ended)
+    busy = np.zeros((len(cluster.nodes), slots))
     for node in snapshot.nodes(snapshot.usable()):
-        if node.stays_on or any(_anchors(pod) for pod in cluster.pods_on(node.name)):
-            free[cluster.rows[node.name]] = 0.0
-    return 1 - free
-
-
-def _anchors(pod: Pod) -> bool:
-    return pod.pinned is not None and not pod.daemon and not pod.is_batch
+        pods = cluster.pods_on(node.name)
+        here = [jobs[pod.key] for pod in pods if pod.key in jobs]
+        busy[cluster.rows[node.name]] = 1 - chance_of_emptying(node, pods, here)
+    return busy
 
 
 def build(

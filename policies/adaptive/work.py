@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from policies.adaptive.plan import JobPlan
 from policies.guard.disruption import why_pinned
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.knowledge import DAY_SECONDS
+from policies.model.node import Node
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.rules.timing import SAFE_QUANTILE, boot_seconds
@@ -87,6 +89,29 @@ def _seconds_left(pod: Pod, snapshot: Snapshot) -> list[float]:
         return [math.nan] * (len(QUANTILES) + 1)
     wholes = [run_seconds(pod, quantile) or safe for quantile in QUANTILES]
     return [whole - done for whole in (*wholes, max(safe, pod.estimate_seconds or 0.0))]
+
+
+def job_plans(work: Work, turns: Floats, edges: Floats) -> list[JobPlan]:
+    def running(seconds: Floats) -> Floats:
+        shares = (seconds[:, :, None] - (edges[:-1] - edges[0])) / np.diff(edges)
+        mean: Floats = np.clip(shares, 0, 1).mean(axis=1)
+        return mean
+
+    # A pausable job can wait out its slack, so only what is left after that pins a node.
+    slack = np.where(work.pausable, work.latest - work.release, 0.0)
+    columns = (work.cores, turns, work.latest, work.pausable)
+    curves = (running(work.seconds), running(work.seconds * (slack <= 0)[:, None]))
+    return [
+        JobPlan(*row) for row in zip(*(each.tolist() for each in columns), *curves, strict=True)
+    ]
+
+
+def chance_of_emptying(node: Node, pods: list[Pod], jobs: list[JobPlan]) -> Floats | float:
+    """For each slot, the chance that nothing on a node keeps it on."""
+    if node.stays_on or any(pod.pinned and not (pod.daemon or pod.is_batch) for pod in pods):
+        return 0.0
+    pinning = [job.pinning for job in jobs if not job.pausable]
+    return (1 - np.array(pinning)).prod(axis=0) if pinning else 1.0
 
 
 @dataclass

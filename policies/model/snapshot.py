@@ -55,6 +55,13 @@ class Snapshot:
         """The envelope's nodes that are in a state and that nobody else has taken out of use."""
         return self.members & self.cluster.available & self.cluster.in_state[state]
 
+    def reachable(self) -> Mask:
+        """Those that are on or could be soon: not backed off, such as after a failed boot."""
+        reachable = self.members & self.cluster.available
+        for node in self.nodes(self.usable(NodeState.OFF)):
+            reachable[self.cluster.rows[node.name]] = self.now >= node.retry_at
+        return reachable
+
     def nodes(self, mask: Mask) -> list[Node]:
         return [self.cluster.nodes[row] for row in np.flatnonzero(mask).tolist()]
 

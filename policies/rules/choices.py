@@ -41,7 +41,8 @@ def fullest(pod: Pod, snapshot: Snapshot) -> Floats:
 
 
 def emptiest(pod: Pod, snapshot: Snapshot) -> Floats:
-    return -fullest(pod, snapshot)
+    """Ties go to the first node, as kube-scheduler knows nothing of watts."""
+    return -fullest(pod, snapshot) + first(pod, snapshot) * 10 * TIE
 
 
 def first(pod: Pod, snapshot: Snapshot) -> Floats:

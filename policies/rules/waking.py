@@ -4,15 +4,18 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from policies.guard.draft import Draft
 from policies.model.actions import PowerOn, Wait
 from policies.model.arrays import Mask
-from policies.model.node import NodeState
+from policies.model.node import Node, NodeState
+from policies.model.plan import Start
 from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.model.wording import clock
 from policies.placement.fit import feasible
-from policies.placing import in_order
+from policies.placing import in_order, sized
 from policies.policy import Policy
 from policies.rules.choices import cheapest
 from policies.rules.headroom import Headroom, needs_headroom
@@ -56,40 +59,40 @@ def _book(snapshot: Snapshot, policy: Policy, pods: list[Pod], wanted: dict[str,
     cluster = snapshot.cluster
     limited = policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts)
     headroom = Headroom(snapshot) if limited else None
-    reachable = snapshot.members & cluster.available & ~_resting(snapshot)
-    trial = Draft(snapshot)
+    reachable, trial = snapshot.reachable(), Draft(snapshot)
     for pod in pods:
+        if pod.control is not Control.NONE:
+            pod = sized(trial, policy, pod, _start_of(pod, snapshot))
         fits = feasible(pod, cluster, reachable)
         if headroom and fits.any() and needs_headroom(pod, snapshot):
             fits &= headroom.allows(pod)
-        # Calling off a drain is quicker and cheaper than a boot.
-        for states in (
-            (NodeState.ON, NodeState.BOOTING),
-            (NodeState.DRAINING,),
-            (NodeState.OFF,),
-        ):
-            among = fits & (cluster.in_state[states[0]] | cluster.in_state[states[-1]])
-            if among.any():
-                node = cluster.nodes[_choose(pod, snapshot, policy, among)]
-                if node.state in (NodeState.DRAINING, NodeState.OFF):
-                    if not trial.propose(PowerOn(node.name, "")):
-                        break
-                    wanted[node.name] = pod
-                cluster.put_pod(pod.bound(node.name, snapshot.now))
-                break
+        node = _choose(pod, snapshot, policy, fits) if fits.any() else None
+        if node is None:
+            continue
+        if node.state in (NodeState.DRAINING, NodeState.OFF):
+            if not trial.propose(PowerOn(node.name, "")):
+                continue
+            wanted[node.name] = pod
+        cluster.put_pod(pod.bound(node.name, snapshot.now))
 
 
-def _choose(pod: Pod, snapshot: Snapshot, policy: Policy, among: Mask) -> int:
-    start = snapshot.plan.starts.get(pod.key) if snapshot.plan else None
-    row = snapshot.cluster.rows.get(start.node or "") if start else None
-    if row is not None and among[row]:
-        return row
-    return cheapest(policy.choose(pod, snapshot), among, snapshot.cluster)
+def _choose(pod: Pod, snapshot: Snapshot, policy: Policy, fits: Mask) -> Node | None:
+    """A node that is on or booting; else one whose drain can be called off; else one that is off."""
+    cluster, state = snapshot.cluster, snapshot.cluster.in_state
+    costs = policy.choose(pod, snapshot)
+    if pod.control is not Control.NONE and (fits & np.isfinite(costs)).any():
+        fits = fits & np.isfinite(costs)
+    start = _start_of(pod, snapshot)
+    planned = cluster.rows.get(start.node or "") if start else None
+    awake = state[NodeState.ON] | state[NodeState.BOOTING]
+    for tier in (awake, state[NodeState.DRAINING], state[NodeState.OFF]):
+        among = fits & tier
+        if planned is not None and among[planned]:
+            return cluster.nodes[planned]
+        if among.any():
+            return cluster.nodes[cheapest(costs, among, cluster)]
+    return None
 
 
-def _resting(snapshot: Snapshot) -> Mask:
-    """Nodes that are off and backed off, such as after a failed boot."""
-    resting = snapshot.usable(NodeState.OFF)
-    for node in snapshot.nodes(resting):
-        resting[snapshot.cluster.rows[node.name]] = snapshot.now < node.retry_at
-    return resting
+def _start_of(pod: Pod, snapshot: Snapshot) -> Start | None:
+    return snapshot.plan.starts.get(pod.key) if snapshot.plan else None

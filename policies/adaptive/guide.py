@@ -1,0 +1,104 @@
+"""The plan's word on every node and what its pods commit it to, as arrays in the Cluster's order."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from policies.adaptive.fleet import FULL_LOAD, kinds
+from policies.adaptive.plan import CapacityPlan, JobPlan
+from policies.adaptive.work import chance_of_emptying, describe, job_plans
+from policies.model.arrays import Floats, Ints, Mask
+from policies.model.cluster import CPU, MEMORY
+from policies.model.plan import Plan
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+
+# A share of a node above this is a node.
+ROUND_UP = 0.4
+NO_PLAN = CapacityPlan(0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Guide:
+    source: Plan | None
+    plan: CapacityPlan
+    rows: dict[str, int]
+    kind: Ints
+    wanted: Floats  # by node and slot
+    ceiling_cores: Floats
+    full_cores: Floats
+    idle_watts: Floats
+    watts_per_core: Floats  # at the best load, idle watts included
+    added_watts_per_core: Floats
+    excess_watts_per_core: Floats  # on top, for load above the ceiling
+    unplanned: dict[str, JobPlan]
+
+    # What the pods on each node commit it to, and a trace of those pods to tell when that is stale.
+    counted: Floats
+    emptied: Floats  # by node and slot: the chance that nothing keeps it on
+    pausable_cores: Floats
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        cluster = snapshot.cluster
+        plan = snapshot.plan if isinstance(snapshot.plan, CapacityPlan) else NO_PLAN
+        shape = (len(cluster.nodes), len(plan.edges) - 1)
+        idle, per_core, added, excess = np.zeros((4, len(cluster.nodes)))
+        for kind in kinds(snapshot, use_best_load=True):
+            idle[kind.rows], per_core[kind.rows] = kind.idle_watts, kind.best_watts_per_core
+            added[kind.rows] = kind.watts_per_core_below
+            excess[kind.rows] = kind.watts_per_core_above - kind.watts_per_core_below
+        index, wanted = np.zeros(len(cluster.nodes), dtype=np.intp), np.ones(shape)
+        ceiling = cluster.allocatable[CPU].copy()
+        for name, node in plan.nodes.items():
+            if (row := cluster.rows.get(name)) is not None:
+                index[row], wanted[row], ceiling[row] = node.kind, node.wanted, node.ceiling_cores
+        return cls(
+            source=snapshot.plan,
+            plan=plan,
+            rows=cluster.rows,
+            kind=index,
+            wanted=wanted,
+            ceiling_cores=ceiling,
+            full_cores=np.maximum(ceiling, FULL_LOAD * cluster.allocatable[CPU]),
+            idle_watts=idle,
+            watts_per_core=per_core,
+            added_watts_per_core=added,
+            excess_watts_per_core=excess,
+            unplanned={},
+            counted=np.zeros(len(cluster.nodes)),
+            emptied=np.ones(shape),
+            pausable_cores=np.zeros(len(cluster.nodes)),
+        )
+
+    def follows(self, snapshot: Snapshot) -> bool:
+        rows = snapshot.cluster.rows
+        return self.source is snapshot.plan and (self.rows is rows or self.rows == rows)
+
+    @property
+    def wanted_now(self) -> Mask:
+        return self.wanted[:, 0] >= ROUND_UP
+
+    def job(self, pod: Pod, snapshot: Snapshot) -> JobPlan:
+        job = self.plan.jobs.get(pod.key) or self.unplanned.get(pod.key)
+        if job is None:
+            work = describe([pod], snapshot)
+            [job] = job_plans(work, work.release, self.plan.edges)
+            self.unplanned[pod.key] = job
+        return job
+
+    def recounted(self, snapshot: Snapshot) -> Self:
+        """Brought up to date for the nodes whose pods have changed. Threads share it, so a copy."""
+        cluster = snapshot.cluster
+        trace = (cluster.requested[MEMORY] + cluster.workloads) * snapshot.members
+        changed = np.flatnonzero(trace != self.counted).tolist()
+        if not changed:
+            return self
+        emptied, pausable = self.emptied.copy(), self.pausable_cores.copy()
+        for row in changed:
+            pods = cluster.pods_on(cluster.nodes[row].name)
+            jobs = [self.job(pod, snapshot) for pod in pods if pod.is_batch]
+            emptied[row] = chance_of_emptying(cluster.nodes[row], pods, jobs)
+            pausable[row] = sum(job.cores for job in jobs if job.pausable)
+        return replace(self, counted=trace, emptied=emptied, pausable_cores=pausable)

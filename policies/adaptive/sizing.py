@@ -1,0 +1,19 @@
+"""The requests that `adaptive` gives consenting pods."""
+
+from policies.consolidation.sizing import ExpectedUse
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+
+USUAL = 0.5
+_PEAK = ExpectedUse()
+
+
+def usual_use(pod: Pod, snapshot: Snapshot) -> float:
+    """Pods do not peak together, so each asks for its usual use and the node keeps the margin.
+
+    A Guaranteed pod's limit falls with its request, so it keeps its peak.
+    """
+    if pod.guaranteed or pod.min_cpu is None or pod.keeps_request:
+        return _PEAK(pod, snapshot)
+    cores = round(snapshot.knowledge.mean_cpu(pod, USUAL), 2)
+    return min(max(cores, pod.min_cpu, 0.01), pod.cpu)
