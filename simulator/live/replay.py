@@ -21,8 +21,8 @@ from simulator.local.binaries import Binaries
 from simulator.local.control_plane import ControlPlane
 from simulator.local.kubelets.fleet import Fleet
 from simulator.local.operator import LocalOperator
+from simulator.replay.physics.site import STEP_HOURS
 from simulator.replay.result import JobOutcome
-from simulator.replay.site import STEP_HOURS
 from simulator.replay.summary import lateness_s
 from simulator.scenario.model import STEP_SECONDS, Scenario
 
