@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from simulator.local.binaries import Binaries
 from simulator.local.control_plane import ControlPlane
 from simulator.local.kubelets.fleet import Fleet
 from simulator.local.processes import Processes
@@ -19,6 +20,18 @@ def pytest_addoption(parser):
     parser.addoption(
         "--kubeconfig", type=Path, help="run tests/e2e/test_installed.py on this throwaway cluster"
     )
+    parser.addoption(
+        "--forbid-skips",
+        action="store_true",
+        help="fail a test that would be skipped, unless it is marked needs_kernel",
+    )
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs_kubernetes"):
+        minor, feature = marker.args
+        if Binaries().minor_version() < minor:
+            pytest.skip(f"{feature} needs Kubernetes 1.{minor}")
 
 
 @pytest.fixture(scope="session")
@@ -100,6 +113,9 @@ def operator(start_operator):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
+    may_skip = not item.config.getoption("--forbid-skips") or "needs_kernel" in item.keywords
+    if report.skipped and not may_skip and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]} (--forbid-skips)"
     started = getattr(item, "funcargs", {}).get("processes")
     if report.failed and started and call.when != "teardown":
         for child in started.children:

@@ -2,7 +2,7 @@
 {{- define "wattshed.file" -}}
 {{- $root := index . 0 -}}
 {{- $text := $root.Files.Get (index . 1) | required (printf "the chart lacks %s" (index . 1)) -}}
-{{- $text | replace "namespace: wattshed-system" (printf "namespace: %q" $root.Release.Namespace) -}}
+{{- $text | replace "wattshed-system" (quote $root.Release.Namespace) -}}
 {{- end -}}
 
 {{- define "wattshed.labelled" -}}

@@ -10,3 +10,7 @@
 ---
 {{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}
 {{- end }}
+{{- if .Values.admissionPolicy.enabled }}
+---
+{{ include "wattshed.file" (list . "admission/policy.yaml") }}
+{{- end }}
