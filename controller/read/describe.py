@@ -102,7 +102,7 @@ def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iter
     declared, job = record.declared, job_of(record, related)
     yield from window(record, job).malformed
     yield from declared.misspelt
-    if declared.due and _pod_class(record) is PodClass.SERVICE:
+    if declared.due and not declared.malformed and _pod_class(record) is PodClass.SERVICE:
         yield f"annotation {PREFIX}due does nothing for a service; add {PREFIX}class: batch"
     if declared.interruptible and job and not job.survives_eviction:
         yield (

@@ -15,7 +15,7 @@ INTERVAL_SECONDS = 0.2
 NOT_YET = (AssertionError, LookupError, OSError, Refused)
 
 
-def eventually(check, timeout=TIMEOUT_SECONDS):
+def eventually(check, timeout=TIMEOUT_SECONDS, interval=INTERVAL_SECONDS):
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
     while True:
@@ -24,7 +24,7 @@ def eventually(check, timeout=TIMEOUT_SECONDS):
         except NOT_YET:
             if time.monotonic() > deadline:
                 raise
-        time.sleep(INTERVAL_SECONDS)
+        time.sleep(interval)
 
 
 async def eventually_async(check, timeout=TIMEOUT_SECONDS):  # noqa: ASYNC109

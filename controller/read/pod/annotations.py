@@ -53,11 +53,11 @@ def read_annotations(annotations: Mapping[str, str]) -> Declared:
     malformed, misspelt = [], []
     for key, text in annotations.items():
         name = key.removeprefix(PREFIX)
-        if name not in _ANNOTATIONS:
-            for meant in difflib.get_close_matches(name.lower(), _ANNOTATIONS, n=1, cutoff=0.75):
+        if name not in DECLARATIONS:
+            for meant in difflib.get_close_matches(name.lower(), DECLARATIONS, n=1, cutoff=0.75):
                 misspelt.append(f"annotation {key} is unknown; did you mean {PREFIX}{meant}?")
             continue
-        field, parse, _ = _ANNOTATIONS[name]
+        field, parse, _ = DECLARATIONS[name]
         try:
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"is longer than {MAX_CHARACTERS} characters")
@@ -68,7 +68,7 @@ def read_annotations(annotations: Mapping[str, str]) -> Declared:
 
 
 def complaint(name: str, fault: str) -> str:
-    example = _ANNOTATIONS[name][2]
+    example = DECLARATIONS[name][2]
     return (
         f"annotation {PREFIX}{name}: {fault}, so the pod is not held. "
         f"For example: {PREFIX}{name}: {example}"
@@ -76,7 +76,7 @@ def complaint(name: str, fault: str) -> str:
 
 
 def is_declaration(key: str) -> bool:
-    return key.startswith(PREFIX) and key.removeprefix(PREFIX) in _ANNOTATIONS
+    return key.startswith(PREFIX) and key.removeprefix(PREFIX) in DECLARATIONS
 
 
 def _excerpt(text: str) -> str:
@@ -160,7 +160,7 @@ def _flat_yaml(text: str) -> object:
 _flag = _one_of({"true": True, "false": False})
 
 # By name: the field of Declared, its parser, and a right example.
-_ANNOTATIONS: dict[str, tuple[str, Callable[[str], object], str]] = {
+DECLARATIONS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "class": ("pod_class", _one_of({each.value: each for each in PodClass}), "batch"),
     "latency": ("latency", _one_of({each.value: each for each in Latency}), "low"),
     "due": ("due", _moment, '8h (or "2027-06-01T18:00:00Z")'),
