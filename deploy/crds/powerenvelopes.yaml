@@ -122,11 +122,28 @@ spec:
                 - adaptive
                 - autoscale
                 - backfill
+                - batch-first
+                - best-fit-arrival
+                - best-fit-due
+                - best-fit-size
+                - cross-correlation
+                - cross-correlation-first
+                - cross-correlation-shape
                 - dynamic-backfill
+                - first-fit
+                - first-fit-arrival
+                - first-fit-due
+                - first-fit-size
+                - lpn
+                - lpt
+                - lptpn
+                - max-energy
                 - ml-backfill
                 - random
                 - round-robin
+                - service-first
                 - spread
+                - spt
                 - wind-aware
                 type: string
                 default: adaptive

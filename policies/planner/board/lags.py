@@ -1,0 +1,118 @@
+"""Questions about a pod on every node at every start, each answered by running sums."""
+
+import numpy as np
+
+from policies.model.arrays import Floats, Ints, Mask
+from policies.planner.board.board import TENANTS, WATTS, Board
+from policies.planner.board.demand import Demand
+from policies.planner.board.slots import (
+    INSTANT,
+    edges_of,
+    slots_after,
+    slots_at,
+    slots_between,
+    widths,
+)
+
+# A series whose standard deviation is under this is flat.
+FLAT = 1e-4
+
+
+def reach(board: Board, starts: Floats, before: float, after: float) -> slice:
+    """The slots from `before` seconds ahead of the first start to `after` the last."""
+    return slots_between(board.edges, starts[0] - before, starts[-1] + after)
+
+
+def openings(board: Board, demand: Demand, rows: Ints, starts: Floats, powered: bool) -> Mask:
+    """By node and start: whether the pod fits, and if `powered`, within the envelope."""
+    fleet = board.fleet
+    powered = powered and board.supply.limited
+    boot, shutdown = fleet.boot_seconds[rows], fleet.shutdown_seconds[rows]
+    slots = reach(board, starts, boot.max(), demand.seconds + shutdown.max())
+    edges = edges_of(board.edges, slots)
+
+    # By phase, node and slot.
+    fits = board.has_room(demand, rows, slots)
+    fits = fits & (demand.held[:, None, None] <= board.free_cores(rows, slots))
+    if powered:
+        spare = board.spare_watts(rows, slots)
+        fits &= board.added_watts(demand, rows, slots, demand.used[:, None, None]) <= spare
+    bounds = starts + demand.offsets[:, None]
+    first, after = slots_at(edges, bounds[:-1]), slots_after(edges, bounds[1:])
+    misfits = _running_sum(~fits).transpose(0, 2, 1)
+    phases = np.arange(len(demand.held))[:, None]
+    clear: Mask = starts >= fleet.ready_at[rows, None] - INSTANT
+    clear &= np.all(misfits[phases, after] <= misfits[phases, first], axis=0).T
+    if not (powered and clear.any()):
+        return clear
+
+    off = board.cells[TENANTS, rows, slots] < 0.5
+    most = board.cells[WATTS, rows, slots] + spare
+    each = np.arange(len(rows))[:, None]
+    if (short := off & (fleet.boot_watts[rows, None] > most)).any():
+        counts, began = _running_sum(short), slots_at(edges, edges[first[0]] - boot[:, None])
+        clear &= counts[:, first[0]] == counts[each, began]
+    if (short := off & (fleet.shutdown_watts[rows, None] > most)).any():
+        counts, done = _running_sum(short), slots_after(edges, edges[after[-1]] + shutdown[:, None])
+        clear &= counts[each, done] <= counts[:, after[-1]]
+    return clear
+
+
+def openings_now(board: Board, demand: Demand, rows: Ints, start: float, powered: bool) -> Mask:
+    """As `openings` for one start, at a cost that does not grow with the number of phases."""
+    slots, held, used = demand.in_slots(start, board.edges)
+    fits = board.has_room(demand, rows, slots) & (held <= board.free_cores(rows, slots))
+    if powered and board.supply.limited:
+        fits &= board.added_watts(demand, rows, slots, used) <= board.spare_watts(rows, slots)
+    clear: Mask = fits.all(axis=1) & (start >= board.fleet.ready_at[rows] - INSTANT)
+    return clear
+
+
+def waking_joules(board: Board, seconds: float, rows: Ints, starts: Floats) -> Floats:
+    """By node and start: what having the node on for the pod costs, before it uses any CPU."""
+    fleet = board.fleet
+    slots = reach(board, starts, 2 * INSTANT, seconds)
+    edges = edges_of(board.edges, slots)
+    off = board.cells[TENANTS, rows, slots] < 0.5
+    areas = integrals(off.astype(float), edges, starts + np.array([[0.0], [seconds]]))
+    idle = (areas[:, 1] - areas[:, 0]) * (fleet.idle_watts - fleet.off_watts)[rows, None]
+    asleep = off[:, slots_at(edges, starts)] & off[:, slots_at(edges, starts - 2 * INSTANT)]
+    still_on = np.maximum(starts, fleet.ready_at[rows, None]) <= board.edges[0] + INSTANT
+    cycle = fleet.boot_watts * fleet.boot_seconds + fleet.shutdown_watts * fleet.shutdown_seconds
+    joules: Floats = idle + (asleep & ~still_on) * cycle[rows, None]
+    return joules
+
+
+def correlations(series: Floats, edges: Floats, demand: Demand, starts: Floats) -> Floats:
+    """By row of `series` and start: Pearson's coefficient with the pod's use, weighted by time.
+
+    It is 0 where either is flat: such a pair is neither alike nor complementary.
+    """
+    shares = widths(demand.offsets) / demand.seconds
+    swing = demand.used - shares @ demand.used
+    spread = float(np.sqrt(shares @ swing**2))
+    if spread < FLAT:
+        return np.zeros((len(series), len(starts)))
+    series = series - series.mean(axis=1, keepdims=True)
+    bounds = starts + demand.offsets[:, None]
+    by_phase = np.diff(integrals(series, edges, bounds), axis=1) / demand.seconds
+    squares = np.diff(integrals(series**2, edges, bounds[[0, -1]]), axis=1)[:, 0] / demand.seconds
+    variance = squares - by_phase.sum(axis=1) ** 2
+    covariance = (by_phase * swing[:, None]).sum(axis=1)
+    varies = variance > FLAT**2 + 1e-9 * squares
+    return np.where(varies, covariance / spread / np.sqrt(np.where(varies, variance, 1.0)), 0.0)
+
+
+def integrals(series: Floats, edges: Floats, times: Floats) -> Floats:
+    """The area under each row up to each of `times`. The last value holds beyond the edges."""
+    areas = np.zeros((len(series), len(edges)))
+    np.cumsum(series * widths(edges), axis=1, out=areas[:, 1:])
+    slots = edges[1:-1].searchsorted(times, "right")
+    total: Floats = areas[:, slots] + series[:, slots] * (times - edges[slots])
+    return total
+
+
+def _running_sum(flags: Mask) -> Ints:
+    counts = np.zeros((*flags.shape[:-1], flags.shape[-1] + 1), dtype=np.intp)
+    np.cumsum(flags, axis=-1, out=counts[..., 1:])
+    return counts

@@ -1,0 +1,128 @@
+"""Sharing cores between pods whose peaks fall at different times, by resizing their requests.
+
+A request is raised when a pod's phase calls for it, but lowered only when another pod needs the
+room, so that a node with cores to spare sees few resizes.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from policies.guard.draft import Draft
+from policies.model.actions import Resize
+from policies.model.cluster import CPU
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+from policies.model.wording import cores
+from policies.placement.fit import ROUNDING
+from policies.planner.board.demand import measured_want, request_for
+from policies.planner.board.slots import slot_at
+from policies.planner.plan import SlotPlan
+from policies.policy import Policy
+from policies.throttling.costs import least_cpu
+
+# Use that was not declared must be this far above the request to be worth a resize.
+UNDECLARED_RISE = 1.25
+
+
+def wanted_request(pod: Pod, snapshot: Snapshot) -> float:
+    """The request that covers a pod's present phase, and what it is seen to use."""
+    wanted = max(_expected(pod, snapshot), measured_want(pod, snapshot) or 0.0)
+    return float(request_for(pod, np.array([wanted]))[0])
+
+
+def full_limit(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
+    """The limit that throttling gives back, which is lower for a job that the plan paces."""
+    if isinstance(snapshot.plan, SlotPlan) and pod.key in snapshot.plan.paced:
+        return snapshot.plan.paced[pod.key]
+    return wanted_request(pod, snapshot) if pod.guaranteed else pod.declared_limit
+
+
+def _expected(pod: Pod, snapshot: Snapshot) -> float:
+    if pod.is_batch:
+        done = pod.work_done(snapshot.now)
+        for phase in pod.phases:
+            done -= phase.seconds
+            if done < 0:
+                return phase.cpu
+        return pod.phases[-1].cpu if pod.phases else pod.cpu
+    plan = snapshot.plan
+    booking = plan.bookings.get(pod.key) if isinstance(plan, SlotPlan) else None
+    if booking is None:
+        return pod.peak_cpu
+    demand = booking.slowed_from or booking.demand
+    return float(demand.held[slot_at(demand.offsets, snapshot.now - booking.start)])
+
+
+def share_cores(draft: Draft, policy: Policy) -> None:
+    snapshot = draft.snapshot
+    cluster = snapshot.cluster
+    incoming = _incoming(snapshot)
+    for node in snapshot.nodes(snapshot.usable() & (cluster.workloads > 0)):
+        pods = [pod for pod in cluster.pods_on(node.name) if _resizable(pod)]
+        rising = [(pod, want) for pod in pods if (want := _rise(pod, snapshot))]
+        needed = incoming[node.name] + sum(want - pod.cpu_request for pod, want in rising)
+        if not needed:
+            continue
+        row = cluster.rows[node.name]
+        _make_room(draft, pods, needed - float(cluster.free(CPU)[row]))
+        for pod, want in sorted(rising, key=lambda each: each[0].is_batch):
+            room = float(cluster.free(CPU)[row]) - pod.is_batch * incoming[node.name]
+            request = min(want, pod.cpu_request + math.floor(room * 1000 + 1e-6) / 1000)
+            if request >= min(want, pod.cpu_request * UNDECLARED_RISE) - ROUNDING:
+                _resize(draft, pod, request, "as it now needs more")
+
+
+def _resizable(pod: Pod) -> bool:
+    return least_cpu(pod) is not None and not pod.keeps_request and not pod.terminating
+
+
+def _rise(pod: Pod, snapshot: Snapshot) -> float | None:
+    """The higher request that a pod should have. A Guaranteed pod's is throttling's to raise."""
+    if pod.resized_request is None or pod.guaranteed:
+        return None
+    request = pod.cpu_request
+    if not pod.phases and snapshot.cluster.use(pod) <= request * UNDECLARED_RISE:
+        return None
+    want = min(wanted_request(pod, snapshot), pod.cpu_limit)
+    declared = bool(pod.phases) and _expected(pod, snapshot) > request + ROUNDING
+    return want if want > request * (1 if declared else UNDECLARED_RISE) + ROUNDING else None
+
+
+def _incoming(snapshot: Snapshot) -> dict[str, float]:
+    """The cores of the pods that are booked on each node and due to start."""
+    incoming: dict[str, float] = defaultdict(float)
+    starts = snapshot.plan.starts if snapshot.plan else {}
+    for pod in snapshot.waiting():
+        start = starts.get(pod.key)
+        if start and start.node and start.at <= snapshot.now + snapshot.step_seconds:
+            incoming[start.node] += start.cpu_request or pod.cpu_request
+    return incoming
+
+
+@dataclass(frozen=True, slots=True)
+class _Surplus:
+    pod: Pod
+    request: float
+
+    @property
+    def cores(self) -> float:
+        return self.pod.cpu_request - self.request
+
+
+def _make_room(draft: Draft, pods: list[Pod], short: float) -> None:
+    if short <= ROUNDING:
+        return
+    surpluses = [_Surplus(pod, wanted_request(pod, draft.snapshot)) for pod in pods]
+    for each in sorted(surpluses, key=lambda each: -each.cores):
+        if short <= ROUNDING or each.cores <= ROUNDING:
+            break
+        if _resize(draft, each.pod, each.request, "to lend the cores that it is not using"):
+            short -= each.cores
+
+
+def _resize(draft: Draft, pod: Pod, request: float, why: str) -> bool:
+    limit = request if pod.guaranteed else pod.cpu_limit
+    return draft.propose(Resize(pod.key, request, limit, f"request set to {cores(request)} {why}"))

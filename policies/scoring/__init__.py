@@ -1,0 +1,1 @@
+"""What a candidate envelope would do to the present work, found by rehearsing any policy."""
