@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from controller.api.base import Condition, condition
 
+SEE_LOG = "failed; see the operator's log"
+
 
 @dataclass(frozen=True, slots=True)
 class Health:

@@ -111,8 +111,8 @@ class RateLimit(Model):
 
     calls: int = Field(ge=1, le=1000)
     """The most calls in any period."""
-    per: Duration
-    """The period."""
+    per: Duration = Field(gt=0, le=31 * 86_400)
+    """The period, of 31 days at most."""
 
 
 def _exactly_one(*fields: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from controller.forecasts import curves
 from controller.forecasts.fetching.calling import RateLimited, access_for, fetch
 from controller.forecasts.fetching.ledger import Ledger
 from controller.forecasts.fetching.store import NAME, Store
-from controller.health import Health
+from controller.health import SEE_LOG, Health
 from controller.kube.client import Api, ApiError
 from controller.kube.secrets import Secrets
 from controller.kube.times import timestamp
@@ -68,7 +68,12 @@ class ForecastFeed:
 
     async def run(self) -> None:
         while self._sources:
-            pause = await self.refresh()
+            try:
+                pause = await self.refresh()
+            except Exception:  # a forecast is never worth stopping the scheduler for
+                log.exception("The forecast sources of envelope %s failed", self._envelope)
+                self.health = [Health(source.name, False, SEE_LOG) for source in self._sources]
+                pause = LOOK_SECONDS
             await asyncio.sleep(pause)
 
     async def refresh(self) -> float:
@@ -123,7 +128,7 @@ class ForecastFeed:
             problem, until = str(error), error.until if isinstance(error, RateLimited) else 0.0
         except Exception:
             log.exception("Forecast source %s of envelope %s failed", source.name, self._envelope)
-            problem, until = "failed; see the operator's log", 0.0
+            problem, until = SEE_LOG, 0.0
         else:
             await self._store.update(lambda ledger: ledger.succeeded(source, series, now))
             return

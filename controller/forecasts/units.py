@@ -31,13 +31,13 @@ class Unit:
 _PREFIXES = {"": 1.0, "k": 1e3, "kilo": 1e3, "m": 1e6, "mega": 1e6, "g": 1e9, "giga": 1e9}
 _GRAMS = {"g": 1.0, "gram": 1.0, "kg": 1e3, "t": 1e6, "lb": 453.59237}
 _PREFIX = r"(kilo|mega|giga|[kmg]?)"
-_PER = r" ?(?:/|per) ?([km])wh"
+_PER = r" ?(?:/|per) ?([km]) ?wh"
 
 # Matched against lower-case text in which `_` and `-` are spaces, between word boundaries.
 _IRRADIANCE = re.compile(r"\bw ?/? ?m ?\^?[2²]|^g[bdr]?\(i\)$")  # the latter are PVGIS's names
 _CARBON = re.compile(rf"\b(gram|kg|lb|g|t)s? ?(?:co[2₂] ?(?:eq?)?)?(?:{_PER}| ([km])wh)")
 _PRICE = re.compile(rf"(\b(?:ct?|cents?|p|pence|øre|öre)|¢)?{_PER}")
-_POWER = re.compile(rf"\b{_PREFIX}(?:w|watts?)( ?hours?|h)?\b")
+_POWER = re.compile(rf"\b{_PREFIX} ?(?:w|watts?)( ?hours?| ?h)?\b")
 _BRACKETED = re.compile(r"[\[(]([^\])]*)[\])]")
 
 

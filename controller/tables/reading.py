@@ -24,7 +24,7 @@ def read_table(
 ) -> Table:
     """Read a table that has the `required` columns, in any case and order. It may have no rows."""
     if kind_of(path) in WORKBOOKS:
-        rows, point_is_decimal = workbook_rows(path, max_bytes), True
+        rows, point_is_decimal = workbook_rows(path, required, max_bytes), True
     else:
         text = read_text(path, max_bytes)
         separator = _separator(path, text, required)

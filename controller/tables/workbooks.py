@@ -1,21 +1,22 @@
-"""The first sheet of an Excel workbook, as the rows that saving it as CSV would give."""
+"""The first sheet of an Excel workbook that holds a table, as the rows of its CSV."""
 
 import io
 import warnings
 import zipfile
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from controller.errors import UserError
 from controller.tables.files import MIB, kind_of, read_bytes
-from controller.tables.layout import Row
+from controller.tables.layout import Row, find_header
 
 WORKBOOKS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd"}
 # A sheet's XML is about this many times as long as the same table in CSV.
 XML_OVERHEAD = 8
 
 
-def workbook_rows(path: Path, max_bytes: int) -> list[Row]:
+def workbook_rows(path: Path, required: Collection[str], max_bytes: int) -> list[Row]:
     import pandas as pd
 
     engine = WORKBOOKS[kind_of(path)]
@@ -27,13 +28,18 @@ def workbook_rows(path: Path, max_bytes: int) -> list[Row]:
             if unpacked > (limit := max_bytes * XML_OVERHEAD):
                 raise ValueError(f"it unpacks to more than the limit of {limit / MIB:g} MiB")
         with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-            sheet = pd.read_excel(content, header=None, dtype=object, na_filter=False)
+            book = pd.read_excel(content, None, header=None, dtype=object, na_filter=False)
     except Exception as error:  # each layer of a damaged workbook fails in its own way
         raise UserError(f"{path}: cannot be read as an Excel workbook: {error}") from error
-    rows = (
-        Row(line, [_text(value) for value in values])
-        for line, values in enumerate(sheet.to_numpy().tolist(), start=1)
-    )
+    sheets = [_rows(sheet.to_numpy().tolist()) for sheet in book.values()]
+    for rows in sheets:
+        if (header := find_header(rows, required)) and header.score:
+            return rows
+    return next(filter(None, sheets), [])
+
+
+def _rows(sheet: list[list[object]]) -> list[Row]:
+    rows = (Row(line, list(map(_text, values))) for line, values in enumerate(sheet, start=1))
     return [row for row in rows if row.filled]
 
 

@@ -11,7 +11,7 @@ import aiohttp
 
 from controller.api.telemetry import NodeQuery, PodQuery, PrometheusSpec, SiteQuery
 from controller.errors import UserError
-from controller.health import Health
+from controller.health import SEE_LOG, Health
 from controller.kube.client import Api, ApiError
 from controller.kube.secrets import Secrets
 from controller.outbound import access_to
@@ -52,7 +52,7 @@ class Probe:
             health = Health(self.name, isinstance(error, NotInstalled), str(error))
         except Exception:
             log.exception("Telemetry source %s failed", self.name)
-            health = Health(self.name, False, "failed; see the operator's log")
+            health = Health(self.name, False, SEE_LOG)
         if time.monotonic() - self.measured_at > self.max_age:
             self.figures = {}
         self.health = health

@@ -229,7 +229,7 @@ spec:
                               minimum: 1
                               type: integer
                             per:
-                              description: The period.
+                              description: The period, of 31 days at most.
                               maxLength: 64
                               pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
                               type: string
@@ -475,7 +475,7 @@ spec:
                                   minimum: 1
                                   type: integer
                                 per:
-                                  description: The period.
+                                  description: The period, of 31 days at most.
                                   maxLength: 64
                                   pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
                                   type: string

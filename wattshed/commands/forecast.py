@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from wattshed.options import Context, Kubeconfig
+
 # Both commands take these, and hand them on together as the context's parameters.
 File = Annotated[Path, typer.Argument(help="CSV, TSV, Excel, or a forecast service's JSON.")]
 Kind = Annotated[Literal["power", "carbon", "price"], Option(help="What the file forecasts.")]
@@ -77,8 +79,8 @@ def apply(
     invocation: typer.Context,
     file: File,
     envelope: Annotated[str, Option(help="The PowerEnvelope to put it in.")],
-    kubeconfig: Annotated[Path | None, Option(help="The kubeconfig file to use.")] = None,
-    context: Annotated[str | None, Option(help="The kubeconfig context to use.")] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     series: Kind = "power",
     column: Column = None,
     unit: Unit = None,

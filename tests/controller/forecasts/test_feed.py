@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -56,9 +57,6 @@ async def site(cluster):
     async with connect(cluster.kubeconfig) as admin, connect(as_operator) as api:
         with Website(replies.forecast_solar(NOON)) as server:
             yield Site(admin, api, server)
-        for path in (LEDGER, SECRETS.path(f"{NAMESPACE}/key")):
-            if await admin.find(path):
-                await admin.delete(path)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +217,17 @@ async def test_a_token_follows_no_redirect_and_is_in_no_message(site, caplog):
     feed = await site.refreshed(source, after=3600)
     assert "the request failed" in feed.problem
     assert "s3cret" not in feed.problem + caplog.text
+
+
+async def test_a_private_ca_is_trusted_only_when_the_secret_gives_it(site):
+    url = site.api.credentials.server  # any server with a private CA will do
+    source = site.source(forecastSolar=ROOF, url=url)
+    assert "TLS handshake failed" in (await site.refreshed(source)).problem
+
+    ca = await asyncio.to_thread(Path(site.api.credentials.configuration.ssl_ca_cert).read_text)
+    await site.secret(sendTo=url, **{"ca.crt": ca})
+    source = site.source(forecastSolar=ROOF, url=url, **SECRET)
+    assert "the service answered HTTP 40" in (await site.refreshed(source)).problem
 
 
 async def test_an_unreadable_ledger_is_replaced(site):

@@ -56,6 +56,8 @@ def test_one_forecast_reads_the_same_in_every_spelling(tmp_path, text, options):
 
 def test_a_workbook_reads_like_its_csv(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["A sheet of notes comes first"])
+    book.active = book.create_sheet()
     for row in (["Roof"], [], ["Time", "Power (kW)"]):
         book.active.append(row)
     book.active.append([datetime.fromisoformat("2027-06-21T08:00"), 1.234])
@@ -163,6 +165,7 @@ def test_missing_rows_are_pointed_out_or_filled_as_asked(tmp_path, caplog):
         ("Carbon Intensity gCO₂eq/kWh (LCA)", Quantity.CARBON, 1),
         ("carbon_g_per_kwh", Quantity.CARBON, 1),
         ("CO2 lbs/MWh", Quantity.CARBON, 0.45359237),
+        ("Power (K W)", Quantity.POWER, 1000),
         ("Kilowatts", Quantity.POWER, 1000),
         ("10 kW roof (W)", Quantity.POWER, 1),
     ],

@@ -1,0 +1,109 @@
+"""Measurements and fetched forecasts, from the outside in to what the operator does."""
+
+import time
+
+import pytest
+
+from simulator.local.admin import Refused
+from tests.support import manifests, replies
+from tests.support.cluster import OPERATOR_NAMESPACE, condition
+from tests.support.waiting import eventually
+from tests.support.website import Website, exporter_config
+
+
+def envelope(cluster):
+    return cluster.get("PowerEnvelope", "site")
+
+
+def test_a_measured_drop_in_supply_throttles_whatever_the_forecast_says(
+    cluster, kubelets, operator, start_prometheus
+):
+    def cpu_limit():
+        return cluster.pod("web")["spec"]["containers"][0]["resources"]["limits"]["cpu"]
+
+    with Website('solar_watts 1000\nipmi_dcmi_power_consumption_watts{instance="a"} 190\n') as site:
+        prometheus = start_prometheus(config=exporter_config(site))
+        queries = {
+            "url": prometheus.url,
+            "interval": "1s",
+            "maxAge": "5s",
+            "renewableWatts": {"query": "solar_watts"},
+            "nodeWatts": {"preset": "IpmiExporter"},
+        }
+        sunny = [(time.time() - 60, 900), (time.time() + 3600, 900)]
+        spec = {"grid": {"limitWatts": 0}, "telemetry": {"prometheus": queries}}
+        cluster.add(
+            manifests.node("a"), manifests.profile(), manifests.envelope("site", sunny, **spec)
+        )
+        eventually(lambda: envelope(cluster)["status"]["renewableWatts"] == 1000)
+        eventually(lambda: envelope(cluster)["status"]["powerBasis"] == "Measured")
+        assert envelope(cluster)["status"]["powerWatts"] == 190
+        eventually(lambda: operator.metric("wattshed_power_measured_ratio", envelope="site") == 1)
+
+        cluster.add(manifests.pod("web", cpu=4, limits={"cpu": "4"}, wattshed={"min-cpu": "500m"}))
+        eventually(lambda: cluster.phase("web") == "Running")
+        assert cpu_limit() == "4"
+        site.answer("solar_watts 150\n")
+        eventually(lambda: cpu_limit() != "4")
+
+        # Without Prometheus the forecast and the profile stand in, and the status says so.
+        prometheus.child.kill()
+        eventually(lambda: envelope(cluster)["status"]["renewableWatts"] == 900)
+        assert "cannot connect" in condition(envelope(cluster), "TelemetryHealthy")["message"]
+        eventually(lambda: operator.metric("wattshed_renewable_measured", envelope="site") == 0)
+        assert envelope(cluster)["status"]["powerBasis"] == "Modelled"
+    assert "Traceback" not in operator.log()
+
+
+def test_a_fetched_forecast_and_its_rate_limit_outlive_the_operator(cluster, start_operator):
+    def forecast():
+        return condition(envelope(cluster), "ForecastReady")
+
+    reply = replies.solcast(time.time() // 3600 * 3600, (1.5, 1.5, 1.5))
+    with Website(reply) as solcast:
+        source = {
+            "name": "roof",
+            "solcast": {"site": "ab-12"},
+            "url": solcast.url,
+            "secretRef": {"name": "solcast"},
+            "refresh": "1s",
+            "rateLimit": {"calls": 100, "per": "100s"},
+        }
+        secret = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "solcast", "namespace": OPERATOR_NAMESPACE},
+            "stringData": {"token": "s3cret", "sendTo": solcast.url},
+        }
+        cluster.add(
+            manifests.node("a"), secret, manifests.envelope(renewable={"sources": [source]})
+        )
+        first = start_operator("--no-leader-elect")
+        eventually(lambda: forecast()["reason"] == "Current")
+        eventually(lambda: envelope(cluster)["status"]["renewableWatts"] == 1500)
+
+        solcast.answer("", 429, {"Retry-After": "3600"})
+        eventually(lambda: forecast()["reason"] == "Stale")
+        first.kill()
+        calls = len(solcast.requests)
+
+        second = start_operator("--no-leader-elect")
+        eventually(lambda: second.metric("wattshed_renewable_watts", envelope="site") == 1500)
+        eventually(lambda: "rate limit is used up; using stale data" in forecast()["message"])
+        assert len(solcast.requests) == calls
+    assert envelope(cluster)["metadata"]["generation"] == 1
+    assert "s3cret" not in first.log() + second.log() + str(envelope(cluster))
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"renewable": {"sources": [{"name": "roof"}]}}, "exactly one of"),
+        ({"renewable": {"sources": [{"name": "a", "solcast": {"site": "../x"}}]}}, "should match"),
+        ({"telemetry": {"prometheus": {"url": "http://me:pw@127.0.0.1"}}}, "should match"),
+        ({"telemetry": {"prometheus": {"url": "http://127.0.0.1", "podCpu": {}}}}, "or a query"),
+    ],
+)
+def test_the_api_server_refuses_a_source_that_cannot_work(cluster, spec, message):
+    with pytest.raises(Refused, match=message):
+        cluster.create(manifests.envelope(**spec))
