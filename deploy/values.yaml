@@ -24,10 +24,11 @@ prometheusRule:
   enabled: false
   labels: {}
 
-# Gates every new pod that has a wattshed.dev annotation. Needs MutatingAdmissionPolicy (v1beta1).
-admissionPolicy:
-  enabled: false
-
 # A namespace in which Wattshed may run the privileged pods that shut wake-on-LAN nodes down.
 wakeOnLAN:
+  enabled: false
+
+# Gives the scheduling gate to every new pod that has a wattshed.dev annotation. It needs the
+# MutatingAdmissionPolicy API; see docs/workloads.md.
+admissionPolicy:
   enabled: false

@@ -11,6 +11,10 @@
 {{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}
 {{- end }}
 {{- if .Values.admissionPolicy.enabled }}
+{{- $policy := include "wattshed.file" (list . "admission/policy.yaml") }}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
+{{- $policy = $policy | replace "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- end }}
 ---
-{{ include "wattshed.file" (list . "admission/policy.yaml") }}
+{{ $policy }}
 {{- end }}

@@ -42,11 +42,22 @@ def available_replicas(cluster, namespace):
 
 
 def test_the_chart_renders_what_kustomize_does():
-    expected = kustomized("deploy", "deploy/monitoring", "deploy/wake-on-lan")
+    expected = kustomized("deploy", "deploy/monitoring", "deploy/wake-on-lan", "deploy/admission")
     del expected["Namespace", OPERATOR_NAMESPACE, None]  # Helm makes its own
-    options = ("serviceMonitor", "prometheusRule", "wakeOnLAN")
+    options = ("serviceMonitor", "prometheusRule", "wakeOnLAN", "admissionPolicy")
 
     assert chart(*(f"{option}.enabled=true" for option in options)) == expected
+
+
+def test_the_admission_policy_spares_the_charts_namespace_and_uses_the_api_that_is_served():
+    stable = "admissionregistration.k8s.io/v1"
+    options = ["--namespace=power", f"--api-versions={stable}/MutatingAdmissionPolicy"]
+    options += ["--kube-version=1.36.0", "--set=admissionPolicy.enabled=true"]
+    rendered = by_name(run("helm", "template", "wattshed", "deploy", *options))
+    policy = rendered["MutatingAdmissionPolicy", "wattshed-gate", None]
+    (spared,) = policy["spec"]["matchConstraints"]["namespaceSelector"]["matchExpressions"]
+
+    assert (policy["apiVersion"], spared["values"]) == (stable, ["kube-system", "power"])
 
 
 def test_the_optional_parts_are_off_by_default():
