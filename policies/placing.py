@@ -1,7 +1,7 @@
 """The fast path: give each waiting pod, in order, a node or a reason to wait."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -18,16 +18,19 @@ from policies.placement.fit import feasible, why_not
 from policies.placement.preference import preferred
 from policies.policy import Policy
 from policies.rules.choices import cheapest
-from policies.rules.headroom import Headroom, needs_headroom
+from policies.rules.headroom import Headroom
 from policies.rules.timing import UNDECIDED
+from policies.rules.turns import as_they_are_bound
 
 # As a share of the wait that is left.
 NOTABLE_MOVE = 0.05
 WAITING_FOR_NODE = "waiting for a node to power on"
 
 
-def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[Pod]:
-    return sorted(pods, key=lambda pod: (-pod.priority, policy.order(pod, snapshot)))
+def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> Iterator[Pod]:
+    """By priority, then by the namespaces' turns, then by the policy. Bind each as it comes."""
+    ordered = sorted(pods, key=lambda pod: (-pod.priority, policy.order(pod, snapshot)))
+    return as_they_are_bound(ordered, snapshot.cluster)
 
 
 def place_waiting(draft: Draft, policy: Policy) -> None:
@@ -111,7 +114,7 @@ class _Placer:
             self.unplaced[kind] = self._why_unplaced(pod)
             self._wait(pod, *self.unplaced[kind])
             return
-        if self.headroom and needs_headroom(pod, self.snapshot):
+        if self.headroom and self.headroom.binds(pod):
             fits &= self.headroom.allows(pod)
             if not fits.any():
                 self._wait(pod, Wait.ENVELOPE, "held because it would exceed the power envelope")
@@ -138,7 +141,7 @@ class _Placer:
     def _can_wake_for(self, pod: Pod, among: Mask) -> bool:
         snapshot = self.snapshot
         fits = feasible(pod, snapshot.cluster, among & snapshot.reachable() & ~self.on)
-        if self.headroom and needs_headroom(pod, snapshot):
+        if self.headroom and self.headroom.binds(pod):
             fits &= self.headroom.allows(pod)
         return bool(fits.any())
 

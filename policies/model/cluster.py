@@ -39,6 +39,7 @@ class Cluster:
         self.census = Census(self.pods)
         self.holdings = Holdings()
         self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
+        self.job_requests: dict[tuple[str, str], float] = {}  # bound, by namespace and resource
         self._bound: dict[str, dict[str, Pod]] = {}
         self._measured_cpu: dict[str, float] = {}
         self._members: dict[str | None, Mask] = {}
@@ -247,8 +248,16 @@ class Cluster:
         self.census.count(pod, pod.node, sign)
         if pod.constraints is not UNCONSTRAINED:
             self.holdings.count(pod.constraints, pod.node, sign)
+        if pod.namespace and pod.takes_turns:
+            self._count_job(pod, sign)
         if (row := self.rows.get(pod.node)) is not None:
             self._charge(row, pod, sign)
+
+    def _count_job(self, pod: Pod, sign: int) -> None:
+        for resource, amount in requests(pod):
+            key = pod.namespace, resource
+            if total := round(self.job_requests.pop(key, 0.0) + sign * amount, 6):
+                self.job_requests[key] = total
 
     def _charge(self, row: int, pod: Pod, sign: int) -> None:
         for resource in pod.extended:

@@ -52,6 +52,7 @@ class Pod:
     priority: int = 0
     owner: str = ""  # who submits it: a namespace, or a user in a job log
     workload: str = ""  # its Deployment, CronJob or the like: a name that outlives the pod
+    in_job: bool = False  # a Job owns it, whatever class it declares
     created_at: float = 0.0
     control: Control = Control.BIND
 
@@ -90,6 +91,11 @@ class Pod:
     @property
     def is_batch(self) -> bool:
         return self.pod_class is PodClass.BATCH
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether it counts towards its namespace's share of the work that ends."""
+        return self.in_job or self.pod_class is PodClass.BATCH
 
     @property
     def may_wait(self) -> bool:

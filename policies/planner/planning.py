@@ -14,6 +14,7 @@ from policies.planner.board.slots import lattice_step
 from policies.planner.plan import NO_ROOM, Basis, SlotPlan, is_late, start_of
 from policies.planner.search.booker import Booker
 from policies.planner.search.methods import Method, earliest
+from policies.rules.turns import as_if_all_fit
 
 LEAST_LIFE_STEPS = 5
 
@@ -49,7 +50,9 @@ class Planning:
         return self.demands[pod.key]
 
     def in_order(self, pods: Iterable[Pod]) -> list[Pod]:
-        return sorted(pods, key=lambda pod: (-pod.priority, self.method.order(pod, self.snapshot)))
+        snapshot = self.snapshot
+        ordered = sorted(pods, key=lambda pod: (-pod.priority, self.method.order(pod, snapshot)))
+        return as_if_all_fit(ordered, snapshot.cluster)
 
     def search(self, pod: Pod) -> None:
         if pod.is_batch:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from policies.model.actions import Wait
 from policies.model.arrays import Floats, Mask
 from policies.model.cluster import Cluster
 from policies.model.envelope import Precedence
@@ -13,6 +14,7 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.power import added_watts, envelope_watts, modelled_watts, site_watts, watts_when_on
 from policies.rules.timing import latest_start
+from policies.rules.turns import Shares
 
 # A pod that uses this share of its limit wants more.
 AT_LIMIT = 0.9
@@ -48,6 +50,28 @@ class Headroom:
         snapshot = self._snapshot
         committed = float(_committed_watts(snapshot.cluster)[snapshot.members].sum())
         return self._ceiling - self._owed - committed * snapshot.envelope.pue
+
+    def binds(self, pod: Pod) -> bool:
+        """Whether the pod must fit. A job's annotations exempt it only until another
+        namespace, whose jobs hold less, is waiting for power."""
+        if needs_headroom(pod, self._snapshot):
+            return True
+        if not pod.takes_turns:
+            return False
+        others = {name for name, priority in self._short if priority >= pod.priority}
+        if not others - {pod.namespace}:
+            return False
+        shares = Shares(self._snapshot.cluster)
+        return min(map(shares.of, others)) < shares.of(pod.namespace)
+
+    @cached_property
+    def _short(self) -> set[tuple[str, int]]:
+        """The namespace and priority of each pod that is held for want of power."""
+        return {
+            (pod.namespace, pod.priority)
+            for pod in self._snapshot.waiting()
+            if pod.hold and pod.hold.cause is Wait.ENVELOPE
+        }
 
     def allows(self, pod: Pod) -> Mask:
         """The nodes on which the pod stays inside, counting the waking of those that are off."""

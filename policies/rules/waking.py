@@ -1,7 +1,7 @@
 """Powering nodes on: for pods that wait now, and ahead of those that are planned."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,7 +18,7 @@ from policies.placement.fit import feasible
 from policies.placing import in_order, sized
 from policies.policy import Policy
 from policies.rules.choices import cheapest
-from policies.rules.headroom import Headroom, needs_headroom
+from policies.rules.headroom import Headroom
 from policies.rules.timing import boot_seconds
 
 
@@ -55,7 +55,7 @@ def _starts_by(pod: Pod, time: float) -> bool:
     return pod.hold is not None and (pod.hold.cause is Wait.NODE or pod.hold.until <= time)
 
 
-def _book(snapshot: Snapshot, policy: Policy, pods: list[Pod], wanted: dict[str, Pod]) -> None:
+def _book(snapshot: Snapshot, policy: Policy, pods: Iterable[Pod], wanted: dict[str, Pod]) -> None:
     cluster = snapshot.cluster
     limited = policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts)
     headroom = Headroom(snapshot) if limited else None
@@ -64,7 +64,7 @@ def _book(snapshot: Snapshot, policy: Policy, pods: list[Pod], wanted: dict[str,
         if pod.control is not Control.NONE:
             pod = sized(trial, policy, pod, _start_of(pod, snapshot))
         fits = feasible(pod, cluster, reachable)
-        if headroom and fits.any() and needs_headroom(pod, snapshot):
+        if headroom and fits.any() and headroom.binds(pod):
             fits &= headroom.allows(pod)
         node = _choose(pod, snapshot, policy, fits) if fits.any() else None
         if node is None:
