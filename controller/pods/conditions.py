@@ -1,9 +1,10 @@
-"""The pod condition that says why a pod waits."""
+"""Pod conditions: the one that says why a pod waits, and those that hold notes."""
 
 import time
+from collections.abc import Mapping
 
 from controller.kube.client import STRATEGIC, Api
-from controller.kube.resources import PODS
+from controller.kube.resources import PODS, Raw
 from controller.kube.times import timestamp
 from controller.read.pod.notes import GATED_CONDITION
 from controller.read.pod.record import PodRecord
@@ -21,5 +22,18 @@ async def set_condition(
     }
     if (record.waiting is None) == (status == "False"):
         condition["lastTransitionTime"] = timestamp(time.time())
-    patch = {"metadata": {"uid": record.uid}, "status": {"conditions": [condition]}}
+    await _patch(api, record, [condition])
+
+
+async def write_notes(api: Api, record: PodRecord, notes: Mapping[str, str]) -> None:
+    noted = [{"type": key, "status": "True", "message": text} for key, text in notes.items()]
+    await _patch(api, record, noted)
+
+
+async def remove_note(api: Api, record: PodRecord, key: str) -> None:
+    await _patch(api, record, [{"type": key, "$patch": "delete"}])
+
+
+async def _patch(api: Api, record: PodRecord, conditions: list[Raw]) -> None:
+    patch = {"metadata": {"uid": record.uid}, "status": {"conditions": conditions}}
     await api.patch(PODS.path(record.key, "status"), patch, STRATEGIC)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from controller.kube.client import STRATEGIC, Api
 from controller.kube.resources import NODES, PODS, Raw
+from controller.pods.conditions import write_notes
 from controller.pods.shares import shares
 from controller.read.nodes import read_node
 from controller.read.pod.annotations import MAX_CORES
@@ -31,8 +32,7 @@ async def resize(
         no_limit=no_limit,
         sizes=(size_of(resources.containers), size_of(containers)),
     )
-    # The resize subresource drops annotations, so they take a write of their own.
-    await annotate(api, record, {**original.written(), **notes})
+    await write_notes(api, record, {**original.written(), **notes})
     spec = {
         "containers": _sized([each for each in containers if not each.sidecar]),
         "initContainers": _sized([each for each in containers if each.sidecar]),
@@ -43,11 +43,6 @@ async def resize(
     }
     await api.patch(PODS.path(record.key, "resize"), patch, STRATEGIC)
     return True
-
-
-async def annotate(api: Api, record: PodRecord, annotations: Mapping[str, str | None]) -> None:
-    metadata = {"uid": record.uid, "annotations": dict(annotations)}
-    await api.patch(PODS.path(record.key), {"metadata": metadata})
 
 
 async def _no_limit(api: Api, record: PodRecord) -> int:

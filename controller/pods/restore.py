@@ -4,8 +4,9 @@ import math
 
 from controller.kube.client import Api
 from controller.kube.resources import Raw
+from controller.pods.conditions import remove_note
 from controller.pods.gating import lift_gate
-from controller.pods.resizing import annotate, resize
+from controller.pods.resizing import resize
 from controller.read.pod.notes import GATE, Original
 from controller.read.pod.record import read_record
 
@@ -19,7 +20,7 @@ async def restore_pod(api: Api, raw: Raw) -> list[str]:
     if record.resources.resized:
         if await resize(api, record, record.resources.declared_cpu, math.inf, {}):
             undone.append("restored its CPU")
-        await annotate(api, record, {Original.annotation: None})
+        await remove_note(api, record, Original.key)
     if GATE in record.gates:
         await lift_gate(api, record, None, "released by a restore")
         undone.append("lifted its gate")

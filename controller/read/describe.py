@@ -19,7 +19,8 @@ from policies.model.pod import Control, Phase, Pod, PodClass
 # Quotas bound requests and nothing bounds annotations, so a phase counts for at most this many
 # times the request. Otherwise a tiny pod could claim a whole envelope.
 MAX_BURST = 10
-LEAST_BURST_CORES, LEAST_BURST_BYTES = 1.0, 2.0**30
+# For a pod that requests none, which a quota on that resource would not have admitted.
+UNREQUESTED_CORES, UNREQUESTED_BYTES = 1.0, 2.0**30
 
 FAILURE_POLICY = (
     "podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}"
@@ -69,6 +70,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         priority=record.priority,
         owner=record.namespace,
         workload=sys.intern(workload.name) if workload else "",
+        in_job=_in_job(record),
         created_at=record.created_at,
         control=record.control,
         pod_class=pod_class,
@@ -120,15 +122,16 @@ def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iter
         )
 
 
+def _in_job(record: PodRecord) -> bool:
+    return record.owner is not None and record.owner.kind == "Job"
+
+
 def _pod_class(record: PodRecord) -> PodClass:
-    in_job = record.owner is not None and record.owner.kind == "Job"
-    return record.declared.pod_class or (PodClass.BATCH if in_job else PodClass.SERVICE)
+    return record.declared.pod_class or (PodClass.BATCH if _in_job(record) else PodClass.SERVICE)
 
 
 def _survives_eviction(record: PodRecord, job: Job | None) -> bool:
-    if record.owner is None or record.owner.kind != "Job":
-        return True
-    return job is not None and job.survives_eviction
+    return not _in_job(record) or (job is not None and job.survives_eviction)
 
 
 def _workload(record: PodRecord, job: Job | None) -> Target | None:
@@ -155,10 +158,8 @@ def _bounded_phases(record: PodRecord) -> tuple[Phase, ...]:
     phases, resources = record.declared.phases, record.resources
     if not phases:
         return phases
-    cores = min(
-        max(MAX_BURST * resources.declared_cpu, LEAST_BURST_CORES), resources.declared_limit
-    )
-    memory = max(MAX_BURST * resources.memory_bytes, LEAST_BURST_BYTES)
+    cores = min(MAX_BURST * resources.declared_cpu or UNREQUESTED_CORES, resources.declared_limit)
+    memory = MAX_BURST * resources.memory_bytes or UNREQUESTED_BYTES
     if all(phase.cpu <= cores and (phase.memory_bytes or 0) <= memory for phase in phases):
         return phases
     return tuple(

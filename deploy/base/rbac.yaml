@@ -16,8 +16,8 @@ rules:
   - apiGroups: [wattshed.dev]
     resources: [powerenvelopes/status, nodepowerprofiles/status]
     verbs: [patch]
-  # Cordon nodes and record their power state; lift gates and record pods' original resources;
-  # tell a WaitForFirstConsumer claim its node.
+  # Cordon nodes and record their power state; lift gates; tell a WaitForFirstConsumer claim
+  # its node.
   - apiGroups: [""]
     resources: [nodes, pods, persistentvolumeclaims]
     verbs: [get, list, watch, patch]
@@ -25,7 +25,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
-  # Say why a pod waits, and throttle those that consent.
+  # Say why a pod waits; throttle those that consent, and record their original resources.
   - apiGroups: [""]
     resources: [pods/status, pods/resize]
     verbs: [patch]

@@ -1,7 +1,8 @@
 """What Wattshed writes on pods and Jobs so that a restart loses nothing.
 
-Each note is one annotation of versioned JSON. Its object's owner can rewrite it, so a note
-that does not validate counts as absent.
+Each note is versioned JSON, and one that does not validate counts as absent. A pod's size and
+progress decide what it is worth, so they are the messages of conditions in its status, which its
+owner cannot write. The other notes are annotations, and are believed only within bounds.
 """
 
 from collections.abc import Mapping
@@ -28,13 +29,13 @@ Time = Annotated[float, Field(ge=0, le=2**33)]
 
 class Note(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-    annotation: ClassVar[str]
+    key: ClassVar[str]  # of its annotation, or the type of its condition
 
     v: Literal[1] = 1
 
     @classmethod
-    def among(cls, annotations: Mapping[str, str], suffix: str = "") -> Self | None:
-        text = annotations.get(cls.annotation + suffix)
+    def among(cls, texts: Mapping[str, str], suffix: str = "") -> Self | None:
+        text = texts.get(cls.key + suffix)
         if text is None or len(text) > MAX_CHARACTERS:
             return None
         try:
@@ -43,13 +44,13 @@ class Note(BaseModel):
             return None
 
     def written(self, suffix: str = "") -> dict[str, str]:
-        return {self.annotation + suffix: self.model_dump_json()}
+        return {self.key + suffix: self.model_dump_json()}
 
 
 class Original(Note):
     """A resized pod's CPU as its owner declared it."""
 
-    annotation = PREFIX + "original-cpu"
+    key = PREFIX + "original-cpu"
 
     containers: dict[str, tuple[Millicores, Millicores | None]]  # request and limit, by name
     # A limit cannot be removed, so one of this size stands for none.
@@ -62,7 +63,7 @@ class Original(Note):
 class Progress(Note):
     """Work done, in seconds at full speed. On a pod when it is resized, on its Job when paused."""
 
-    annotation = PREFIX + "progress"
+    key = PREFIX + "progress"
 
     seconds: Annotated[float, Field(ge=0, le=MAX_RUN_DAYS * DAY_SECONDS)]
     at: Time
@@ -72,7 +73,7 @@ class Progress(Note):
 class Ungated(Note):
     """Wattshed lifted this pod's gate."""
 
-    annotation = PREFIX + "ungated"
+    key = PREFIX + "ungated"
 
     at: Time
     node: str | None = None  # the node that it was steered to

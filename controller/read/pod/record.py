@@ -22,7 +22,7 @@ from controller.read.pod.sharing import shared
 from controller.read.times import timestamp
 from policies.model.pod import Control
 
-_NOTES = {Original.annotation, Progress.annotation, Ungated.annotation}
+_NOTES = (Original.key, Progress.key)
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -80,6 +80,7 @@ def read_record(raw: Raw) -> PodRecord:
     annotations = metadata.get("annotations") or {}
     ours = {key: text for key, text in annotations.items() if key.startswith(PREFIX)}
     conditions = {each["type"]: each for each in status.get("conditions") or ()}
+    notes = {key: conditions[key].get("message", "") for key in _NOTES if key in conditions}
     namespace, labels = sys.intern(metadata["namespace"]), _labels(metadata.get("labels") or {})
     gates = tuple(sys.intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
     controller, ungated = controller_of(raw), Ungated.among(ours)
@@ -102,8 +103,8 @@ def read_record(raw: Raw) -> PodRecord:
         preempts=spec.get("preemptionPolicy") != "Never",
         control=control,
         gates=gates,
-        declared=read_annotations({key: ours[key] for key in ours if key not in _NOTES}),
-        resources=read_resources(spec, status, ours.get(Original.annotation), stuck),
+        declared=read_annotations({key: ours[key] for key in ours if key != Ungated.key}),
+        resources=read_resources(spec, status, notes.get(Original.key), stuck),
         rules=read_rules(spec, namespace, labels),
         mounts=tuple(_mounts(raw)),
         disks=tuple(_disks(spec)),
@@ -117,7 +118,7 @@ def read_record(raw: Raw) -> PodRecord:
         unschedulable=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
         waiting=None if node else _waiting(conditions, control),
         outcome=_outcome(status, conditions),
-        progress=Progress.among(ours),
+        progress=Progress.among(notes),
         ungated=ungated,
     )
 

@@ -87,7 +87,7 @@ def _resources(
 ) -> Resources:
     entries = [_entry(*each) for each in declared]
     total = _total([_as_allocated(each, reported, stuck) for each in entries], whole)
-    original = Original.among({Original.annotation: note}) if note else None
+    original = Original.among({Original.key: note}) if note else None
     containers = _lasting(entries)
     if original and not _describes(original, containers):
         original = None

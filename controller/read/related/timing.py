@@ -35,10 +35,14 @@ def window(record: PodRecord, job: Job | None) -> Window:
 
 def work_done(record: PodRecord, job: Job | None) -> tuple[float, float | None]:
     """Seconds of work and when they were counted, which is None for an earlier pod's work."""
+    if record.progress is not None:
+        return record.progress.seconds, record.progress.at
     suffix = progress_suffix(job, record.completion_index) if job else None
-    on_job = job.progress.get(suffix) if job and suffix is not None else None
-    own = [note for note in (record.progress, on_job) if note and note.pod == record.uid]
-    if own:
-        latest = max(own, key=lambda note: note.at)
-        return latest.seconds, latest.at
-    return (on_job.seconds if on_job else 0.0), None
+    note = job.progress.get(suffix) if job and suffix is not None else None
+    if job is None or note is None:
+        return 0.0, None
+    seconds = note.seconds
+    if note.pod == record.uid:  # it is being paused, or its eviction was refused
+        seconds -= note.at - (record.started_at or note.at)
+    # The Job's owner can rewrite the note, but earlier pods cannot have worked longer than this.
+    return min(max(seconds, 0.0), max(record.created_at - job.created_at + 1, 0.0)), None

@@ -37,8 +37,8 @@ def read_job(raw: Raw) -> Job:
     if (seconds := spec.get("activeDeadlineSeconds")) is not None:
         started = raw.get("status", {}).get("startTime")
         deadline_at = (timestamp(started) if started else created_at) + seconds
-    noted = (key for key in annotations if key.startswith(Progress.annotation))
-    suffixes = (key.removeprefix(Progress.annotation) for key in noted)
+    noted = (key for key in annotations if key.startswith(Progress.key))
+    suffixes = (key.removeprefix(Progress.key) for key in noted)
     return Job(
         uid=metadata["uid"],
         created_at=created_at,

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from controller.read.pod.notes import GATE, Progress, Ungated
+from controller.read.pod.notes import GATE, Original, Progress, Ungated
 from policies.model.pod import Control
 from tests.controller.read.objects import CREATED, container, job, pod, reader_of, seen, stored
 from tests.support import manifests, storage
@@ -83,10 +83,31 @@ def test_an_ungated_pod_that_its_scheduler_turns_away_can_wake_a_node():
     assert (read.node, read.control) == (None, Control.NONE)
 
 
+def noted(texts):
+    typed = ({"type": f"wattshed.dev/{name}", "message": text} for name, text in texts.items())
+    return {"conditions": list(typed)}
+
+
+def test_an_owner_cannot_claim_a_size_or_progress_by_writing_the_notes_as_annotations():
+    size = Original(containers={"main": (4_096_000, None)}, no_limit=0, sizes=("1000/-", ""))
+    progress = Progress(seconds=86_400, at=CREATED, pod="uid-p")
+    assert seen(pod(annotations=size.written() | progress.written()))[0] == seen(pod())[0]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "by", "done"),
+    [(86_400, "an-earlier-pod", 101), (86_400, "uid-p", 101), (70, "uid-p", 40)],
+)
+def test_earlier_pods_cannot_have_worked_longer_than_their_job_has_lived(seconds, by, done):
+    note = Progress(seconds=seconds, at=CREATED + 130, pod=by).written()
+    read, _ = seen(pod(owner="Job/j", at=CREATED + 100, nodeName="n"), job(annotations=note))
+    assert read.work_done(CREATED + 110) == done + 10
+
+
 @pytest.mark.parametrize("text", ["", "[]", '{"v": 2}', '{"seconds": NaN}', "[" * 8000])
 def test_a_note_that_was_tampered_with_counts_as_absent(text):
     notes = dict.fromkeys(("original-cpu", "progress", "ungated"), text)
-    assert seen(pod(wattshed=notes)) == seen(pod())
+    assert seen(pod(wattshed=notes, status=noted(notes))) == seen(pod())
 
 
 def test_notes_of_the_first_version_are_read():
@@ -94,7 +115,7 @@ def test_notes_of_the_first_version_are_read():
     progress = {"seconds": 30, "at": CREATED, "pod": "uid-p"}
     notes = {"original-cpu": original, "progress": progress}
     written = {name: json.dumps({"v": 1} | note) for name, note in notes.items()}
-    read, _ = seen(pod(cpu="500m", limits={"cpu": "500m"}, wattshed=written, nodeName="n"))
+    read, _ = seen(pod(cpu="500m", limits={"cpu": "500m"}, status=noted(written), nodeName="n"))
     assert (read.cpu, read.declared_limit, read.cpu_request, read.cpu_limit) == (
         2,
         math.inf,
@@ -116,7 +137,9 @@ def test_notes_of_the_first_version_are_read():
 def test_progress_passes_only_to_the_pod_that_takes_up_the_same_work(spec, suffix, index, carried):
     note = Progress(seconds=50, at=CREATED, pod="an-earlier-pod").written(suffix)
     annotations = {"batch.kubernetes.io/job-completion-index": index} if index else {}
-    read, _ = seen(pod(owner="Job/j", annotations=annotations), job(annotations=note, **spec))
+    read, _ = seen(
+        pod(owner="Job/j", at=CREATED + 60, annotations=annotations), job(annotations=note, **spec)
+    )
     assert read.work_seconds == carried
 
 
