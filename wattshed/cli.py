@@ -17,7 +17,6 @@ EXTRAS = {
     "pandas": "files",
     "xlrd": "files",
     "jinja2": "report",
-    "plotly": "report",
     "pvlib": "weather",
 }
 

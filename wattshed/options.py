@@ -1,7 +1,7 @@
-"""The flags of every command that talks to a cluster."""
+"""The flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,4 +18,8 @@ OperatorNamespace = Annotated[
         help="Where the operator's Lease, Secrets and state are. "
         "Default: the pod's own, or wattshed-system.",
     ),
+]
+Aim = Annotated[
+    Literal["GridEnergy", "Carbon", "Cost"] | None,
+    typer.Option("--objective", help="What to use least of. Default: the scenario's own."),
 ]

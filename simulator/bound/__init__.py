@@ -1,1 +1,1 @@
-"""The least grid energy that any schedule could use, as a yardstick for policies."""
+"""The least grid energy, carbon or cost of any schedule, as a yardstick for policies."""

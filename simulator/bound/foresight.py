@@ -1,7 +1,7 @@
 """A schedule with every advantage: perfect foresight, fluid jobs, fractional nodes, free switching.
 
 Every job is on time and every service fully served. Each simplification only widens the choice
-of schedules, so no real one that does the same work uses less grid energy.
+of schedules, so no real one that does the same work does better.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.model.arrays import Floats, Ints
+from policies.model.envelope import Objective
 from simulator.bound.program import Program
 from simulator.scenario.model import STEP_SECONDS, Job, Scenario, rows_at
 
@@ -28,8 +29,8 @@ class _Stream(NamedTuple):
     work_s: float  # that must be done in between, at full speed
 
 
-def least_grid_kwh(scenario: Scenario) -> float | None:
-    """None if the nodes cannot do all of the work on time."""
+def lower_bound(scenario: Scenario) -> float | None:
+    """On the objective: grid kWh, kg of CO2 or cost. None if not all work can be on time."""
     streams: dict[_Stream, list[Job]] = defaultdict(list)
     for job in scenario.jobs_to_run():
         if (stream := _stream(job, scenario.end_s)).work_s > 0:
@@ -65,8 +66,13 @@ class _Schedule:
         all_off = sum(group.count * group.profile.off_watts for group in scenario.nodes)
         renewable = self._means(supply.times_s, supply.renewable_watts)
         self._power = program.at_most(renewable - all_off * scenario.pue)
-        grid = program.variables(self._each(math.inf), cost=self._seconds / 3.6e6)
+        rates = self._least_rates()
+        grid = program.variables(self._each(math.inf), cost=rates * self._seconds / 3.6e6)
         program.add(self._power, grid, -1)
+        # Where the grid pays for what is taken, no more can be taken than the nodes draw.
+        self._paid = np.flatnonzero(rates < 0)
+        self._taken = program.at_most(np.full(len(self._paid), all_off * scenario.pue))
+        program.add(self._taken, grid[self._paid], 1)
 
         wanted = np.minimum(usage.cores, [service.cpu for service in services]).sum(axis=1)
         self._cores = program.at_most(-self._means(usage.times_s, wanted))
@@ -80,7 +86,7 @@ class _Schedule:
 
     def add_nodes(self) -> None:
         """A variable for the number of a group's nodes that are on at each point of its curve."""
-        program, pue = self.program, self._scenario.pue
+        program = self.program
         for group in self._scenario.nodes:
             profile, in_group = group.profile, program.at_most(self._each(group.count))
             devices = {device.resource: device for device in profile.devices}
@@ -91,7 +97,7 @@ class _Schedule:
             for point, watts in enumerate(profile.watts):
                 nodes = program.variables(self._each(group.count))
                 program.add(in_group, nodes, 1)
-                program.add(self._power, nodes, (watts + idle - profile.off_watts) * pue)
+                self._add_draw(nodes, watts + idle - profile.off_watts)
                 program.add(self._cores, nodes, -group.cpu * point / (len(profile.watts) - 1))
                 program.add(self._requests, nodes, -group.cpu)
                 program.add(self._memory, nodes, -group.memory_gib)
@@ -102,7 +108,7 @@ class _Schedule:
                 program.add(sums, busy, 1)
                 program.add(self._devices[name], busy, -1)
                 if device := devices.get(name):
-                    program.add(self._power, busy, (device.busy_watts - device.idle_watts) * pue)
+                    self._add_draw(busy, device.busy_watts - device.idle_watts)
 
     def add_battery(self) -> None:
         if (battery := self._scenario.battery) is None:
@@ -136,6 +142,21 @@ class _Schedule:
                 program.add(
                     self._devices[name][slots], shares, device_seconds / self._seconds[slots]
                 )
+
+    def _add_draw(self, variables: Ints, watts: float) -> None:
+        self.program.add(self._power, variables, watts * self._scenario.pue)
+        self.program.add(self._taken, variables[self._paid], -watts * self._scenario.pue)
+
+    def _least_rates(self) -> Floats:
+        """What a kWh from the grid counts for, at the best moment of each slot."""
+        scenario, supply = self._scenario, self._scenario.supply
+        rates = np.ones(len(supply.times_s))
+        if scenario.objective is Objective.CARBON and supply.carbon_g_per_kwh is not None:
+            rates = supply.carbon_g_per_kwh / 1000
+        elif scenario.objective is Objective.COST and supply.price_per_kwh is not None:
+            rates = supply.price_per_kwh
+        by_step = rates[rows_at(supply.times_s, scenario.step_times_s)]
+        return np.minimum.reduceat(by_step, (self._edges[:-1] // STEP_SECONDS).astype(int))
 
     def _each(self, value: float) -> Floats:
         return np.full(len(self._seconds), float(value))

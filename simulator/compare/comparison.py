@@ -4,11 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from controller.errors import UserError
+from policies.model.envelope import Objective
 from policies.presets import BASELINES, DEFAULT_POLICY, PRESETS
 from simulator.replay.result import Result
 from simulator.scenario.model import Scenario
 
 USUAL_BASELINE = "autoscale"
+OBJECTIVE_KEYS = {
+    Objective.GRID_ENERGY: "grid_kwh",
+    Objective.CARBON: "carbon_kg",
+    Objective.COST: "cost",
+}
 
 
 @dataclass(frozen=True)
@@ -17,15 +23,19 @@ class Comparison:
     results: Mapping[str, Result]  # by policy
     subject: str  # the policy that a report is about
     baseline: str
-    bound_kwh: float | None = None
+    bound: float | None = None  # on the objective
+
+    @property
+    def objective_key(self) -> str:
+        return OBJECTIVE_KEYS[self.scenario.objective]
 
     def gap_closed(self, policy: str) -> float | None:
-        """How far a policy goes from the baseline to the bound, in grid energy."""
-        if self.bound_kwh is None:
+        """How far a policy goes from the baseline to the bound, in the objective."""
+        if self.bound is None:
             return None
-        usual = self.figure(self.baseline, "grid_kwh")
-        gap = usual - self.bound_kwh
-        return (usual - self.figure(policy, "grid_kwh")) / gap if gap > 1e-6 else None
+        usual = self.figure(self.baseline, self.objective_key)
+        gap = usual - self.bound
+        return (usual - self.figure(policy, self.objective_key)) / gap if gap > 1e-6 else None
 
     def figure(self, policy: str, key: str) -> float:
         return self.results[policy].summary[key] or 0.0

@@ -30,6 +30,13 @@ QOS = Figure("service_qos", "Service QoS", "%", 2)
 EVICTIONS = Figure("evictions", "Evictions", decimals=0)
 BOOTS = Figure("power_ons", "Boots", decimals=0)
 
+# For each objective: a policy's figure alone, and against another's.
+HEADLINES = {
+    GRID.key: ("takes {} kWh from the grid", "uses {} grid energy"),
+    CARBON.key: ("emits {} kg of carbon", "emits {} carbon"),
+    COST.key: ("pays {} for grid energy", "pays {} for grid energy"),
+}
+
 
 def amount(value: float) -> str:
     decimals = 0 if abs(value) >= 100 or value == 0 else 1 if abs(value) >= 10 else 2
@@ -55,7 +62,7 @@ def signed_percent(share: float | None) -> str:
 
 
 def figures_for(comparison: Comparison) -> list[Figure]:
-    """Those that mean something in this scenario."""
+    """Those that mean something in this scenario, with its objective first."""
     scenario, summaries = (
         comparison.scenario,
         [each.summary for each in comparison.results.values()],
@@ -70,35 +77,38 @@ def figures_for(comparison: Comparison) -> list[Figure]:
         UNFINISHED: any(summary["jobs_unfinished"] for summary in summaries),
         QOS: bool(scenario.services),
     }
-    return [figure for figure, shown in applies.items() if shown]
+    shown = [figure for figure in applies if applies[figure]]
+    return sorted(shown, key=lambda figure: figure.key != comparison.objective_key)
 
 
 def side_by_side(comparison: Comparison, figures: list[Figure]) -> list[list[str]]:
     """A row of headings, then one for each policy, and last the bound's if there is one."""
-    usual, bound = comparison.figure(comparison.baseline, GRID.key), comparison.bound_kwh
-    rest = [figure for figure in figures if figure is not GRID]
-    headings = [f"{figure.label} {figure.unit.strip('%')}".strip() for figure in (GRID, *rest)]
+    aim, *rest = figures
+    usual, bound = comparison.figure(comparison.baseline, aim.key), comparison.bound
+    headings = [f"{figure.label} {figure.unit.strip('%')}".strip() for figure in figures]
     gap_heading = [] if bound is None else ["Gap closed"]
     rows = [["Policy", headings[0], f"vs {comparison.baseline}", *gap_heading, *headings[1:]]]
     for policy in comparison.results:
-        grid, gap = comparison.figure(policy, GRID.key), comparison.gap_closed(policy)
-        saving = "" if policy == comparison.baseline else signed_percent(change(grid, usual))
+        ours, gap = comparison.figure(policy, aim.key), comparison.gap_closed(policy)
+        saving = "" if policy == comparison.baseline else signed_percent(change(ours, usual))
         gaps = ["" if gap is None else f"{round(gap * 100)}%" for _ in gap_heading]
         cells = [figure.text(comparison.figure(policy, figure.key)) for figure in rest]
-        rows.append([policy, GRID.text(grid), saving, *gaps, *cells])
+        rows.append([policy, aim.text(ours), saving, *gaps, *cells])
     if bound is not None:
         saving = signed_percent(change(bound, usual))
-        rows.append(["bound", GRID.text(bound), saving, "", *[""] * len(rest)])
+        rows.append(["bound", aim.text(bound), saving, "", *[""] * len(rest)])
     return rows
 
 
 def headline(comparison: Comparison) -> str:
     subject, baseline = comparison.subject, comparison.baseline
-    ours, theirs = (comparison.figure(name, GRID.key) for name in (subject, baseline))
-    share = change(ours, theirs)
-    if subject == baseline or share is None:
-        return f"{subject} takes {amount(ours)} kWh from the grid"
+    key = comparison.objective_key
+    ours, theirs = (comparison.figure(name, key) for name in (subject, baseline))
+    share, (alone, against) = change(ours, theirs), HEADLINES[key]
+    # A percentage of a bill that is nothing, or a refund, would mislead.
+    if subject == baseline or share is None or min(ours, theirs) < 0:
+        return f"{subject} {alone.format(amount(ours))}"
     if abs(share) < 0.005:
-        return f"{subject} uses as much grid energy as {baseline}"
-    direction = "less" if share < 0 else "more"
-    return f"{subject} uses {abs(share):.0%} {direction} grid energy than {baseline}"
+        return f"{subject} {against.format('as much')} as {baseline}"
+    difference = f"{abs(share):.0%} {'less' if share < 0 else 'more'}"
+    return f"{subject} {against.format(difference)} than {baseline}"

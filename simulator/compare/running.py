@@ -41,16 +41,16 @@ def run_comparison(
         bound = [pool.submit(_bound, scenario)] if with_bound else []
         _follow([*replays.values(), *bound], policies, shares, console)
         results = {name: replays[name].result() for name in policies}
-        bound_kwh = bound[0].result() if bound else None
+        least = bound[0].result() if bound else None
     except BaseException:
         for worker in multiprocessing.active_children():
             worker.terminate()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-    if with_bound and bound_kwh is None:
+    if with_bound and least is None:
         console.print("There is no bound: these nodes cannot do all of the work on time.")
-    return Comparison(scenario, results, subject, baseline, bound_kwh)
+    return Comparison(scenario, results, subject, baseline, least)
 
 
 def _follow(tasks: list[Future[Any]], policies: list[str], shares: Any, console: Console) -> None:
@@ -86,6 +86,6 @@ def _replay(scenario: Scenario, policy: str, position: int) -> Result:
 
 
 def _bound(scenario: Scenario) -> float | None:
-    from simulator.bound.foresight import least_grid_kwh  # SciPy's solvers are slow to import
+    from simulator.bound.foresight import lower_bound  # SciPy's solvers are slow to import
 
-    return least_grid_kwh(scenario)
+    return lower_bound(scenario)

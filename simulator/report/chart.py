@@ -17,6 +17,7 @@ MAX_POINTS = 700
 STEPS_IN_POINT = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
 HOURS_IN_TICK = (1 / 12, 0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 1344)
 MAX_TICKS = 7
+COUNTS = ("nodes", "jobs")
 
 
 class Layer(NamedTuple):
@@ -63,19 +64,21 @@ def chart(scenario: Scenario, unit: str, layers: Sequence[Layer]) -> Chart:
         low = stacked if layer.kind == "stack" else np.zeros(len(starts))
         bands.append((low, low + values))
         stacked = stacked + values if layer.kind == "stack" else stacked
-    levels = _levels(max((float(high.max()) for _, high in bands), default=0.0))
+    reached = np.concatenate([[0.0], *(high for _, high in bands)])
+    levels = _levels(float(reached.min()), float(reached.max()), whole=unit in COUNTS)
+    floor, height = levels[0], levels[-1] - levels[0]
 
     drawn = []
     for layer, values, (low, high) in zip(shown, means, bands, strict=True):
-        path = f"M0,{_outline(high / levels[-1], 1)}"
+        path = f"M0,{_outline((high - floor) / height, 1)}"
         if layer.kind != "line":
-            path += f"V{_outline(low[::-1] / levels[-1], -1)}Z"
+            path += f"V{_outline((low[::-1] - floor) / height, -1)}Z"
         is_line = layer.kind == "line"
-        drawn.append(Drawn(layer.label, layer.style, is_line, path, values.round(2).tolist()))
+        drawn.append(Drawn(layer.label, layer.style, is_line, path, values.round(3).tolist()))
     return Chart(
         unit=unit,
         layers=drawn,
-        levels=[Tick(round(100 * level / levels[-1], 2), f"{level:,g}") for level in levels],
+        levels=[Tick(round(100 * (level - floor) / height, 2), f"{level:,g}") for level in levels],
         times=_times(scenario.start, len(starts) * steps * STEP_SECONDS),
         points=len(starts),
         start=scenario.start,
@@ -91,12 +94,14 @@ def _outline(shares: Floats, direction: int) -> str:
     return "V".join(f"{y}h{run}" for y, run in zip(heights[firsts], runs, strict=True))
 
 
-def _levels(most: float) -> list[float]:
-    """Round values from 0 to at least `most`."""
-    most = max(most, 1.0)
-    power = 10.0 ** math.floor(math.log10(most / 5))
-    step = next(each * power for each in (1, 2, 5, 10, 20) if each * power * 5 >= most)
-    return [index * step for index in range(math.ceil(most / step - 1e-9) + 1)]
+def _levels(least: float, most: float, whole: bool) -> list[float]:
+    """Round values that span `least` to `most`."""
+    most = most if most > least else 1.0
+    fifth = max((most - least) / 5, 1.0 if whole else 1e-9)
+    power = 10.0 ** math.floor(math.log10(fifth))
+    step = next(each * power for each in (1, 2, 5, 10, 20) if each * power >= fifth)
+    first, last = math.floor(least / step + 1e-9), math.ceil(most / step - 1e-9)
+    return [index * step for index in range(first, max(last, first + 1) + 1)]
 
 
 def _times(start: float, seconds: float) -> list[Tick]:

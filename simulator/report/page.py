@@ -8,7 +8,7 @@ import jinja2
 from policies.model.wording import span
 from policies.presets import PRESETS
 from simulator.compare.comparison import Comparison
-from simulator.compare.figures import BOOTS, EVICTIONS, GRID, figures_for, headline, side_by_side
+from simulator.compare.figures import BOOTS, EVICTIONS, figures_for, headline, side_by_side
 from simulator.compare.terminal import described
 from simulator.report import sections
 
@@ -31,7 +31,7 @@ def render(comparison: Comparison) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     scenario, figures = comparison.scenario, figures_for(comparison)
     start = datetime.fromtimestamp(scenario.start, UTC)
-    grid_kwh = [comparison.figure(policy, GRID.key) for policy in comparison.results]
+    aims = [comparison.figure(policy, comparison.objective_key) for policy in comparison.results]
     return environment.get_template("report.html").render(
         comparison=comparison,
         summary=comparison.results[comparison.subject].summary,
@@ -42,9 +42,10 @@ def render(comparison: Comparison) -> str:
         presets=PRESETS,
         cards=[sections.card(comparison, figure) for figure in figures],
         power=sections.power_chart(comparison),
+        rates=sections.rate_chart(comparison),
         nodes=sections.node_chart(comparison),
         jobs=sections.job_chart(comparison),
         job_bands=sections.job_bands(comparison),
         table=side_by_side(comparison, [*figures, EVICTIONS, BOOTS]),
-        grid_kwh=[*grid_kwh, comparison.bound_kwh or 0.0],
+        bars=[max(each, 0.0) for each in (*aims, comparison.bound or 0.0)],
     )

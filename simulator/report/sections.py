@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.model.envelope import Objective
 from simulator.compare.comparison import Comparison
 from simulator.compare.figures import Figure, change, signed_percent
 from simulator.replay.result import JobOutcome
 from simulator.replay.summary import lateness_s, wait_s
 from simulator.report.chart import Chart, Layer, chart
+from simulator.scenario.model import rows_at
 
 HOUR = 3600
 # Each band's label, and the most seconds that fall in it.
@@ -78,6 +80,19 @@ def power_chart(comparison: Comparison) -> Chart:
     scale, unit = (1000, "kW") if ours.draw_watts.max() >= 1000 else (1, "W")
     scaled = [layer._replace(values=layer.values / scale) for layer in layers]
     return chart(comparison.scenario, unit, scaled)
+
+
+def rate_chart(comparison: Comparison) -> Chart | None:
+    """The carbon intensity or the price, if that is the objective."""
+    scenario, supply = comparison.scenario, comparison.scenario.supply
+    label, unit, rates = {
+        Objective.CARBON: ("Carbon intensity of the grid", "g/kWh", supply.carbon_g_per_kwh),
+        Objective.COST: ("Price of grid energy", "per kWh", supply.price_per_kwh),
+    }.get(scenario.objective, ("", "", None))
+    if rates is None:
+        return None
+    by_step = rates[rows_at(supply.times_s, scenario.step_times_s)]
+    return chart(scenario, unit, [Layer(label, "grid", by_step, "area")])
 
 
 def node_chart(comparison: Comparison) -> Chart:

@@ -90,11 +90,18 @@ def _supply(draw: random.Random) -> Supply:
     expected = np.array(SUNSHINE)[day]
     clouds = 0.35 * (1.1 - expected) * _drift(len(times), draw)
     carbon = 300 + 70 * np.cos(2 * np.pi * (hour - 22) / 24)
+    # Set a day ahead for each hour: dear in the evening, and below zero on a sunny noon.
+    whole_hour = hour // 1
+    evening, noon = (np.exp(-(((whole_hour - at) / 3) ** 2)) for at in (19, 12))
+    price = 0.11 + 0.14 * evening - 0.15 * expected * noon
     return Supply(
         times_s=times,
         renewable_watts=(clear * (expected + clouds).clip(0.05, 1)).round(),
         forecast_watts=(clear * expected).round(),
-        carbon_g_per_kwh=carbon.round(),
+        carbon_g_per_kwh=(carbon + 12 * _drift(len(times), draw)).round(),
+        forecast_carbon_g_per_kwh=carbon.round(),
+        price_per_kwh=price.round(3),
+        forecast_price_per_kwh=price.round(3),
     )
 
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -10,17 +12,32 @@ from pydantic import ValidationError
 from controller.api.base import first_problem
 from controller.errors import UserError
 from controller.tables import read_text
-from policies.model.envelope import Prices
+from policies.model.envelope import Objective, Prices
 from simulator.scenario import tables
 from simulator.scenario.limits import MAX_SETTINGS_BYTES
 from simulator.scenario.model import GRID_ONLY, Scenario
 from simulator.scenario.settings import Settings
 
 SETTINGS_FILE = "scenario.yaml"
+RATE_COLUMNS = {Objective.CARBON: "carbon_g_per_kwh", Objective.COST: "price_per_kwh"}
 
 
-def read_scenario(path: Path) -> Scenario:
-    """`path` is a scenario.yaml, or the folder that holds one."""
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice, of which PyYAML would silently keep the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in mapping.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"{key.value} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return mapping
+
+
+def read_scenario(path: Path, objective: Objective | None = None) -> Scenario:
+    """`path` is a scenario.yaml, or the folder that holds one. `objective` replaces its own."""
     path = path / SETTINGS_FILE if path.is_dir() else path
     settings, folder = read_settings(path), path.parent
     if settings.usage and not settings.services:
@@ -28,7 +45,7 @@ def read_scenario(path: Path) -> Scenario:
     services = tables.read_services(folder / settings.services) if settings.services else ()
     names = {service.name for service in services}
     limit = settings.grid.limit_watts
-    return Scenario(
+    scenario = Scenario(
         name=settings.name or (folder.resolve().name if path.name == SETTINGS_FILE else path.stem),
         start=settings.start.timestamp(),
         hours=settings.hours,
@@ -39,19 +56,26 @@ def read_scenario(path: Path) -> Scenario:
         battery_initial_wh=settings.battery.initial_wh if settings.battery else 0.0,
         node_power=settings.node_power_given(),
         prices=Prices(**dict(settings.prices)),
-        objective=settings.objective,
         precedence=settings.precedence,
         services=services,
         jobs=tables.read_jobs(folder / settings.jobs, names) if settings.jobs else (),
         usage=tables.read_usage(folder / settings.usage, services) if settings.usage else None,
         supply=tables.read_supply(folder / settings.supply) if settings.supply else GRID_ONLY,
     )
+    return with_objective(scenario, objective or settings.objective)
+
+
+def with_objective(scenario: Scenario, objective: Objective) -> Scenario:
+    column = RATE_COLUMNS.get(objective)
+    if column and getattr(scenario.supply, column) is None:
+        raise UserError(f"the objective {objective} needs the column {column} in the supply table")
+    return replace(scenario, objective=objective)
 
 
 def read_settings(path: Path) -> Settings:
     text = read_text(path, MAX_SETTINGS_BYTES)
     try:
-        raw = yaml.safe_load(text)
+        raw = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         raise UserError(f"{_where(path, error.problem_mark)}: {error.problem}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:

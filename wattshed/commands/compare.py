@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from wattshed.options import Aim
+
 
 def register(app: typer.Typer) -> None:
     @app.command()
@@ -21,25 +23,31 @@ def register(app: typer.Typer) -> None:
         ] = None,
         baseline: Annotated[str, typer.Option(help="What to measure against.")] = "autoscale",
         bound: Annotated[
-            bool, typer.Option("--bound", help="Add the least grid energy with perfect foresight.")
+            bool, typer.Option("--bound", help="Add what perfect foresight could reach.")
         ] = False,
         out: Annotated[
             Path | None,
             typer.Option(help="A folder for report.html, and each policy's summary and actions."),
         ] = None,
+        aim: Aim = None,
     ) -> None:
         """Replay a scenario under several policies at once, and print one table."""
+        from policies.model.envelope import Objective
         from simulator.compare.comparison import check_policies, chosen_policies, subject_among
         from simulator.compare.running import run_comparison
         from simulator.compare.terminal import print_comparison
         from simulator.replay.output import write_result
         from simulator.report.page import write_report
         from simulator.scenario.bundled import bundled_scenario
-        from simulator.scenario.reader import read_scenario
+        from simulator.scenario.reader import read_scenario, with_objective
 
         policies = chosen_policies(policy or [])
         check_policies([*policies, baseline])
-        replayed = read_scenario(scenario) if scenario else bundled_scenario()
+        objective = Objective(aim) if aim else None
+        if scenario:
+            replayed = read_scenario(scenario, objective)
+        else:
+            replayed = with_objective(bundled_scenario(), objective or Objective.GRID_ENERGY)
         if out:
             out.mkdir(parents=True, exist_ok=True)
         subject = subject_among(policies, baseline)

@@ -134,7 +134,9 @@ def supply(
     out: Out,
     day: Annotated[
         datetime | None,
-        Option("--from", formats=["%Y-%m-%d"], help="The file's day to lay on the scenario's first."),
+        Option(
+            "--from", formats=["%Y-%m-%d"], help="The file's day to lay on the scenario's first."
+        ),
     ] = None,
     series: forecast.Kind = "power",
     column: forecast.Column = None,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from wattshed.options import Aim
+
 
 def register(app: typer.Typer) -> None:
     @app.command()
@@ -16,8 +18,10 @@ def register(app: typer.Typer) -> None:
             str | None,
             typer.Option(help="What to measure it against. Default: autoscale, or for it, spread."),
         ] = None,
+        aim: Aim = None,
     ) -> None:
         """Replay a scenario under one policy; write summary.json, actions.csv and report.html."""
+        from policies.model.envelope import Objective
         from simulator.compare.comparison import baseline_for, check_policies
         from simulator.compare.running import run_comparison
         from simulator.compare.terminal import print_comparison
@@ -27,7 +31,7 @@ def register(app: typer.Typer) -> None:
 
         baseline = baseline or baseline_for(policy)
         check_policies([policy, baseline])
-        replayed = read_scenario(scenario)
+        replayed = read_scenario(scenario, Objective(aim) if aim else None)
         out.mkdir(parents=True, exist_ok=True)
         comparison = run_comparison(replayed, [policy], policy, baseline, with_bound=False)
         write_result(comparison.results[policy], out)
