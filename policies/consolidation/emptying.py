@@ -21,7 +21,7 @@ from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.model.wording import count
 from policies.placing import in_order
-from policies.policy import Policy
+from policies.policy import NodeChoice, Policy
 from policies.rules.choices import watts_per_core
 from policies.rules.sleeping import empty
 from policies.rules.timing import latest_start, seconds_left
@@ -31,10 +31,13 @@ LIGHT = 0.75
 # The nodes that stay keep this share of their CPU unrequested, so the next pod wakes nothing.
 KEPT_FREE = 0.05
 LOOK_STEPS = 5
+# After a node is emptied, its pods have this long to be bound again before the next one is.
+SETTLE_SECONDS = 5.0
 TRIED_PER_LOOK = 8
 # A job that ends sooner than this empties its node by itself. A node that was emptied, and has
 # pods again, is left alone for as long.
 PATIENCE_SECONDS = 1800.0
+LAST_RESORT = 1e6  # above any other cost of a node
 
 # Is shown the cluster before the moves. What it returns is shown the cluster after them, with
 # the rows that took pods, and gives its objection or None.
@@ -61,6 +64,22 @@ class EmptyLightNodes:
             self._look_at = snapshot.now + LOOK_STEPS * snapshot.step_seconds
             self._look(draft, policy)
         draft.kept_on.update(self._objections)
+
+    def elsewhere(self, choose: NodeChoice) -> NodeChoice:
+        """`choose`, but not a node that is being emptied: pods count there until they have stopped.
+
+        Under the lambda rule nothing cordons it, so it could be the fullest and take them back.
+        """
+
+        def costs(pod: Pod, snapshot: Snapshot) -> Floats:
+            cluster = snapshot.cluster
+            leaving = {
+                name: any(each.terminating for each in cluster.pods_on(name))
+                for name in list(self._rest_until)
+            }
+            return choose(pod, snapshot) + LAST_RESORT * cluster.by_row(leaving)
+
+        return costs
 
     def _look(self, draft: Draft, policy: Policy) -> None:
         snapshot, now = draft.snapshot, draft.snapshot.now
@@ -90,7 +109,8 @@ class EmptyLightNodes:
             if objection is None:
                 self._objections.pop(node.name, None)
                 self._rest_until[node.name] = now + PATIENCE_SECONDS
-                return  # the room that its pods will take is not booked yet
+                self._look_at = now + SETTLE_SECONDS
+                return
             self._objections[node.name] = objection
 
     def _objection(self, policy: Policy, snapshot: Snapshot, node: Node) -> str | None:

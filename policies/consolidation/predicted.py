@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,21 +42,30 @@ def pod_cpu(pod: Pod, snapshot: Snapshot) -> tuple[float, float]:
     return usual, max(peak - usual, (snapshot.cluster.measured_use(pod.key) or 0.0) - usual, 0.0)
 
 
+class _Known(NamedTuple):
+    signs: Floats  # of each node's pods, which show when they have changed
+    sums: Floats
+    fresh_until: float
+
+
+_NOTHING = _Known(np.zeros((0, 3)), np.zeros((0, 3)), -math.inf)
+
+
 @dataclass
 class NodeLoads:
     """Every node's predicted cores, worked out again only where its pods have changed."""
 
-    _signs: Floats = field(default_factory=lambda: np.zeros((0, 3)))
-    _sums: Floats = field(default_factory=lambda: np.zeros((0, 3)))
-    _fresh_until: float = -math.inf
+    # Replaced whole, because placing and tending ask from two threads, about two Clusters.
+    _known: _Known = _NOTHING
 
     def usual(self, snapshot: Snapshot) -> Floats:
-        return self._current(snapshot)[:, 0].copy()
+        return self._current(snapshot)[:, 0]
 
     def peak_share(self, snapshot: Snapshot, pod: Pod | None = None) -> Floats:
         """The share of each node's cores in use at its peak, if it also took the pod."""
         adds, adds_extra = (0.0, 0.0) if pod is None else pod_cpu(pod, snapshot)
-        usual, extra, squares = (self._current(snapshot) + (adds, adds_extra, adds_extra**2)).T
+        added = np.array([adds, adds_extra, adds_extra**2])
+        usual, extra, squares = (self._current(snapshot) + added).T
         peak: Floats = usual + np.sqrt(CORRELATION * extra**2 + (1 - CORRELATION) * squares)
         return peak / _cores(snapshot.cluster)
 
@@ -63,14 +73,15 @@ class NodeLoads:
         cluster = snapshot.cluster
         requested = cluster.requested
         signs = np.column_stack([cluster.workloads, requested[CPU], requested[MEMORY]])
-        if snapshot.now >= self._fresh_until or signs.shape != self._signs.shape:
-            self._signs, self._sums = np.full_like(signs, np.nan), np.zeros_like(signs)
-            self._fresh_until = snapshot.now + REFRESH_SECONDS
-        changed = snapshot.members & ~(np.abs(signs - self._signs).max(axis=1) < 1e-6)
+        known = self._known
+        if snapshot.now >= known.fresh_until or signs.shape != known.signs.shape:
+            known = _Known(signs * np.nan, np.zeros_like(signs), snapshot.now + REFRESH_SECONDS)
+        changed = snapshot.members & ~(np.abs(signs - known.signs).max(axis=1) < 1e-6)
+        sums = known.sums.copy()
         for row in np.flatnonzero(changed).tolist():
-            self._sums[row] = _sums(cluster.pods_on(cluster.nodes[row].name), snapshot)
-        self._signs = signs
-        return self._sums
+            sums[row] = _sums(cluster.pods_on(cluster.nodes[row].name), snapshot)
+        self._known = _Known(signs, sums, known.fresh_until)
+        return sums
 
 
 def _sums(pods: list[Pod], snapshot: Snapshot) -> tuple[float, float, float]:

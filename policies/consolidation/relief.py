@@ -3,20 +3,17 @@
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from policies.consolidation.moves import destination, unbind
 from policies.consolidation.sizing import PRESSING, resizable
 from policies.guard.disruption import tenants, why_protected
 from policies.guard.draft import Draft
 from policies.model.actions import Evict, PowerOn
-from policies.model.arrays import Floats
-from policies.model.cluster import CPU
+from policies.model.cluster import CPU, Cluster
 from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.placement.fit import feasible
-from policies.policy import NodeChoice, Policy
+from policies.policy import Policy
 from policies.rules.choices import cheapest
 from policies.rules.headroom import Headroom
 from policies.rules.timing import latest_start
@@ -28,22 +25,6 @@ HOT_LOOK_SECONDS = 30.0
 # Measurements take this long to show a move, and no workload is moved twice within the second.
 NODE_REST_SECONDS, WORKLOAD_REST_SECONDS = 300.0, 3600.0
 CANDIDATES = 5
-LAST_RESORT = 1e6  # above any other cost of a node
-
-
-@dataclass(frozen=True)
-class AvoidOverload:
-    """A NodeChoice that follows another, but shuns nodes whose use would outgrow their requests."""
-
-    choose: NodeChoice
-
-    def __call__(self, pod: Pod, snapshot: Snapshot) -> Floats:
-        cluster = snapshot.cluster
-        measured = cluster.measured_use(pod.key)
-        load = cluster.load + (pod.cpu_request if measured is None else measured)
-        covered = cluster.requested[CPU] + pod.cpu_request
-        risky = load > np.maximum(HOT * cluster.allocatable[CPU], covered + 1e-6)
-        return self.choose(pod, snapshot) + LAST_RESORT * risky
 
 
 @dataclass
@@ -69,19 +50,21 @@ class Relieve:
         """Returns the seconds until the next look."""
         snapshot = draft.snapshot
         cluster = snapshot.cluster
-        load = float(cluster.load[cluster.rows[node.name]])
+        use = {pod.key: _seen_use(pod, cluster) for pod in cluster.pods_on(node.name)}
+        load = sum(use.values())
         pods = tenants(cluster, node.name)
-        lowered = [pod for pod in pods if pod.resized_request is not None and resizable(pod)]
-        owed = sum(max(cluster.use(pod) - pod.cpu_request, 0.0) for pod in lowered)
+        lowered = [pod for pod in pods if pod.resized_request is not None]
+        owed = sum(max(use[pod.key] - pod.cpu_request, 0.0) for pod in lowered)
         if load > HOT * node.cpu and owed > OWED * node.cpu:
             why = f"{node.name} uses {load / node.cpu:.0%} of its CPU and cannot raise requests"
-            pods.sort(key=lambda pod: _unsuitability(cluster.use(pod), load - HOT * node.cpu))
-            pods = [pod for pod in pods if cluster.use(pod) > OWED * node.cpu]
+            pods.sort(key=lambda pod: _unsuitability(use[pod.key], load - HOT * node.cpu))
+            pods = [pod for pod in pods if use[pod.key] > OWED * node.cpu]
         else:
             why = f"{node.name} has no room to give it back the CPU that it needs"
             pods = [pod for pod in lowered if _starved(pod, policy, snapshot)]
         if not pods:
-            return HOT_LOOK_SECONDS if load > HOT * node.cpu else NODE_REST_SECONDS
+            hot = cluster.load[cluster.rows[node.name]] > HOT * node.cpu
+            return HOT_LOOK_SECONDS if hot else NODE_REST_SECONDS
         self._move_one(draft, policy, pods, why)
         return NODE_REST_SECONDS
 
@@ -110,6 +93,13 @@ class Relieve:
         return why_protected([pod], snapshot.cluster) is None
 
 
+def _seen_use(pod: Pod, cluster: Cluster) -> float:
+    """An unmeasured pod counts as its request, or a gap in telemetry would look like overload."""
+    if cluster.measured_use(pod.key) is None:
+        return min(pod.cpu_request, pod.peak_cpu)
+    return cluster.use(pod)
+
+
 def _unsuitability(use: float, excess: float) -> tuple[bool, float]:
     """The smallest pod that is enough comes first, then the largest of those that are not."""
     return (use < excess, abs(use - excess))
@@ -117,7 +107,8 @@ def _unsuitability(use: float, excess: float) -> tuple[bool, float]:
 
 def _starved(pod: Pod, policy: Policy, snapshot: Snapshot) -> bool:
     cluster = snapshot.cluster
-    if not pod.guaranteed or pod.is_batch or cluster.use(pod) < PRESSING * pod.cpu_limit:
+    pressing = (cluster.measured_use(pod.key) or 0.0) >= PRESSING * pod.cpu_limit
+    if not (pressing and pod.guaranteed and resizable(pod)) or pod.is_batch:
         return False
     # Under a grid limit it may be throttled on purpose, and would be again after a move.
     if policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts):
@@ -127,7 +118,7 @@ def _starved(pod: Pod, policy: Policy, snapshot: Snapshot) -> bool:
 
 def _lands_well(pod: Pod, policy: Policy, snapshot: Snapshot) -> bool:
     cluster = snapshot.cluster
-    use = cluster.use(pod)
+    use = _seen_use(pod, cluster)
     with cluster.what_if():
         row = destination(unbind(pod, policy, snapshot), policy, snapshot, snapshot.usable())
     if row is None or cluster.nodes[row].name == pod.node:

@@ -75,6 +75,7 @@ class RightSize:
     """The Rule that keeps running pods at `Policy.size`. It goes after `HoldEnvelope`."""
 
     _too_large_since: dict[str, float] = field(default_factory=dict)
+    _sized: set[str] = field(default_factory=set)  # even if back at what they declared
     _sweep_at: float = -math.inf
 
     def __call__(self, draft: Draft, policy: Policy) -> None:
@@ -87,7 +88,9 @@ class RightSize:
         for node in snapshot.nodes(busy):
             pods = cluster.pods_on(node.name)
             short = [
-                pod for pod in pods if pod.resized_request and cluster.use(pod) > pod.cpu_request
+                pod
+                for pod in pods
+                if pod.resized_request and (cluster.measured_use(pod.key) or 0.0) > pod.cpu_request
             ]
             _raise(draft, policy, _wanted(short, policy, snapshot))
 
@@ -97,23 +100,33 @@ class RightSize:
         too_large = [(pod, size) for pod, size in wanted if _worth_lowering(pod, size)]
         since = {pod.key: self._too_large_since.get(pod.key, now) for pod, _ in too_large}
         self._too_large_since = since
+        self._sized = {
+            pod.key for pod, _ in wanted if pod.resized_request or pod.key in self._sized
+        }
         ripe = [
             (pod, size)
             for pod, size in too_large
-            if pod.resized_request is None or now - since[pod.key] >= LOWER_AFTER_SECONDS
+            if pod.key not in self._sized or now - since[pod.key] >= LOWER_AFTER_SECONDS
         ]
         ripe.sort(key=lambda each: each[1] - each[0].cpu_request)
         # Cuts first, since they make the room for raises.
         for pod, size in [] if snapshot.stale else ripe[:MOST_PER_CYCLE]:
-            _resize(draft, pod, size, "lowered")
+            if _resize(draft, pod, size, "lowered"):
+                self._sized.add(pod.key)
         _raise(draft, policy, wanted)
         steps = 1 if len(ripe) > MOST_PER_CYCLE else SWEEP_STEPS
         self._sweep_at = now + steps * snapshot.step_seconds
 
 
 def _wanted(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[tuple[Pod, float]]:
-    size = policy.size
-    return [(pod, size(pod, snapshot)) for pod in pods if resizable(pod)] if size else []
+    wanted = []
+    for pod in pods:
+        if policy.size and resizable(pod):
+            wanted.append((pod, policy.size(pod, snapshot)))
+        elif pod.keeps_request and pod.min_cpu is not None and pod.cpu_request < pod.cpu:
+            # An autoscaler came after the cut, and would read the small request as high use.
+            wanted.append((pod, pod.cpu))
+    return wanted
 
 
 def _worth_lowering(pod: Pod, size: float) -> bool:
@@ -143,8 +156,8 @@ def _raise(draft: Draft, policy: Policy, wanted: list[tuple[Pod, float]]) -> Non
             _resize(draft, pod, size, "raised")
 
 
-def _resize(draft: Draft, pod: Pod, request: float, verb: str) -> None:
-    reason = (
-        f"request {verb} to {cores(request)} for its expected use; it declared {cores(pod.cpu)}"
-    )
-    draft.propose(Resize(pod.key, request, request if pod.guaranteed else pod.cpu_limit, reason))
+def _resize(draft: Draft, pod: Pod, request: float, verb: str) -> bool:
+    why = "as an autoscaler reads it" if pod.keeps_request else "for its expected use"
+    reason = f"request {verb} to {cores(request)} {why}; it declared {cores(pod.cpu)}"
+    limit = request if pod.guaranteed else pod.cpu_limit
+    return draft.propose(Resize(pod.key, request, limit, reason))

@@ -17,17 +17,18 @@ def _placing(choose: NodeChoice) -> Policy:
 
 
 def dynamic_backfill() -> Policy:
-    rules = (wake_for_waiting, keep_minimum, SwitchNodes(), EmptyLightNodes())
-    return Policy(by_arrival, fullest, rules=rules)
+    emptying = EmptyLightNodes()
+    rules = (wake_for_waiting, keep_minimum, SwitchNodes(), emptying)
+    return Policy(by_arrival, emptying.elsewhere(fullest), rules=rules)
 
 
 def ml_backfill() -> Policy:
     healthiest = Healthiest()
-    sizing = (RightSize(), Relieve())
-    power = (wake_for_waiting, keep_minimum, SwitchNodes(), EmptyLightNodes(healthiest.judge))
+    emptying = EmptyLightNodes(healthiest.judge)
+    rules = (RightSize(), Relieve(), wake_for_waiting, keep_minimum, SwitchNodes(), emptying)
     # Requests may follow the median, because it is the predicted peak that decides what fits.
     size = ExpectedUse(quantile=0.5)
-    return Policy(by_arrival, healthiest, size=size, rules=sizing + power, learns=True)
+    return Policy(by_arrival, emptying.elsewhere(healthiest), size=size, rules=rules, learns=True)
 
 
 PRESETS = {
