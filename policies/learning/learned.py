@@ -5,7 +5,6 @@ time may run the slow calls: `train`, `add_usage_history`, `export` and `restore
 """
 
 import math
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -17,7 +16,7 @@ from policies.learning.jobs.history import Ended, Job
 from policies.learning.jobs.model import JobModel, UndeclaredModel
 from policies.learning.nodes.examples import Regression
 from policies.learning.nodes.models import NodeModels
-from policies.learning.renewable import LEADS, SLOT_SECONDS, RenewableModel
+from policies.learning.renewable import DAY, LEADS, SLOT_SECONDS, RenewableModel
 from policies.learning.score import Report
 from policies.learning.usage import Usage, UsageModel, slot_of, week_of, workload_of
 from policies.model.arrays import Floats
@@ -34,6 +33,7 @@ AT_LIMIT = 0.95
 # Only a job's mean CPU is learned, so its request leaves this much room for its peaks.
 JOB_PEAK_OVER_MEAN = 1.25
 LEAST_SECONDS, LEAST_CORES = 1.0, 0.001
+MAX_SITES = 64  # renewable power at more envelopes than this is taken as forecast
 REPORTED_LEADS = {"renewable_1h": 4, "renewable_3h": 12}
 
 
@@ -55,17 +55,24 @@ class Learned(Knowledge):
         """Take in present measurements. Call it for each envelope, as often as is convenient."""
         if snapshot.stale:
             return
-        now, envelope = snapshot.now, snapshot.envelope
-        watts = snapshot.readings.renewable_watts
+        now, watts = snapshot.now, snapshot.readings.renewable_watts
         if watts is not None and math.isfinite(watts):
-            name = envelope.name or ""
-            if name not in self._renewable:
-                self._renewable[name] = RenewableModel(math.floor(now / SLOT_SECONDS))
-            self._renewable[name].observe(now, max(watts, 0.0), envelope.renewable)
+            self._observe_renewable(snapshot.envelope, now, max(watts, 0.0))
         self.nodes.observe(snapshot, self)
         if abs(now - self._sampled_at) >= SAMPLE_SECONDS:
             self._sampled_at = now
             self._usage.observe(now, _service_use(snapshot.cluster))
+
+    def _observe_renewable(self, envelope: Envelope, now: float, watts: float) -> None:
+        name, slot, models = envelope.name or "", math.floor(now / SLOT_SECONDS), self._renewable
+        if name not in models and len(models) >= MAX_SITES:
+            models = {other: kept for other, kept in models.items() if slot - kept.slot < DAY}
+            if len(models) >= MAX_SITES:
+                return
+        # A model that is hours ahead of the clock was taught by a wrong one.
+        if name not in models or models[name].slot - slot > DAY / 4:
+            self._renewable = models = {**models, name: RenewableModel(slot)}
+        models[name].observe(now, watts, envelope.renewable)
 
     def add_usage_history(self, history: Iterable[tuple[Pod, Floats, Floats]], now: float) -> None:
         """Take in services' past: any pod of the workload, times, and the cores used at each.
@@ -208,7 +215,7 @@ class Learned(Knowledge):
             for name, stored in document["renewable"].items():
                 learned._renewable[name] = state.load_renewable(stored)
             learned.train()
-        except (zlib.error, ValueError, LookupError, TypeError, ArithmeticError) as error:
+        except Exception as error:  # damage can show anywhere, down to a fit
             raise state.UnreadableState(f"the learned state cannot be read: {error}") from error
         return learned
 

@@ -22,12 +22,14 @@ NOW = PAST - 1
 LEADS = np.array([1, 2, 4, 8, 12, 24, 48, 96])  # slots; weights between them are interpolated
 
 ERROR_HALF_LIFE = 12  # slots, in the rule of thumb
+DAWN = 0.1  # hours with under this share of the coming output say little about its error
+TERMS = 7
 MAX_SHIFT = 12  # slots
 SHIFT_MUST_LEAVE = 0.6  # of the squared error; weather alone can explain a smaller gain
 REFIT_AFTER = 24  # slots
 # The pull towards the rule of thumb, as a number of slots at the site's typical output. Errors
 # far ahead come in long runs, so each slot there says less.
-PULL, PULL_PER_LEAD = 0.05, 0.05
+PULL, PULL_PER_LEAD = 0.02, 0.01
 
 
 class Fit(NamedTuple):
@@ -57,7 +59,13 @@ class Timeline(NamedTuple):
         error_before = _or(measured[origins - 1] - self.forecast[origins + shift - 1], error)
         thumb = expected + error * np.minimum(scale, 1.0) * 0.5 ** (leads / ERROR_HALF_LIFE)
         trend = (error - error_before) * scale
-        columns = (expected, error, error * scale, trend, present - expected, yesterday - expected)
+        # The share by which the last hours were off, which dawn's few watts hardly move.
+        behind = origins[:, None] - np.arange(ERROR_HALF_LIFE)
+        missed = measured[behind] - self.forecast[behind + shift]
+        stated = np.nansum(measured[behind] - missed, axis=1)
+        lately = np.nansum(missed, axis=1) / (stated + DAWN * ERROR_HALF_LIFE * expected + 1e-9)
+        columns = (expected, error, error * scale, trend, lately.clip(-1, 1) * expected)
+        columns += (present - expected, yesterday - expected)
         return thumb, np.column_stack(np.broadcast_arrays(*columns))
 
 
@@ -65,10 +73,10 @@ class RenewableModel:
     def __init__(self, slot: int) -> None:
         self.slot = slot  # the one that is being filled
         self.past = Timeline(np.full(PAST, np.nan), np.full(PAST, np.nan))
-        self.scores = [Score(memory=3 * DAY, needed=8) for _ in LEADS]
+        self.scores = [Score(memory=7 * DAY, needed=8) for _ in LEADS]
         self.unfitted = 0
-        self._fit = Fit(0, np.zeros((len(LEADS), 6)))
-        self._readings: list[float] = []
+        self._fit = Fit(0, np.zeros((len(LEADS), TERMS)))
+        self._readings, self._sum = 0, 0.0  # in the open slot
         self._issued: dict[int, list[tuple[int, float, float]]] = {}  # lead, learned, declared
 
     def observe(self, now: float, watts: float, forecast: Series | None) -> None:
@@ -81,15 +89,13 @@ class RenewableModel:
             self.slot = slot
         if not self._readings:
             self.past.forecast[NOW] = _by_slot(forecast, slot, 1)[0]
-        self._readings.append(float(watts))
+        self._readings, self._sum = self._readings + 1, self._sum + watts
 
     @property
     def training_due(self) -> bool:
         return self.unfitted >= REFIT_AFTER
 
     def train(self) -> None:
-        from sklearn.linear_model import ridge_regression  # a second to import
-
         self.unfitted = 0
         past = Timeline(*(each.copy() for each in self.past))
         known = ~np.isnan(past.measured)
@@ -97,13 +103,13 @@ class RenewableModel:
         weights = np.zeros_like(self._fit.weights)
         power = float(np.mean(past.measured[known] ** 2)) if known.any() else 0.0
         for index, lead in enumerate(LEADS.tolist()):
-            origins = np.arange(MAX_SHIFT + 1, PAST - lead - MAX_SHIFT * (shift > 0))
+            origins = np.arange(MAX_SHIFT + ERROR_HALF_LIFE, PAST - lead - MAX_SHIFT * (shift > 0))
             origins = origins[known[origins] & known[origins + lead]]
             if power and len(origins) >= DAY / 2:
                 thumb, terms = past.terms(shift, origins, np.array([lead]))
                 pull = power * (PULL + PULL_PER_LEAD * lead)
                 misses = past.measured[origins + lead] - thumb
-                weights[index] = ridge_regression(terms, misses, pull, solver="cholesky")
+                weights[index] = _robust_ridge(terms, misses, pull)
         self._fit = Fit(shift, weights)
 
     def ahead(
@@ -140,8 +146,8 @@ class RenewableModel:
         """Score what was said of this slot, and put on record what is now said of later ones."""
         if not self._readings:
             return
-        watts = self.past.measured[NOW] = sum(self._readings) / len(self._readings)
-        self._readings = []
+        watts = self.past.measured[NOW] = self._sum / self._readings
+        self._readings, self._sum = 0, 0.0
         self.unfitted += 1
         for index, learned, declared in self._issued.get(self.slot, ()):
             self.scores[index].record(abs(learned - watts), abs(declared - watts))
@@ -170,6 +176,16 @@ def _by_slot(forecast: Series | None, first: int, slots: int) -> Floats:
 
 def _or(values: Floats, otherwise: Floats) -> Floats:
     return np.where(np.isnan(values), otherwise, values)
+
+
+def _robust_ridge(terms: Floats, misses: Floats, pull: float) -> Floats:
+    """Fitted twice, the second time heeding large misses less: one storm must not set the rule."""
+    from sklearn.linear_model import ridge_regression  # a second to import
+
+    left = np.abs(misses - terms @ ridge_regression(terms, misses, pull, solver="cholesky"))
+    heed = 1 / (1 + 2 * left / max(left.mean(), 1e-9))
+    weights: Floats = ridge_regression(terms, misses, pull, sample_weight=heed, solver="cholesky")
+    return weights
 
 
 def _best_shift(past: Timeline) -> int:

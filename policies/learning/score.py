@@ -65,13 +65,16 @@ class Calibration:
         """Levels rise from 0 to 1. Before any outcome they are believed as `trust` outcomes are."""
         self._levels, self._memory = levels, memory
         self._prior = np.diff(levels) * trust
-        self._counts = np.zeros(len(levels) - 1)
+        self.counts = np.zeros(len(levels) - 1)
         self.corrected = levels
 
     def record(self, ranks: Floats) -> None:
         """Count outcomes, each given as the number of the model's quantiles that it passed."""
-        gaps = np.clip(ranks.astype(int) - 1, 0, len(self._counts) - 1)
-        self._counts *= np.exp(-len(ranks) / self._memory)
-        self._counts += np.bincount(gaps, minlength=len(self._counts))
-        covered = np.concatenate([[0.0], np.cumsum(self._counts + self._prior)])
+        gaps = np.clip(ranks.astype(int) - 1, 0, len(self.counts) - 1)
+        faded = self.counts * np.exp(-len(ranks) / self._memory)
+        self.set_counts(faded + np.bincount(gaps, minlength=len(self.counts)))
+
+    def set_counts(self, counts: Floats) -> None:
+        covered = np.concatenate([[0.0], np.cumsum(counts + self._prior)])
+        self.counts = counts
         self.corrected = np.interp(self._levels, covered / covered[-1], self._levels)

@@ -22,7 +22,7 @@ from policies.model.arrays import Floats
 
 VERSION = 1
 MAX_BYTES = 700_000  # under the 1 MiB of a ConfigMap even in base64
-MAX_UNPACKED_BYTES = 64_000_000
+MAX_UNPACKED_BYTES = 32_000_000
 
 # CPU is stored as one byte a slot: steps of 6% from a millicore up, and zero for unknown.
 _STEP, _MILLICORE = math.log(1.06), 0.001
@@ -46,10 +46,20 @@ def pack(describe: Callable[[float], Document]) -> bytes:
 
 
 def unpack(packed: bytes) -> Document:
-    document: Document = json.loads(zlib.decompressobj().decompress(packed, MAX_UNPACKED_BYTES))
+    stream = zlib.decompressobj()
+    text = stream.decompress(packed, MAX_UNPACKED_BYTES)
+    if not stream.eof:
+        raise UnreadableState(f"it is cut short, or unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
+    document: Document = json.loads(text, parse_float=_finite, parse_constant=_finite)
     if document["version"] != VERSION:
         raise UnreadableState(f"it has version {document['version']}, and this reads {VERSION}")
     return document
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise UnreadableState(f"it holds the number {text}")
+    return number
 
 
 def dump_score(score: Score) -> list[float | None]:
@@ -67,7 +77,11 @@ def dump_jobs(model: JobModel, share: float) -> Document:
     jobs = model.remembered()
     jobs = jobs[len(jobs) - math.ceil(share * len(jobs)) :]
     rows = [(*each.job, each.started_at, each.ended_at, round(each.outcome, 4)) for each in jobs]
-    return {"score": dump_score(model.score), "columns": list(zip(*rows, strict=True))}
+    return {
+        "score": dump_score(model.score),
+        "calibration": model.calibration.counts.round(3).tolist(),
+        "columns": list(zip(*rows, strict=True)),
+    }
 
 
 def load_jobs(model: JobModel, stored: Document) -> None:
@@ -77,6 +91,7 @@ def load_jobs(model: JobModel, stored: Document) -> None:
             str(owner), str(workload), declared, estimate, cpu, memory, int(priority), created
         )
         model.restore(Ended(job, *ending))
+    model.calibration.set_counts(np.abs(np.array(stored["calibration"], dtype=float)))
     load_score(model.score, stored["score"])
 
 

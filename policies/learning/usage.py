@@ -198,7 +198,8 @@ class UsageModel:
         return row
 
     def _advance(self, slot: int) -> None:
-        if slot - self.slot > WEEK or not self._rows:
+        # A clock that is put back by hours was wrong, and so were the times of what it saw.
+        if not -RECENT <= slot - self.slot <= WEEK or not self._rows:
             self._rows, self._declarations, self._size = {}, {}, 0
             self._trusted, self.slot = [False] * MAX_WORKLOADS, slot
         while self.slot < slot:

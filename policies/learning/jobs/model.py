@@ -52,7 +52,7 @@ class JobModel:
         self._examples: deque[tuple[list[float], Ended]] = deque(maxlen=MAX_EXAMPLES)
         self._unfitted = 0
         self._forest: Forest | None = None
-        self._calibration = Calibration(LEVELS, memory=1000, trust=100)
+        self.calibration = Calibration(LEVELS, memory=1000, trust=100)
         self._ranks: list[float] = []
         self._cache: dict[str, _Cached] = {}
 
@@ -90,7 +90,7 @@ class JobModel:
         mixture = self._mixture(precedents, features(job, precedents))
         if mixture is None:
             return None
-        return Distribution(job.declared * np.exp(np.interp(self._calibration.corrected, *mixture)))
+        return Distribution(job.declared * np.exp(np.interp(self.calibration.corrected, *mixture)))
 
     def cached(self, pod: Pod, declared: float) -> Distribution | None:
         """A waiting job is thought over whenever another of its owner's ends; a running one not.
@@ -135,13 +135,13 @@ class JobModel:
         return (reached - ordered / 2) / reached[-1], sample[order]
 
     def _judge(self, outcome: float, quantiles: Floats) -> None:
-        levels = np.interp((0.5, REPORTED_QUANTILE), LEVELS, self._calibration.corrected)
+        levels = np.interp((0.5, REPORTED_QUANTILE), LEVELS, self.calibration.corrected)
         median, high = np.interp(levels, LEVELS, quantiles).tolist()
         error, declared_error = (max(abs(miss), RESOLUTION) for miss in (outcome - median, outcome))
         self.score.record(error, declared_error, outcome <= high + RESOLUTION)
         self._ranks.append(float(quantiles.searchsorted(outcome)))
         if len(self._ranks) == CALIBRATE_EVERY:
-            self._calibration.record(np.array(self._ranks))
+            self.calibration.record(np.array(self._ranks))
             self._ranks = []
 
     def _remember(self, ended: Ended, row: list[float]) -> None:
