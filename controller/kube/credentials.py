@@ -69,3 +69,16 @@ def own_namespace() -> str:
     if OWN_NAMESPACE_FILE.exists():
         return OWN_NAMESPACE_FILE.read_text().strip()
     return DEFAULT_NAMESPACE
+
+
+def context_namespace(kubeconfig: Path | str | None = None, context: str | None = None) -> str:
+    """The namespace that kubectl would use without -n. Call it once the credentials have loaded."""
+    import kubernetes
+
+    path = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
+    if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return own_namespace()
+    config: Any = kubernetes.config.kube_config
+    merged = config.KubeConfigMerger(path or "~/.kube/config").config
+    name = context or merged["current-context"]
+    return str(merged["contexts"].get_with_name(name)["context"].safe_get("namespace") or "default")

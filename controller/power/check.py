@@ -1,6 +1,7 @@
 """Trying every node's driver and Secret, without switching anything."""
 
 import asyncio
+from collections.abc import Container
 
 from controller.errors import UserError
 from controller.health import Health
@@ -17,7 +18,9 @@ AT_ONCE = 16
 POWER_WORDS = {True: "power is on", False: "power is off", None: "the shutdown pod is admitted"}
 
 
-async def check_drivers(api: Api, secrets: Secrets) -> list[Health]:
+async def check_drivers(
+    api: Api, secrets: Secrets, only: Container[str] | None = None
+) -> list[Health]:
     """One line for each invalid profile, and one for each node whose profile has a driver."""
     profiles = Profiles()
     for raw in await api.items(PROFILES.path()):
@@ -35,7 +38,11 @@ async def check_drivers(api: Api, secrets: Secrets) -> list[Health]:
         except UserError as error:
             return Health(source, False, str(error))
 
-    assigned = [(each, profiles.assignments.of(each.name, each.labels)) for each in machines]
+    assigned = [
+        (each, profiles.assignments.of(each.name, each.labels))
+        for each in machines
+        if only is None or each.name in only
+    ]
     checks = [check(each, its) for each, its in assigned if its.spec and its.spec.driver]
     invalid = [
         Health(f"nodepowerprofile/{name}", False, problem)

@@ -1,0 +1,1 @@
+"""What `wattshed status`, `explain` and `plan` read from a cluster. Nothing here changes it."""

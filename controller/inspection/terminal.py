@@ -1,0 +1,69 @@
+"""Printing text that tenants may have written: it is never markup, nor a control sequence."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+GOOD, NOTICE, BAD, QUIET = "green", "yellow", "red", "dim"
+# In a pipe nothing is wrapped, so that grep finds a whole reason on one line.
+UNWRAPPED = 10_000
+
+Cell = str | Text
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text("".join(each if each.isprintable() else " " for each in text), style)
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self.width = self._console.width
+        if not sys.stdout.isatty():
+            self._console.width = UNWRAPPED
+
+    def say(self, text: Cell = "", style: str = "", indent: int = 0) -> None:
+        self._print(Padding.indent(_text(text, style), indent))
+
+    def verbatim(self, text: Cell, style: str = "", indent: int = 0) -> None:
+        """One line however long, for a command that is to be copied."""
+        self._console.print(Text(" " * indent) + _text(text, style), soft_wrap=True)
+
+    def heading(self, text: str) -> None:
+        self.say()
+        self.say(text, "bold")
+
+    def columns(
+        self, rows: Iterable[Sequence[Cell]], indent: int = 2, figures: bool = False
+    ) -> None:
+        """Only the last column wraps. With `figures` none does, and they are aligned right."""
+        listed = [[_text(cell) for cell in row] for row in rows]
+        if not listed:
+            return
+        table = Table.grid(padding=(0, 2))
+        for position in range(len(listed[0])):
+            wraps = position == len(listed[0]) - 1 and not figures
+            table.add_column(
+                no_wrap=not wraps,
+                overflow="fold",
+                justify="right" if figures and position else "left",
+            )
+        for row in listed:
+            table.add_row(*row)
+        self._print(Padding.indent(table, indent), UNWRAPPED if figures else None)
+
+    def _print(self, block: Padding, width: int | None = None) -> None:
+        """Without the spaces that Rich pads each line with."""
+        options = self._console.options.update(width=width or self._console.width)
+        for segments in self._console.render_lines(block, options, pad=False) or [[]]:
+            line = Text.assemble(*((each.text, each.style or "") for each in segments))
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
+
+
+def _text(cell: Cell, style: str = "") -> Text:
+    return cell if isinstance(cell, Text) else plain(cell, style)

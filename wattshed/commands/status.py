@@ -1,0 +1,51 @@
+"""`wattshed status`."""
+
+from typing import Annotated
+
+import typer
+
+from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(status)
+
+
+def status(
+    envelope: Annotated[str | None, typer.Argument(help="Default: every PowerEnvelope.")] = None,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check",
+            help="Test each BMC, Secret, permission and telemetry query from this machine, "
+            "without switching anything. Exits with 1 if one fails.",
+        ),
+    ] = False,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: OperatorNamespace = None,
+) -> None:
+    """Show each envelope's power, nodes, pods and conditions."""
+    import asyncio
+
+    from controller.inspection.status.checks import Checks, run_checks
+    from controller.inspection.status.overview import Overview, overview
+    from controller.inspection.status.printing import print_checks, print_overview
+    from controller.kube.client import connect
+    from controller.kube.credentials import own_namespace
+
+    async def look() -> Checks | Overview:
+        async with connect(kubeconfig, context) as api:
+            gather = run_checks if check else overview
+            return await gather(api, namespace or own_namespace(), envelope)
+
+    found = asyncio.run(look())
+    if output is Format.JSON:
+        typer.echo(found.model_dump_json(indent=2, exclude_none=True))
+    elif isinstance(found, Checks):
+        print_checks(found)
+    else:
+        print_overview(found)
+    if isinstance(found, Checks) and not found.passed:
+        raise typer.Exit(1)
