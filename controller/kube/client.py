@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from http import HTTPStatus
 from pathlib import Path
 from typing import Self
@@ -20,11 +20,11 @@ MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
-REQUEST_SECONDS = 30.0
+REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30)
 TOKEN_SECONDS = 30.0  # the kubelet rotates a token minutes before it expires
 PAGE_SIZE = 500
 WRITES_IN_FLIGHT = 32  # enough to keep an API server busy; more only queue there
-ATTEMPTS_WHEN_BUSY = 6
+ATTEMPTS_WHEN_BUSY = 10  # as client-go
 
 Params = Mapping[str, str]
 
@@ -77,7 +77,7 @@ class Api:
         self._write_slots = asyncio.Semaphore(WRITES_IN_FLIGHT)
         self._next_write_at = self._busy_until = self._token_expires_at = 0.0
         self._token: dict[str, str] = {}
-        self._token_lock = asyncio.Lock()
+        self._token_lock, self._second_chance = asyncio.Lock(), asyncio.Lock()
 
     def unhindered(self) -> Self:
         """A client for the Lease, whose writes wait behind no others and are never stopped."""
@@ -157,9 +157,12 @@ class Api:
         body: bytes | None = None,
         kind: str = JSON,
     ) -> Raw:
-        timeout = aiohttp.ClientTimeout(total=REQUEST_SECONDS)
-        for _ in range(ATTEMPTS_WHEN_BUSY):
-            async with self._open(method, path, params, body, kind, timeout) as response:
+        for attempt in range(ATTEMPTS_WHEN_BUSY):
+            # Those that were turned away go back one at a time, or they would be again.
+            async with (
+                self._second_chance if attempt else nullcontext(),
+                self._open(method, path, params, body, kind, REQUEST_TIMEOUT) as response,
+            ):
                 if response.ok:
                     reply: Raw = orjson.loads(await response.read())
                     return reply

@@ -21,12 +21,21 @@ class Operator(LocalOperator):
 
     def metric(self, name, **labels):
         """The sum of the samples with those labels. Raises LookupError while there is none."""
-        values = [
-            sample.value
-            for family in text_string_to_metric_families(self.get("/metrics"))
-            for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
-        ]
-        if not values:
-            raise LookupError(f"no sample of {name} with {labels}")
-        return sum(values)
+        return self.scrape()(name, **labels)
+
+    def scrape(self):
+        """Like `metric`, for several figures of one moment."""
+        families = text_string_to_metric_families(self.get("/metrics"))
+        samples = [sample for family in families for sample in family.samples]
+
+        def total(name, **labels):
+            values = [
+                sample.value
+                for sample in samples
+                if sample.name == name and labels.items() <= sample.labels.items()
+            ]
+            if not values:
+                raise LookupError(f"no sample of {name} with {labels}")
+            return sum(values)
+
+        return total

@@ -1,0 +1,1 @@
+"""Wattshed's speed beside kube-scheduler's, and its cost at the largest size of cluster."""

@@ -1,0 +1,46 @@
+"""Pods per second, with every pod created before the scheduler starts."""
+
+import re
+from datetime import datetime
+from statistics import median
+
+from benchmarks.scale import objects
+from benchmarks.scale.arena import KUBE_SCHEDULER, WATTSHED, until
+from benchmarks.scale.processes import cpu_seconds
+
+
+async def report(arena, pods, runs):
+    print(f"\nBinding {pods:,} pods on {arena.nodes:,} nodes\n")
+    print("| Pods | Scheduler | Pods a second, each run | Median | Ratio | CPU ms a pod |")
+    print("|---|---|---|---|---|---|")
+    for title, with_rules in (("Mixed sizes", False), ("A third with rules", True)):
+        results = {KUBE_SCHEDULER: [], WATTSHED: []}
+        for _ in range(runs):
+            for scheduler, each in results.items():
+                each.append(await _bind_all(arena, scheduler, pods, with_rules))
+        reference = median(rate for rate, _ in results[KUBE_SCHEDULER])
+        for scheduler, each in results.items():
+            rates, cpu = zip(*each, strict=True)
+            print(
+                f"| {title} | {scheduler} | {', '.join(f'{rate:.0f}' for rate in rates)} "
+                f"| {median(rates):.0f} | {median(rates) / reference:.2f} "
+                f"| {1000 * median(cpu):.2f} |"
+            )
+
+
+async def _bind_all(arena, scheduler, pods, with_rules):
+    """Wattshed's clock starts when it has read the cluster; kube-scheduler's at its first bind."""
+    await arena.create(*(objects.service(number, scheduler, with_rules) for number in range(pods)))
+    async with arena.bindings() as bound_at:
+        with arena.running(scheduler) as (child, operator):
+            await until(lambda: _read_at(child) if operator else bound_at, child)
+            cpu_before = cpu_seconds(child)
+            await until(lambda: len(bound_at) == pods, child)
+            cpu = cpu_seconds(child) - cpu_before
+    began = _read_at(child) if operator else min(bound_at.values())
+    return pods / (max(bound_at.values()) - began), cpu / pods
+
+
+def _read_at(operator):
+    line = re.search(r"^(.*) INFO scheduling, with", operator.log(), re.MULTILINE)
+    return line and datetime.fromisoformat(line[1]).timestamp()

@@ -1,0 +1,108 @@
+"""Placing waits for nothing. The operator runs in this process, so that its slow work can hang."""
+
+import asyncio
+import threading
+import time
+from dataclasses import replace
+
+import pytest
+
+from controller.kube.client import connect
+from controller.operator.replica import Options, Replica
+from policies.learning.learned import Learned
+from policies.presets import PRESETS
+from tests.support import manifests
+from tests.support.cluster import OPERATOR_NAMESPACE, condition
+from tests.support.waiting import eventually_async
+
+FLEXIBLE = {"class": "batch", "due": "1h", "duration": "5m"}
+
+
+class Hang:
+    """Stands in for slow work: it blocks until it is let go, and then fails."""
+
+    def __init__(self):
+        self.entered, self.let_go = threading.Event(), threading.Event()
+
+    def __call__(self, *_):
+        self.entered.set()
+        self.let_go.wait()
+        raise ArithmeticError("the solver gave up")
+
+
+@pytest.fixture
+def hang():
+    hanging = Hang()
+    yield hanging
+    hanging.let_go.set()
+
+
+@pytest.fixture
+async def run_operator(cluster):
+    sunrise = time.time() + 600
+    night = [(sunrise - 900, 0), (sunrise, 900), (sunrise + 900, 900)]
+    cluster.add(manifests.node("a"), manifests.profile(), manifests.envelope(points=night))
+    options = Options(cluster.kubeconfig, None, OPERATOR_NAMESPACE, "", None, False, 15, 0)
+    running = []
+    async with connect(cluster.kubeconfig) as api:
+        yield lambda: running.append(asyncio.create_task(Replica(api, options).run()))
+        running[0].cancel()
+        await asyncio.wait(running)
+
+
+def change_adaptive(monkeypatch, **parts):
+    preset = PRESETS["adaptive"]
+    changed = replace(preset, build=lambda: replace(preset.build(), **parts))
+    monkeypatch.setitem(PRESETS, "adaptive", changed)
+
+
+def health(cluster):
+    return condition(cluster.get("PowerEnvelope", "site"), "PolicyHealthy")
+
+
+async def test_a_solve_that_hangs_and_then_fails_delays_no_pod_that_must_start(
+    cluster, run_operator, hang, monkeypatch
+):
+    change_adaptive(monkeypatch, planner=hang)
+    cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
+    run_operator()
+    await eventually_async(hang.entered.is_set)
+
+    cluster.add(manifests.pod("web"), manifests.pod("pressing", wattshed=FLEXIBLE | {"due": "5m"}))
+    await eventually_async(lambda: cluster.node_of("web") and cluster.node_of("pressing"), 20)
+
+    hang.let_go.set()
+    await eventually_async(lambda: cluster.node_of("flexible"))
+    await eventually_async(lambda: health(cluster)["reason"] == "PolicyFailed")
+    assert "the solver gave up" in health(cluster)["message"]
+
+
+async def test_a_job_stops_waiting_for_a_solve_that_never_ends(
+    cluster, run_operator, hang, monkeypatch
+):
+    change_adaptive(monkeypatch, planner=hang)
+    monkeypatch.setattr("controller.operator.sites.planning.PATIENCE_SECONDS", 1)
+    cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
+    run_operator()
+    await eventually_async(lambda: cluster.node_of("flexible"))
+    await eventually_async(lambda: health(cluster)["reason"] == "PlanOverdue")
+
+
+async def test_pods_are_placed_while_a_model_is_trained(cluster, run_operator, hang, monkeypatch):
+    monkeypatch.setattr(Learned, "training_due", True)
+    monkeypatch.setattr(Learned, "train", hang)
+    run_operator()
+    await eventually_async(hang.entered.is_set)
+    cluster.add(manifests.pod("web"))
+    await eventually_async(lambda: cluster.node_of("web"))
+    hang.let_go.set()
+
+
+async def test_pods_are_placed_when_the_policy_cannot_choose_a_node(
+    cluster, run_operator, monkeypatch
+):
+    change_adaptive(monkeypatch, choose=lambda pod, snapshot: 1 / 0)
+    cluster.add(manifests.pod("web"))
+    run_operator()
+    await eventually_async(lambda: cluster.node_of("web"))
+    await eventually_async(lambda: "place raised ZeroDivisionError" in health(cluster)["message"])
