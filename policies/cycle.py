@@ -4,6 +4,8 @@
 once a second. A plan is made by `policy.planner` whenever `plan_is_due`.
 """
 
+import math
+
 from policies.guard.draft import Draft
 from policies.model.snapshot import Snapshot
 from policies.placing import place_waiting
@@ -27,14 +29,14 @@ def plan_is_due(policy: Policy, snapshot: Snapshot) -> bool:
     return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
 
 
-def place(policy: Policy, snapshot: Snapshot) -> Draft:
-    """Bind or hold every waiting pod."""
+def place(policy: Policy, snapshot: Snapshot, most_bindings: float = math.inf) -> Draft:
+    """Bind or hold every waiting pod, but stop at `most_bindings`."""
     draft = Draft(snapshot)
     try:
-        place_waiting(draft, policy)
+        place_waiting(draft, policy, most_bindings)
     except Exception as error:
         draft.error = error
-        place_waiting(draft, FALLBACK)
+        place_waiting(draft, FALLBACK, most_bindings)
     return draft
 
 

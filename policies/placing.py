@@ -25,6 +25,7 @@ from policies.rules.turns import as_they_are_bound
 # As a share of the wait that is left.
 NOTABLE_MOVE = 0.05
 WAITING_FOR_NODE = "waiting for a node to power on"
+OVER_ENVELOPE = "held because it would exceed the power envelope"
 
 
 def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> Iterator[Pod]:
@@ -33,7 +34,7 @@ def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> Iterator[Po
     return as_they_are_bound(ordered, snapshot.cluster)
 
 
-def place_waiting(draft: Draft, policy: Policy) -> None:
+def place_waiting(draft: Draft, policy: Policy, most_bindings: float = math.inf) -> None:
     snapshot = draft.snapshot
     starts: dict[str, Start | None] = {}
     for pod in snapshot.waiting():
@@ -46,6 +47,8 @@ def place_waiting(draft: Draft, policy: Policy) -> None:
         placer = _Placer(draft, policy)
         for pod in in_order([snapshot.cluster.pods[key] for key in starts], policy, snapshot):
             placer.place(pod, starts[pod.key])
+            if placer.bindings >= most_bindings:
+                return
 
 
 def _held(draft: Draft, pod: Pod, start: Start | None) -> bool:
@@ -100,24 +103,27 @@ class _Placer:
         limited = policy.keeps_envelope and math.isfinite(self.snapshot.envelope.grid_limit_watts)
         self.headroom = Headroom(self.snapshot) if limited else None
         self.unplaced: dict[Hashable, tuple[Wait, str]] = {}
+        self.bindings = 0
 
     def place(self, pod: Pod, start: Start | None) -> None:
         pod = sized(self.draft, self.policy, pod, start)
+        cluster = self.snapshot.cluster
+        headroom = self.headroom if self.headroom and self.headroom.binds(pod) else None
         kind = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
-        kind += (pod.priority, pod.namespace, *pod.labels.items())
+        kind += (pod.priority, pod.namespace, *pod.labels.items(), headroom and cluster.use(pod))
         if kind in self.unplaced:
             self._wait(pod, *self.unplaced[kind])
             return
-        cluster = self.snapshot.cluster
         fits = feasible(pod, cluster, self.on)
         if not fits.any():
             self.unplaced[kind] = self._why_unplaced(pod)
             self._wait(pod, *self.unplaced[kind])
             return
-        if self.headroom and self.headroom.binds(pod):
-            fits &= self.headroom.allows(pod)
+        if headroom:
+            fits &= headroom.allows(pod)
             if not fits.any():
-                self._wait(pod, Wait.ENVELOPE, "held because it would exceed the power envelope")
+                self.unplaced[kind] = Wait.ENVELOPE, OVER_ENVELOPE
+                self._wait(pod, *self.unplaced[kind])
                 return
         self._bind(pod, start, fits)
 
@@ -136,7 +142,7 @@ class _Placer:
         node = cluster.nodes[row]
         share = (cluster.requested[CPU][row] + pod.cpu_request) / node.cpu if node.cpu else 0.0
         reason = f"{_why_now(pod)}; {node.name} is then {share:.0%} requested"
-        self.draft.propose(Bind(pod.key, node.name, reason))
+        self.bindings += self.draft.propose(Bind(pod.key, node.name, reason))
 
     def _can_wake_for(self, pod: Pod, among: Mask) -> bool:
         snapshot = self.snapshot

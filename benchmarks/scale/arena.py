@@ -65,7 +65,7 @@ class Arena:
 
     @contextlib.asynccontextmanager
     async def bindings(self):
-        """Yields when each service was first seen bound. Afterwards, checks and deletes all pods."""
+        """Yields when each service was first seen bound. Then checks and deletes all pods."""
         bound_at, specs = {}, {}
 
         def put(pod):

@@ -40,7 +40,10 @@ def service(number, scheduler, with_rules=False):
         own = {"labelSelector": {"matchLabels": {"app": app}}}
         spread = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
         apart = {"requiredDuringSchedulingIgnoredDuringExecution": [own | {"topologyKey": HOST}]}
-        spec |= {"topologySpreadConstraints": [own | spread], "affinity": {"podAntiAffinity": apart}}
+        spec |= {
+            "topologySpreadConstraints": [own | spread],
+            "affinity": {"podAntiAffinity": apart},
+        }
     name = f"{app}-{number % REPLICAS}"
     return manifests.pod(name, *chance.choice(POD_SIZES), labels={"app": app}, **spec)
 

@@ -105,7 +105,9 @@ class Replay:
         deadline = time.monotonic() + seconds
         with contextlib.suppress(TimeoutError, ConnectionError):
             while True:
-                await response.write(await asyncio.wait_for(news.get(), deadline - time.monotonic()))
+                await response.write(
+                    await asyncio.wait_for(news.get(), deadline - time.monotonic())
+                )
         return response
 
     async def _heartbeats(self):

@@ -1,4 +1,4 @@
-"""Nodes and pods filled out to what a live cluster stores, since reading them is most of the cost."""
+"""Nodes and pods filled out to what a live cluster stores, as reading them is the main cost."""
 
 import hashlib
 import time

@@ -13,7 +13,6 @@ from policies.adaptive.program import Problem, Solution, slot_range, solve
 from policies.adaptive.slots import signals, slot_edges
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
 from policies.model.arrays import Floats, Ints, Mask
-from policies.model.constraints import UNCONSTRAINED
 from policies.model.envelope import Objective
 from policies.model.node import NodeState
 from policies.model.plan import Plan, Start
@@ -134,7 +133,7 @@ def _planning_until(snapshot: Snapshot, work: Work) -> float:
 
 def _fits_anywhere(pod: Pod) -> bool:
     """The program counts cores only, so it cannot promise room to a pod that needs more."""
-    return pod.may_wait and pod.constraints == UNCONSTRAINED and not pod.extended
+    return pod.may_wait and not (pod.constraints.choosy or pod.extended)
 
 
 def _turns(

@@ -97,7 +97,10 @@ def test_restore_undoes_everything_once_no_operator_runs(cluster, kubelets, star
     eventually(lambda: cluster.phase("render") == "Running")
     dim = [(now - 60, 155), (now + 7200, 155)]
     cluster.add(manifests.envelope(points=dim, grid={"limitWatts": 0}, nodePower=QUICK))
-    gate = {"schedulerName": "default-scheduler", "schedulingGates": [{"name": "wattshed.dev/plan"}]}
+    gate = {
+        "schedulerName": "default-scheduler",
+        "schedulingGates": [{"name": "wattshed.dev/plan"}],
+    }
     cluster.add(manifests.pod("gated", wattshed={"not-before": "1h"}, **gate))
     eventually(lambda: site(cluster)["status"]["nodes"]["off"] == 1)
     eventually(lambda: cpu_limit(cluster, "render") < 4)

@@ -5,6 +5,7 @@ import copy
 import os
 import signal
 import time
+from functools import partial
 
 import pytest
 
@@ -30,13 +31,13 @@ def test_a_frozen_leader_is_replaced_and_does_nothing_when_it_thaws(
     eventually(lambda: first.metric("wattshed_waiting_pods") == 1)
     assert "envelope=" not in second.get("/metrics")
 
-    os.kill(first.child.pid, signal.SIGSTOP)
+    os.kill(first.child.process.pid, signal.SIGSTOP)
     cluster.add(manifests.pod("web"))
     eventually(lambda: cluster.node_of("web"))
     assert second.metric("wattshed_leader") == 1
     assert cluster.node_of("held") is None
 
-    os.kill(first.child.pid, signal.SIGCONT)
+    os.kill(first.child.process.pid, signal.SIGCONT)
     assert first.metric("wattshed_leader") == 0
     eventually(lambda: "standing by" in first.log())
     with pytest.raises(LookupError):
@@ -61,7 +62,9 @@ def role(cluster):
 def test_with_a_stale_view_pods_are_placed_but_nothing_goes_off(
     cluster, kubelets, start_operator, role
 ):
-    blind = [{**rule, "verbs": ["list"]} if "policy" in rule["apiGroups"] else rule for rule in role]
+    blind = [
+        {**rule, "verbs": ["list"]} if "policy" in rule["apiGroups"] else rule for rule in role
+    ]
     cluster.patch("ClusterRole", "wattshed", {"rules": blind})
     cluster.add(manifests.node("a"), manifests.node("b"), manifests.profile())
     cluster.add(manifests.envelope(nodePower={"idleAfter": "0s"}), manifests.pod("web"))
@@ -94,7 +97,9 @@ def test_what_was_learned_outlives_the_operator(cluster, kubelets, start_operato
     (report,) = Learned.restored(base64.b64decode(stored["models"])).scores()
     assert report.declared_error > 6  # an hour is e to the 7 times two or three seconds
 
-    second = start_operator()
-    eventually(lambda: second.metric("wattshed_model_declared_error", model="run_time"))
-    assert second.metric("wattshed_model_declared_error") == pytest.approx(error, rel=0.1)
-    assert second.metric("wattshed_batch_jobs_total") == 0  # none is counted twice
+    # The first of these follows a restart, and the second a crash of the first.
+    for successor in [start_operator("--lease-seconds", "6") for _ in range(2)]:
+        remembered = partial(successor.metric, "wattshed_model_declared_error", model="run_time")
+        assert eventually(remembered) == pytest.approx(error, rel=0.1)
+        assert successor.metric("wattshed_batch_jobs_total") == 0  # none is counted twice
+        successor.kill()

@@ -56,8 +56,10 @@ def test_pods_start_at_once_when_there_is_nothing_to_wait_for(cluster, kubelets,
     cluster.add(manifests.envelope("twin"))
     for name in ("site", "twin"):
         eventually(
-            lambda name=name: condition(cluster.get("PowerEnvelope", name), "Overlapping")["reason"]
-            == "SharedNodes"
+            lambda name=name: (
+                condition(cluster.get("PowerEnvelope", name), "Overlapping")["reason"]
+                == "SharedNodes"
+            )
         )
     assert "Traceback" not in operator.log()
 
@@ -92,14 +94,15 @@ def test_value_credits_health_and_satisfaction_tell_a_late_job_from_a_punctual_o
     eventually(lambda: operator.metric("wattshed_value_total", **{"class": "service"}) > 0)
     assert operator.metric("wattshed_service_qos_ratio") == 1
 
-    cluster.add(manifests.pod("punctual", wattshed=FLEXIBLE | {"duration": "3s"}))
+    cluster.add(manifests.job("punctual", wattshed=FLEXIBLE | {"duration": "3s"}))
     eventually(lambda: operator.metric("wattshed_batch_jobs_total", outcome="on_time") == 1)
     assert operator.metric("wattshed_value_total", **{"class": "batch"}) == pytest.approx(3, abs=1)
     assert operator.metric("wattshed_credits_total") == 0
     assert operator.metric("wattshed_batch_job_health_ratio_sum") == 1
     assert operator.metric("wattshed_batch_job_satisfaction_ratio_sum") == 1
 
-    cluster.add(manifests.pod("late", wattshed=FLEXIBLE | {"duration": "5s", "due": "2s"}))
+    hopeless = FLEXIBLE | {"duration": "5s", "due": "2s"}
+    cluster.add(manifests.pod("late", wattshed=hopeless, restartPolicy="Never"))
     eventually(lambda: "DueDateAtRisk" in reasons(cluster, "late"))
     eventually(lambda: operator.metric("wattshed_batch_jobs_total", outcome="late") == 1)
     assert operator.metric("wattshed_credits_total", **{"class": "batch"}) > 0

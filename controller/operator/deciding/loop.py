@@ -22,6 +22,10 @@ from controller.operator.view.nodes import NodeView
 from policies.cycle import place
 from policies.model.actions import Bind, Hold, Wait
 
+# A crowd of pods is bound in batches, so that the first bindings are on their way while the next
+# are decided, and the Lease is renewed in between.
+BATCH_BINDINGS = 100
+
 
 class Loop:
     def __init__(
@@ -78,13 +82,13 @@ class Loop:
 
     def _place(self, site: Site, keys: set[str]) -> None:
         pending = self._sites.cluster.pending
-        if keys is site.waiting:
+        if looking_at_all := keys is site.waiting:
             site.next_start = math.inf
         keys = keys - self._dispatcher.resting()
         if site.warming_up:
             keys = {key for key in keys if not pending[key].is_batch}
         with metrics.STEP_SECONDS.labels("place").time():
-            draft = place(site.policy, self._sites.snapshot(site, keys))
+            draft = place(site.policy, self._sites.snapshot(site, keys), BATCH_BINDINGS)
         self._slow.note_error(site, "place", draft.error)
         for action in draft.actions:
             self._dispatcher.submit(action)
@@ -93,6 +97,9 @@ class Loop:
             elif isinstance(action, Hold) and action.cause is Wait.NODE:
                 site.tending.hurry()
         self._changes.count += len(draft.actions)
+        if sum(isinstance(action, Bind) for action in draft.actions) >= BATCH_BINDINGS:
+            self._changes.hurry()
+            site.placing.hurried |= looking_at_all
         self._park(site, keys, draft.snapshot.now)
 
     def _park(self, site: Site, keys: set[str], now: float) -> None:

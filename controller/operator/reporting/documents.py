@@ -17,6 +17,7 @@ from controller.operator.reporting.survey import Survey
 from controller.operator.sites.site import Site
 from policies.model.actions import Wait
 from policies.model.plan import Plan
+from policies.model.pod import Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 
@@ -54,17 +55,17 @@ def status_of(
     )
 
 
-def decisions_json(site: Site, snapshot: Snapshot) -> str:
+def decisions_json(site: Site, pods: Mapping[str, Pod]) -> str:
     limit = MAX_LISTED
     while True:
-        text = _decisions(site, snapshot, limit).model_dump_json(exclude_none=True)
+        text = _decisions(site, pods, limit).model_dump_json(exclude_none=True)
         if len(text.encode()) <= MAX_DECISIONS_BYTES:
             return text
         limit //= 2
 
 
-def _decisions(site: Site, snapshot: Snapshot, limit: int) -> Decisions:
-    plan, pods, findings = _plan(site), snapshot.cluster.pods, site.findings
+def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
+    plan, findings = _plan(site), site.findings
     off = dict(site.shadow.off) if site.shadow else {}
     starts = (
         [(pods[key], start) for key, start in plan.starts.items() if key in pods] if plan else []

@@ -131,7 +131,8 @@ class Reporter:
         inputs = self._changes.count, site.findings
         if site.name is None or not self._publishing.due(inputs):
             return
-        text = self._publishing.timed(partial(decisions_json, site, self._sites.snapshot(site, ())))
+        work = partial(decisions_json, site, self._sites.cluster.pods.copy())
+        text = await in_thread(partial(self._publishing.timed, work))
         if text == self._decisions:
             return
         name = decisions.config_map_name(site.name)

@@ -8,6 +8,9 @@ from controller.operator.view.changes import Changes
 from policies.model.cluster import Cluster
 from policies.model.node import Node
 
+# For more nodes than this it is quicker to count every pod again than to reshape for each.
+ONE_BY_ONE = 100
+
 
 class NodeView:
     """Adding or removing a node rebuilds the Cluster's arrays, so those wait for `settle`."""
@@ -48,10 +51,15 @@ class NodeView:
                 self.put(node)
 
     def settle(self) -> None:
-        if self._joining or self._leaving:
-            staying = [node for node in self._cluster.nodes if node.name not in self._leaving]
-            self._cluster.set_nodes([*staying, *self._joining.values()])
-            self._joining, self._leaving = {}, set()
+        cluster, joining, leaving = self._cluster, self._joining.values(), self._leaving
+        self._joining, self._leaving = {}, set()
+        if len(joining) + len(leaving) > ONE_BY_ONE:
+            cluster.set_nodes([*(n for n in cluster.nodes if n.name not in leaving), *joining])
+            return
+        for name in leaving:
+            cluster.remove_node(name)
+        for node in joining:
+            cluster.put_node(node)
 
     def _envelope_of(self, node: Node) -> str | None:
         claims = tuple(name for name, each in self._selectors.items() if each.matches(node.labels))

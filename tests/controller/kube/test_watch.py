@@ -132,7 +132,9 @@ async def _forget_history(cluster):
     for each in (["edited"], categories):
         cluster.patch("CustomResourceDefinition", name, {"spec": {"names": {"categories": each}}})
     old_watch = f"{PROFILES.path()}?watch=true&timeoutSeconds=1&resourceVersion={version}"
-    await eventually_async(lambda: '"code":410' in cluster.kubectl("get", "--raw", old_watch).stdout)
+    await eventually_async(
+        lambda: '"code":410' in cluster.kubectl("get", "--raw", old_watch).stdout
+    )
 
 
 async def test_an_object_that_cannot_be_handled_does_not_stop_the_rest(cluster, api, caplog):

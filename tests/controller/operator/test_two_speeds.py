@@ -106,3 +106,20 @@ async def test_pods_are_placed_when_the_policy_cannot_choose_a_node(
     run_operator()
     await eventually_async(lambda: cluster.node_of("web"))
     await eventually_async(lambda: "place raised ZeroDivisionError" in health(cluster)["message"])
+
+
+async def test_a_crowd_is_bound_in_batches_and_by_priority_across_them(
+    cluster, run_operator, monkeypatch
+):
+    monkeypatch.setattr("controller.operator.deciding.loop.BATCH_BINDINGS", 2)
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 10}
+    cluster.add(urgent | {"metadata": {"name": "urgent"}})
+    cluster.add(*(manifests.pod(f"a-{number}", "500m") for number in range(5)))
+    cluster.add(*(manifests.pod(f"b-{n}", "500m", priorityClassName="urgent") for n in range(5)))
+    run_operator()
+
+    def bound():
+        pods = cluster.list("Pod", "default")
+        return sorted(pod["metadata"]["name"][0] for pod in pods if "nodeName" in pod["spec"])
+
+    await eventually_async(lambda: bound() == [*"aaabbbbb"])
