@@ -1,13 +1,20 @@
 """The `wattshed` command: gathers the commands and turns expected failures into one line."""
 
-import importlib
-import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from controller.errors import UserError
-from wattshed import commands
+from wattshed.commands.compare import compare
+from wattshed.commands.demo import demo
+from wattshed.commands.explain import explain
+from wattshed.commands.forecast import forecast
+from wattshed.commands.importing import importing
+from wattshed.commands.restore import restore
+from wattshed.commands.run import run
+from wattshed.commands.simulate import simulate
+from wattshed.commands.status import status
 
 # The extra that installs each module which the operator itself can do without.
 EXTRAS = {
@@ -21,15 +28,28 @@ EXTRAS = {
 }
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+# In the order in which an admin meets them, which is their order in the help.
+for command in (demo, compare, simulate, run, status, explain, restore):
+    app.command()(command)
+app.add_typer(forecast, name="forecast")
+app.add_typer(importing, name="import")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"wattshed {version('wattshed')}")
+        raise typer.Exit
 
 
 @app.callback()
-def wattshed() -> None:
+def wattshed(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Run batch pods on green power, pack services, and switch idle nodes off."""
-
-
-for module in pkgutil.iter_modules(commands.__path__):
-    importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
 
 
 def main() -> None:

@@ -6,26 +6,20 @@ from typing import Annotated
 import typer
 
 
-def register(app: typer.Typer) -> None:
-    @app.command()
-    def demo(
-        seconds: Annotated[
-            float, typer.Option(min=20, max=600, help="How long the day lasts.")
-        ] = 120,
-        policy: Annotated[str, typer.Option(help="The envelope's policy.")] = "adaptive",
-        keep: Annotated[
-            bool, typer.Option("--keep", help="Keep the cluster until Ctrl-C.")
-        ] = False,
-        kubernetes_version: Annotated[
-            str | None, typer.Option(help="The version to fetch from conda-forge, such as 1.33.")
-        ] = None,
-        binaries: Annotated[
-            Path | None,
-            typer.Option(help="A folder with etcd and Kubernetes' programs, in place of fetching."),
-        ] = None,
-    ) -> None:
-        """Watch a solar day on a local control plane with simulated nodes."""
-        from simulator.demo.run import run_demo
-        from simulator.local.binaries import Binaries
+def demo(
+    seconds: Annotated[float, typer.Option(min=20, max=600, help="How long the day lasts.")] = 120,
+    policy: Annotated[str, typer.Option(help="The envelope's policy.")] = "adaptive",
+    keep: Annotated[bool, typer.Option("--keep", help="Keep the cluster until Ctrl-C.")] = False,
+    kubernetes_version: Annotated[
+        str | None, typer.Option(help="The version to fetch from conda-forge, such as 1.33.")
+    ] = None,
+    binaries: Annotated[
+        Path | None,
+        typer.Option(help="A folder with etcd and Kubernetes' programs, in place of fetching."),
+    ] = None,
+) -> None:
+    """Watch a solar day on a local control plane with simulated nodes."""
+    from simulator.demo.run import run_demo
+    from simulator.local.binaries import Binaries
 
-        run_demo(policy, seconds, Binaries(kubernetes_version, binaries), keep=keep)
+    run_demo(policy, seconds, Binaries(kubernetes_version, binaries), keep=keep)

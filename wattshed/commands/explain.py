@@ -7,10 +7,6 @@ import typer
 from wattshed.options import Context, Format, Kubeconfig, OperatorNamespaceInFull, Output
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(explain)
-
-
 def explain(
     target: Annotated[list[str], typer.Argument(metavar="pod/NAME | job/NAME | node/NAME")],
     namespace: Annotated[

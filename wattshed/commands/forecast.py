@@ -30,11 +30,9 @@ Turbine = Annotated[
     Option(metavar="METRES,M/S:WATTS,...", help="For Open-Meteo: hub height and power curve."),
 ]
 
-forecast = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(forecast, name="forecast", help="Show a forecast file, or apply it.")
+forecast = typer.Typer(
+    help="Show a forecast file, or apply it.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @forecast.command()

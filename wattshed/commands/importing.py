@@ -27,11 +27,11 @@ Share = Annotated[
 ]
 Interruptible = Annotated[bool, Option("--interruptible", help="Let jobs be paused and resumed.")]
 
-importing = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(importing, name="import", help="Make a scenario from a trace or a live cluster.")
+importing = typer.Typer(
+    help="Make a scenario from a trace or a live cluster.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
 
 
 @importing.command()

@@ -5,10 +5,6 @@ import typer
 from wattshed.options import Context, Kubeconfig, OperatorNamespace
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(restore)
-
-
 def restore(
     kubeconfig: Kubeconfig = None, context: Context = None, namespace: OperatorNamespace = None
 ) -> None:

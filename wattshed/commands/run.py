@@ -14,10 +14,6 @@ class LogLevel(StrEnum):
     WARNING = "warning"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(run)
-
-
 def run(
     kubeconfig: Kubeconfig = None,
     context: Context = None,

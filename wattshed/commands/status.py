@@ -7,10 +7,6 @@ import typer
 from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(status)
-
-
 def status(
     envelope: Annotated[str | None, typer.Argument(help="Default: every PowerEnvelope.")] = None,
     check: Annotated[
