@@ -11,7 +11,7 @@ from policies.model.arrays import Mask
 from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.node import NodeState
 from policies.model.snapshot import Snapshot
-from policies.model.wording import count, span
+from policies.model.wording import clock, count, span
 from policies.policy import Policy
 from policies.rules.choices import watts_per_core
 from policies.rules.headroom import Headroom
@@ -63,7 +63,7 @@ class SleepWhen:
             elif name in self.refused:
                 draft.kept_on[name] = self.refused[name][1]
             elif now - since < wait:
-                draft.kept_on[name] = f"it goes off after {span(wait)} with too little to do"
+                draft.kept_on[name] = f"it goes off at {clock(since + wait, now)} unless it is needed"
             else:
                 ripe[name] = f"too little to do for {span(now - since)}"
         if ripe:

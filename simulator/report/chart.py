@@ -15,7 +15,7 @@ HEIGHT = 400  # of the drawing, in its own units
 MAX_POINTS = 700
 # The steps that one point may be the mean of, and the hours between labels: both round times.
 STEPS_IN_POINT = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
-HOURS_IN_TICK = (1 / 12, 0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 1344)
+HOURS_IN_TICK = (1 / 60, 1 / 12, 0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 1344)
 MAX_TICKS = 7
 COUNTS = ("nodes", "jobs")
 
@@ -53,9 +53,17 @@ class Chart:
 
 
 def chart(scenario: Scenario, unit: str, layers: Sequence[Layer]) -> Chart:
-    steps = next(each for each in STEPS_IN_POINT if scenario.steps <= each * MAX_POINTS)
-    starts = np.arange(0, scenario.steps, steps)
-    lengths = np.diff(np.append(starts, scenario.steps))
+    return chart_from(scenario.start, STEP_SECONDS, unit, layers)
+
+
+def chart_from(
+    start: float, step_seconds: int, unit: str, layers: Sequence[Layer], top: float = 0.0
+) -> Chart:
+    """Its scale reaches `top` at least, so that several charts can share one."""
+    total = len(layers[0].values)
+    steps = next(each for each in STEPS_IN_POINT if total <= each * MAX_POINTS)
+    starts = np.arange(0, total, steps)
+    lengths = np.diff(np.append(starts, total))
     shown = [layer for layer in layers if layer.values.any()]
     means = [np.add.reduceat(layer.values, starts) / lengths for layer in shown]
 
@@ -64,7 +72,7 @@ def chart(scenario: Scenario, unit: str, layers: Sequence[Layer]) -> Chart:
         low = stacked if layer.kind == "stack" else np.zeros(len(starts))
         bands.append((low, low + values))
         stacked = stacked + values if layer.kind == "stack" else stacked
-    reached = np.concatenate([[0.0], *(high for _, high in bands)])
+    reached = np.concatenate([[0.0, top], *(high for _, high in bands)])
     levels = _levels(float(reached.min()), float(reached.max()), whole=unit in COUNTS)
     floor, height = levels[0], levels[-1] - levels[0]
 
@@ -79,10 +87,10 @@ def chart(scenario: Scenario, unit: str, layers: Sequence[Layer]) -> Chart:
         unit=unit,
         layers=drawn,
         levels=[Tick(round(100 * (level - floor) / height, 2), f"{level:,g}") for level in levels],
-        times=_times(scenario.start, len(starts) * steps * STEP_SECONDS),
+        times=_times(start, len(starts) * steps * step_seconds),
         points=len(starts),
-        start=scenario.start,
-        point_seconds=steps * STEP_SECONDS,
+        start=start,
+        point_seconds=steps * step_seconds,
     )
 
 
