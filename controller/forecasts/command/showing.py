@@ -69,13 +69,13 @@ def chart(series: Series, quantity: Quantity, width: int, zone: tzinfo = UTC) ->
         label = _amount(level, quantity) if (row + 1) % 4 == 0 else ""
         bars = "".join(BLOCKS[filled] for filled in np.clip(eighths - row * 8, 0, 8))
         lines.append(f"{label:>{MARGIN}} {'┤' if label else '│'}{bars}".rstrip())
-    axis, labels = _time_axis((series.start // step + np.arange(len(means))) * step, step, zone)
+    axis, labels = time_axis((series.start // step + np.arange(len(means))) * step, step, zone)
     lines.append(f"{_amount(low, quantity):>{MARGIN}} └{axis}")
     lines += [f"{'':>{MARGIN}}  {line}".rstrip() for line in labels if line.strip()]
     return "\n".join(lines)
 
 
-def _time_axis(starts: Floats, step: int, zone: tzinfo) -> tuple[str, list[str]]:
+def time_axis(starts: Floats, step: int, zone: tzinfo) -> tuple[str, list[str]]:
     """The axis with its ticks, a line of times of day, and a line of dates."""
     every = next((seconds for seconds in ROUND_SECONDS if seconds >= 9 * step), 10 * step)
     axis, clocks, dates, last_date = "", "", "", ""

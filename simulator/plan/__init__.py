@@ -1,0 +1,1 @@
+"""`wattshed plan`: the operator's plan, or a rehearsal of candidate envelopes, as a timeline."""

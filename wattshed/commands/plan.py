@@ -1,0 +1,65 @@
+"""`wattshed plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from controller.errors import UserError
+from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output
+
+
+def plan(
+    envelope: Annotated[str | None, typer.Argument(help="Default: every PowerEnvelope.")] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            help="Score the PowerEnvelopes in this file against the present work, "
+            "without applying them. Repeat it to compare; - is standard input.",
+        ),
+    ] = None,
+    hours: Annotated[
+        float | None,
+        typer.Option(min=0.01, max=168, help="How far to look. Default: as far as the plan goes."),
+    ] = None,
+    html: Annotated[Path | None, typer.Option(help="Also write a page to this file.")] = None,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: OperatorNamespace = None,
+) -> None:
+    """Show the operator's plan as a timeline, or score candidate envelopes."""
+    import asyncio
+
+    from controller.kube.client import connect
+    from controller.kube.credentials import own_namespace
+    from simulator.plan.candidates import read_candidates
+    from simulator.plan.terminal import print_plans
+    from simulator.plan.timeline import Plans
+
+    if files and envelope:
+        raise UserError(f"give an envelope's name or -f, not both; for a file, say -f {envelope}")
+    candidates = read_candidates(files or ())
+
+    async def look() -> Plans:
+        async with connect(kubeconfig, context) as api:
+            if candidates:
+                from simulator.plan.rehearsing import rehearse
+
+                return await rehearse(api, namespace or own_namespace(), candidates, hours)
+            from simulator.plan.live import live_plans
+
+            return await live_plans(api, namespace or own_namespace(), envelope, hours)
+
+    plans = asyncio.run(look())
+    if html:
+        from simulator.plan.page import render
+
+        html.write_text(render(plans), encoding="utf-8")
+        typer.echo(f"Wrote {html}", err=True)
+    if output is Format.JSON:
+        typer.echo(plans.model_dump_json(indent=2, exclude_none=True))
+    else:
+        print_plans(plans)
