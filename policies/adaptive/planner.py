@@ -19,6 +19,7 @@ from policies.model.plan import Plan, Start
 from policies.model.pod import Control, Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
+from policies.placement.fit import could_ever_fit
 from policies.policy import Sizing
 
 # With this many jobs running, one ends soon enough that its room is worth waiting for.
@@ -45,7 +46,7 @@ class Planner:
         now = snapshot.now
         pods = [pod for pod in snapshot.running() + snapshot.waiting() if not pod.terminating]
         jobs = [pod for pod in pods if pod.is_batch]
-        services = [pod for pod in pods if not pod.is_batch]
+        services = [pod for pod in pods if not pod.is_batch and _can_run(pod, snapshot)]
         work = self._work(jobs, snapshot)
         self.arrivals.note(jobs, work, now)
         measured = any(snapshot.cluster.measured_use(pod.key) is not None for pod in pods)
@@ -176,6 +177,11 @@ def _starts(
             reason = why if turn > now else "at the latest, for room on a node that is already on"
             starts[pod.key] = Start(at, reason, end)
     return starts
+
+
+def _can_run(pod: Pod, snapshot: Snapshot) -> bool:
+    """A service that no node could ever hold would otherwise fill the whole plan."""
+    return bool(pod.node or could_ever_fit(pod, snapshot.cluster, snapshot.members).any())
 
 
 def _node_plans(

@@ -71,7 +71,8 @@ def _layers(plan: Timeline, power: Power) -> list[Layer]:
         Layer("From the battery", "battery", battery),
         Layer(rest, "grid", grid),
     ]
-    if plan.grid_limit_watts:
+    # A limit that is far out of reach would only flatten the rest.
+    if plan.grid_limit_watts and plan.grid_limit_watts <= power.demand.max():
         allowed = supply + plan.grid_limit_watts / 1000
         layers.append(Layer("Supply plus grid limit", "baseline", allowed, "line"))
     return layers
