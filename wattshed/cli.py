@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from controller.errors import UserError
+from wattshed import __version__
 from wattshed.commands.compare import compare
 from wattshed.commands.demo import demo
 from wattshed.commands.explain import explain
@@ -38,9 +39,7 @@ app.add_typer(importing, name="import")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"wattshed {version('wattshed')}")
+        typer.echo(f"wattshed {__version__}")
         raise typer.Exit
 
 

@@ -1,15 +1,19 @@
+import re
 import subprocess
-import tomllib
 
 import pytest
 import yaml
 
 from simulator.local.binaries import Binaries
+from simulator.local.kubelets.fleet import Fleet
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, ROOT
 from tests.support.waiting import eventually
+from wattshed import __version__
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+OPTIONS = ("admissionPolicy", "serviceMonitor", "prometheusRule", "wakeOnLAN")
+EVERYTHING = [f"{option}.enabled=true" for option in OPTIONS]
 
 
 def run(program, *arguments):
@@ -27,8 +31,8 @@ def by_name(text):
     }
 
 
-def chart(*settings):
-    options = ["--namespace", OPERATOR_NAMESPACE, "--include-crds", "--kube-version=1.34.0"]
+def chart(*settings, namespace=OPERATOR_NAMESPACE):
+    options = ["--namespace", namespace, "--include-crds", "--kube-version=1.34.0"]
     options += [f"--set={setting}" for setting in settings]
     return by_name(run("helm", "template", "wattshed", "deploy", *options))
 
@@ -41,12 +45,27 @@ def available_replicas(cluster, namespace):
     return cluster.get("Deployment", "wattshed", namespace)["status"]["availableReplicas"]
 
 
-def test_the_chart_renders_what_kustomize_does():
-    expected = kustomized("deploy", "deploy/monitoring", "deploy/wake-on-lan", "deploy/admission")
-    del expected["Namespace", OPERATOR_NAMESPACE, None]  # Helm makes its own
-    options = ("serviceMonitor", "prometheusRule", "wakeOnLAN", "admissionPolicy")
+def images(cluster, namespace):
+    return {pod["spec"]["containers"][0]["image"] for pod in cluster.list("Pod", namespace)}
 
-    assert chart(*(f"{option}.enabled=true" for option in options)) == expected
+
+def leftovers(cluster):
+    kinds = ("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Namespace")
+    names = [each["metadata"]["name"] for kind in kinds for each in cluster.list(kind)]
+    return [name for name in names if "wattshed" in name]
+
+
+def test_the_chart_renders_what_kustomize_does():
+    expected = kustomized("deploy", "deploy/admission", "deploy/monitoring", "deploy/wake-on-lan")
+    del expected["Namespace", OPERATOR_NAMESPACE, None]  # Helm makes its own
+
+    assert chart(*EVERYTHING) == expected
+
+
+def test_in_another_namespace_nothing_names_the_default_one():
+    here = yaml.safe_dump(list(chart(*EVERYTHING).values()))
+    elsewhere = yaml.safe_dump(list(chart(*EVERYTHING, namespace="power").values()))
+    assert yaml.safe_load(elsewhere) == yaml.safe_load(here.replace(OPERATOR_NAMESPACE, "power"))
 
 
 def test_the_admission_policy_spares_the_charts_namespace_and_uses_the_api_that_is_served():
@@ -88,19 +107,8 @@ def test_values_reach_the_objects():
 
 
 def test_the_chart_and_the_package_have_one_version():
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     described = yaml.safe_load((ROOT / "deploy/Chart.yaml").read_text())
-    assert described["version"] == described["appVersion"] == version
-
-
-@pytest.mark.usefixtures("kubelets", "kube_scheduler")
-def test_kustomize_installs_two_replicas_under_restricted_pod_security(cluster):
-    cluster.add(manifests.node("a"))
-    cluster.kubectl("apply", "--server-side", "--warnings-as-errors", "--kustomize=deploy")
-
-    labels = cluster.get("Namespace", OPERATOR_NAMESPACE)["metadata"]["labels"]
-    assert RESTRICTED.items() <= labels.items()
-    eventually(lambda: available_replicas(cluster, OPERATOR_NAMESPACE) == 2)
+    assert described["version"] == described["appVersion"] == __version__
 
 
 def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_cluster):
@@ -110,18 +118,43 @@ def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_
     def helm(*arguments):
         run("helm", f"--kubeconfig={cluster.kubeconfig}", "--namespace=power", *arguments)
 
-    helm("install", "wattshed", "deploy")
+    helm("install", "wattshed", "deploy", "--set=image.repository=registry.example/wattshed")
     eventually(lambda: len(cluster.list("Pod", "power")) == 2)
     account = "--as=system:serviceaccount:power:wattshed"
     cluster.kubectl("auth", "can-i", "create", "pods", "--subresource=binding", account)
     cluster.add(manifests.envelope())
 
-    helm("upgrade", "wattshed", "deploy", "--set=replicas=3")
-    eventually(lambda: len(cluster.list("Pod", "power")) == 3)
+    cluster.kubectl("apply", "--server-side", "--force-conflicts", "--filename=deploy/crds/")
+    helm("upgrade", "wattshed", "deploy", "--reset-then-reuse-values", "--set=image.tag=next")
+    eventually(lambda: "registry.example/wattshed:next" in images(cluster, "power"))
 
     helm("uninstall", "wattshed")
     assert cluster.list("Deployment", "power") == []
     assert len(cluster.list("PowerEnvelope")) == 1
+    cluster.kubectl("delete", "--filename=deploy/crds/")
+    assert leftovers(cluster) == []
+
+
+def test_kustomize_installs_and_removes_as_the_guide_says(start_cluster, tmp_path):
+    cluster = start_cluster(install=False)
+    guide = (ROOT / "docs/install.md").read_text()
+    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    site = tmp_path / "site"
+    site.mkdir()
+    (site / "kustomization.yaml").write_text(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
+    cluster.add(manifests.node("a"))
+    cluster.control_plane.start_scheduler()
+
+    with Fleet(cluster.kubeconfig):
+        cluster.kubectl("apply", "--server-side", "--warnings-as-errors", "-k", site)
+        labels = cluster.get("Namespace", OPERATOR_NAMESPACE)["metadata"]["labels"]
+        assert RESTRICTED.items() <= labels.items()
+        eventually(lambda: available_replicas(cluster, OPERATOR_NAMESPACE) == 2)
+        assert images(cluster, OPERATOR_NAMESPACE) == {"registry.example/wattshed:0.1.0"}
+        assert leftovers(cluster)
+
+        cluster.kubectl("delete", "-k", site)
+        assert leftovers(cluster) == []
 
 
 @pytest.mark.parametrize(

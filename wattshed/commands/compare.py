@@ -27,7 +27,7 @@ def compare(
     ] = None,
     aim: Aim = None,
 ) -> None:
-    """Replay a scenario under several policies at once, and print one table."""
+    """Replay a scenario under several policies, and print one table."""
     from policies.model.envelope import Objective
     from simulator.compare.comparison import check_policies, chosen_policies, subject_among
     from simulator.compare.running import run_comparison

@@ -18,7 +18,10 @@ def explain(
     context: Context = None,
     operator_namespace: OperatorNamespaceInFull = None,
 ) -> None:
-    """Say why a pod waits or a node is on, until when, and what would change that."""
+    """Say why a pod waits or a node is on.
+
+    Also says until when, and what would change that.
+    """
     import asyncio
 
     from controller.inspection.explain import targets

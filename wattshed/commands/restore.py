@@ -8,7 +8,10 @@ from wattshed.options import Context, Kubeconfig, OperatorNamespace
 def restore(
     kubeconfig: Kubeconfig = None, context: Context = None, namespace: OperatorNamespace = None
 ) -> None:
-    """Power on, uncordon, ungate and unthrottle all that Wattshed touched."""
+    """Undo what Wattshed did, with no operator running.
+
+    Powers on, uncordons, ungates and unthrottles all that it touched.
+    """
     import asyncio
 
     from controller.kube.client import connect

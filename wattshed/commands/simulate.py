@@ -18,7 +18,10 @@ def simulate(
     ] = None,
     aim: Aim = None,
 ) -> None:
-    """Replay a scenario under one policy; write summary.json, actions.csv and report.html."""
+    """Replay a scenario under one policy.
+
+    Writes summary.json, actions.csv and report.html.
+    """
     from policies.model.envelope import Objective
     from simulator.compare.comparison import baseline_for, check_policies
     from simulator.compare.running import run_comparison
