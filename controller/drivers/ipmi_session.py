@@ -19,7 +19,7 @@ def converse(login: dict[str, Any], commands: list[list[int]]) -> str | list[lis
     try:
         session = Session(**login, keepalive=False)
     except (PyghmiException, OSError, UnicodeError) as error:
-        return str(error)
+        return "no answer" if error.args in ((None,), ("timeout",)) else str(error)
     replies = [
         session.raw_command(netfn=netfn, command=command, data=data)
         for netfn, command, *data in commands

@@ -131,6 +131,7 @@ class PowerControl:
                 for tracked in self.nodes.values():
                     self._attend(tracked)
                 while True:
+                    self._redate_records()
                     self._wake_those_that_must_run()
                     await asyncio.sleep(SWEEP_SECONDS)
         finally:
@@ -145,6 +146,13 @@ class PowerControl:
                 if not await self._profiles.write_status(self._site.api, labels):
                     self._status_due = True
             await asyncio.sleep(SWEEP_SECONDS)
+
+    def _redate_records(self) -> None:
+        now = time.time()
+        for tracked in self.nodes.values():
+            if tracked.is_misdated(now):
+                tracked.news.set()
+                self._start(tracked)
 
     def _wake_those_that_must_run(self) -> None:
         """No policy asks for these, so their boots are staggered here."""
@@ -171,10 +179,14 @@ class PowerControl:
         self._attend(tracked)
 
     def _attend(self, tracked: Tracked) -> None:
-        name, record = tracked.node.name, tracked.machine.record
-        idle = record.step is Step.ON and record.cause != Cause.SHUTDOWN_FAILED
+        record = tracked.machine.record
+        if tracked.request or record.step is not Step.ON or record.cause == Cause.SHUTDOWN_FAILED:
+            self._start(tracked)
+
+    def _start(self, tracked: Tracked) -> None:
+        name = tracked.node.name
         task = self._tasks.get(name)
-        if self._group is None or (idle and not tracked.request) or (task and not task.done()):
+        if self._group is None or (task and not task.done()):
             return
         try:
             self._tasks[name] = self._group.create_task(Sequencer(self._site, tracked).run())
@@ -198,6 +210,7 @@ class PowerControl:
             name: driver
             for name, each in self.nodes.items()
             if (driver := each.spec.driver) and driver.read_every is not None
+            if each.assignment.reachable
             if each.machine.record.step in (Step.ON, Step.DRAINING) and not each.machine.hands_off
         }
 

@@ -21,11 +21,14 @@ class Profiles:
         self.assignments = Assignments({})
         self.problems: dict[str, str] = {}  # why each of the others is not used
         self._stored: dict[str, Raw] = {}
+        self._written: dict[str, Raw] = {}  # each one's status
 
     def put(self, raw: Raw) -> bool:
         """Returns whether its spec is new."""
         name = raw["metadata"]["name"]
         before, self._stored[name] = self._stored.get(name), raw
+        if before is not None and before["metadata"]["uid"] != raw["metadata"]["uid"]:
+            self._written.pop(name, None)
         if before is not None and before.get("spec") == raw.get("spec"):
             return False
         specs = self._without(name)
@@ -38,6 +41,7 @@ class Profiles:
 
     def remove(self, name: str) -> None:
         self._stored.pop(name, None)
+        self._written.pop(name, None)
         self.assignments = Assignments(self._without(name))
 
     async def write_status(self, api: Api, labels: Mapping[str, Mapping[str, str]]) -> bool:
@@ -47,11 +51,13 @@ class Profiles:
             reports[name] = ProfileReport(0, 0, [condition("Ready", False, "Invalid", problem)])
         complete = True
         for name, raw in list(self._stored.items()):
-            status = _status(raw, reports[name])
-            if status == raw.get("status"):
+            written = self._written.get(name)
+            status = _status(raw, written or raw.get("status") or {}, reports[name])
+            if status == written:
                 continue
             try:
                 await api.patch(PROFILES.path(name, "status"), {"status": status})
+                self._written[name] = status
             except ApiError as error:
                 log.warning("cannot write the status of NodePowerProfile %s: %s", name, error)
                 complete = False
@@ -62,8 +68,8 @@ class Profiles:
         return {other: spec for other, spec in self.assignments.specs.items() if other != name}
 
 
-def _status(raw: Raw, report: ProfileReport) -> Raw:
-    old = NodePowerProfileStatus.model_validate(raw.get("status") or {}, extra="ignore")
+def _status(raw: Raw, before: Raw, report: ProfileReport) -> Raw:
+    old = NodePowerProfileStatus.model_validate(before, extra="ignore")
     generation = raw["metadata"]["generation"]
     return NodePowerProfileStatus(
         observed_generation=generation,

@@ -15,9 +15,12 @@ MAX_REASON_LENGTH = 400
 MAX_POWER_OFFS = 500
 MAX_FAILURES = 1000
 MAX_DEVICES = 32
+LATEST = 2.0**33
+CLOCK_SKEW_SECONDS = 5.0
 
 # Seconds since 1970, up to a year that every date library can still print.
-Time = Annotated[float, Field(ge=0, le=2**33)]
+Time = Annotated[float, Field(ge=0, le=LATEST)]
+ExtendedResource = Annotated[str, Field(pattern="/")]
 
 
 class Step(StrEnum):
@@ -51,9 +54,26 @@ class Record(BaseModel):
     boot_id: str = ""
     heartbeat: str = ""
     # Extended resources before the shutdown. They read zero until their plugin is back.
-    devices: dict[str, Annotated[float, Field(ge=0)]] = Field(default={}, max_length=MAX_DEVICES)
+    devices: dict[ExtendedResource, Annotated[float, Field(ge=0)]] = Field(
+        default={}, max_length=MAX_DEVICES
+    )
     # Its envelope's nodePower.maxBooting, which must outlive the envelope for the last wake-up.
     max_booting: int = Field(default=10, ge=1)
+
+    def is_ahead_of(self, now: float) -> bool:
+        """Whether it was written by a clock that ran ahead."""
+        return self.since > now + CLOCK_SKEW_SECONDS
+
+    def redated(self, now: float) -> "Record":
+        """As if written now, so that a wrong clock does not lengthen its pause."""
+        if not self.is_ahead_of(now):
+            return self
+        times = {
+            "since": now,
+            "retry_at": max(self.retry_at - (self.since - now), 0.0),
+            "powered_off_at": tuple(min(time, now) for time in self.powered_off_at),
+        }
+        return self.model_copy(update=times)
 
     def annotation(self) -> str:
         defaults = Record()

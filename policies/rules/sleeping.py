@@ -54,8 +54,12 @@ class SleepWhen:
         cluster, now = snapshot.cluster, snapshot.now
         wait = snapshot.envelope.node_power.idle_after_seconds
         names = [node.name for node in snapshot.nodes(snapshot.usable() & self.unneeded(snapshot))]
-        self.since = {name: self.since.get(name, now) for name in names}
-        self.refused = {name: kept for name, kept in self.refused.items() if now < kept[0]}
+        # A time that is too far ahead was taken before the clock was stepped back.
+        self.since = {name: min(self.since.get(name, now), now) for name in names}
+        retry_at = now + RETRY_STEPS * snapshot.step_seconds
+        self.refused = {
+            name: kept for name, kept in self.refused.items() if now < kept[0] <= retry_at
+        }
         ripe = {}
         for name, since in self.since.items():
             if reason := cluster.node(name).stays_on:
@@ -70,10 +74,7 @@ class SleepWhen:
             power_off(draft, policy, _empty_and_hungry_first(ripe, cluster), self.prepare)
         for name in ripe:
             if name in draft.kept_on and cluster.workloads[cluster.rows[name]]:
-                self.refused[name] = (
-                    now + RETRY_STEPS * snapshot.step_seconds,
-                    draft.kept_on[name],
-                )
+                self.refused[name] = (retry_at, draft.kept_on[name])
 
 
 def _empty_and_hungry_first(reasons: dict[str, str], cluster: Cluster) -> dict[str, str]:

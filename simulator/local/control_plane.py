@@ -49,7 +49,7 @@ class ControlPlane:
         """Also brings it back, with its data, after `apiserver.kill()`."""
         self.apiserver = self._run(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers={self.etcd_url}",
             f"--bind-address={LOOPBACK}",
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={self._port}",
@@ -78,7 +78,7 @@ class ControlPlane:
         self.folder = self.processes.folder
         self._port, etcd_port, peer_port = free_ports(3)
         self.server = f"https://{LOOPBACK}:{self._port}"
-        self._etcd_url = f"http://{LOOPBACK}:{etcd_port}"
+        self.etcd_url = f"http://{LOOPBACK}:{etcd_port}"
         self._write_credentials()
         self.admin = Admin(self.kubeconfig)
         self._start_etcd(peer_url=f"http://{LOOPBACK}:{peer_port}")
@@ -99,8 +99,8 @@ class ControlPlane:
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
             "--unsafe-no-fsync",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls={peer_url}",
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",

@@ -16,7 +16,7 @@ REPEAT_POWER_ON_SECONDS = 15.0
 class Booting(Work):
     def __init__(self, site: Site, tracked: Tracked, resumed: bool) -> None:
         super().__init__(site, tracked, resumed)
-        self._started_at = self.record.since
+        self._started_at = self._began
         self._sent_at: float | None = None
         self._may_be_booting = False
 
@@ -24,7 +24,7 @@ class Booting(Work):
         return replace(
             super().facts(now),
             settled=self._unsettled() is None,
-            overdue=self._overdue(now, self._started_at, self.spec.boot_timeout),
+            overdue=self._overdue(self._started_at, self.spec.boot_timeout),
         )
 
     async def _do(self) -> None:
@@ -34,7 +34,7 @@ class Booting(Work):
             self._may_be_booting = True
             self._waiting_for = self._unsettled() or "its kubelet has not been heard"
             return
-        now = time.time()
+        now = time.monotonic()
         if self._sent_at is None or now - self._sent_at >= REPEAT_POWER_ON_SECONDS:
             await self._connected().power_on()
             if self._sent_at is None:

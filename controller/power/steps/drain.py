@@ -9,6 +9,7 @@ from controller.kube.events import Subject
 from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.power.machine import Machine
 from controller.power.steps.tracked import Site
+from controller.read.kinds import CLAIMS, VOLUMES, controller_of
 from controller.read.pod import pinning
 from policies.guard.disruption import tenants, why_not_drainable, why_pinned, why_protected
 from policies.guard.refusals import STALE
@@ -16,8 +17,6 @@ from policies.model.cluster import Cluster
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
-CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
-VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume")
 ATTACHMENTS = Resource("storage.k8s.io/v1", "volumeattachments", "VolumeAttachment")
 
 
@@ -81,7 +80,7 @@ class Drain:
 
     def _check(self, snapshot: Snapshot, known: list[Pod], staying: list[Raw]) -> str | None:
         for raw in staying:  # an annotation may be newer than the cache
-            if reason := pinning.why_pinned(raw["spec"], _annotations(raw), _controller(raw)):
+            if reason := pinning.why_pinned(raw["spec"], _annotations(raw), controller_of(raw)):
                 raise Blocked(f"{key_of(raw)} {reason}")
         for pod in known:
             if reason := why_pinned(pod):
@@ -132,16 +131,11 @@ def guests(cluster: Cluster, node: str) -> list[Pod]:
 
 
 def _is_daemon(pod: Raw) -> bool:
-    return pinning.is_daemon(_annotations(pod), _controller(pod))
+    return pinning.is_daemon(_annotations(pod), controller_of(pod))
 
 
 def _annotations(pod: Raw) -> dict[str, str]:
     return pod["metadata"].get("annotations") or {}
-
-
-def _controller(pod: Raw) -> Raw | None:
-    owners = pod["metadata"].get("ownerReferences") or ()
-    return next((owner for owner in owners if owner.get("controller")), None)
 
 
 def _claims(pod: Raw) -> list[str]:

@@ -25,9 +25,9 @@ class Draining(Work):
     def facts(self, now: float) -> Facts:
         facts, timeouts = super().facts(now), self.spec.timeouts
         if self._empty_since is None:
-            overdue = self._overdue(now, self.record.since, timeouts.drain)
+            overdue = self._overdue(self._began, timeouts.drain)
         else:
-            overdue = self._overdue(now, self._empty_since, timeouts.volume_detach)
+            overdue = self._overdue(self._empty_since, timeouts.volume_detach)
         on_wanted = facts.on_wanted or self._tracked.must_run
         return replace(facts, on_wanted=on_wanted, drained=self._drained, overdue=overdue)
 
@@ -45,7 +45,7 @@ class Draining(Work):
         if obstacle := await self._drain.evict():
             self._waiting_for, self._empty_since = obstacle, None
             return
-        self._empty_since = self._empty_since or time.time()
+        self._empty_since = self._empty_since or time.monotonic()
         if volume := await self._drain.attached_volume(self._tracked.machine):
             self._waiting_for = f"volume {volume} is still attached"
             return
@@ -69,13 +69,13 @@ class Stopping(Work):
         super().__init__(site, tracked, resumed)
         self._may_be_stopping = resumed  # an earlier command may have reached the machine
         self._sent = False
-        self._started_at = self.record.since
+        self._started_at = self._began
 
     def facts(self, now: float) -> Facts:
         driver = self.spec.driver
         usual = self.spec.shutdown.seconds if self.spec.shutdown else 0.0
-        had_time = self.record.step is Step.FORCING or abs(now - self.record.since) >= usual
-        overdue = self._overdue(now, self._started_at, self.spec.shutdown_timeout)
+        had_time = self.record.step is Step.FORCING or self.age >= usual
+        overdue = self._overdue(self._started_at, self.spec.shutdown_timeout)
         return replace(
             super().facts(now),
             stopped=self._powered is False and had_time,
@@ -101,7 +101,7 @@ class Stopping(Work):
         self._waiting_for = reason
         if self._may_be_stopping:
             # Only a kubelet that outlives the usual shutdown shows that none is under way.
-            if time.time() - self.record.since > self.spec.power_profile().shutdown_seconds:
+            if self.age > self.spec.power_profile().shutdown_seconds:
                 await self._listen()
             if not self._lease_renewed:
                 return
@@ -136,7 +136,7 @@ class Stopping(Work):
         except Refused:
             self._may_be_stopping = before
             raise
-        self._sent, self._started_at = True, time.time()
+        self._sent, self._started_at = True, time.monotonic()
         self._waiting_for = "it has not shut down"
 
     def _failed(self, error: UserError, for_long: bool) -> None:

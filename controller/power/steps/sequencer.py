@@ -91,6 +91,8 @@ class Sequencer:
         elif record.cordoned and not machine.cordoned:
             # Whatever cordon comes next is not ours to lift.
             await self._write(record.model_copy(update={"cordoned": False}))
+        elif tracked.is_misdated(now):
+            await self._write(record.redated(now))
         else:
             return False
         return True
@@ -136,7 +138,8 @@ class Sequencer:
             "resourceVersion": machine.resource_version,
             "annotations": {RECORD_ANNOTATION: record.annotation()},
         }
-        if record.cordoned == machine.record.cordoned and machine.record.step is not Step.ON:
+        leaves_on = machine.record.step is Step.ON and record.step is not Step.ON
+        if record.cordoned == machine.record.cordoned and not leaves_on:
             return {"metadata": metadata}
         return {"metadata": metadata, "spec": {"unschedulable": record.cordoned or None}}
 
@@ -164,10 +167,10 @@ class Sequencer:
 
 
 def _poll_seconds(work: Work) -> float:
-    step, age = work.record.step, time.time() - work.record.since
+    step, age = work.record.step, work.age
     if step is Step.OFF:
         return OFF_POLL_SECONDS * random.uniform(0.5, 1.5)
     longest = STUCK_POLL_SECONDS if step is Step.STUCK else LONGEST_POLL_SECONDS
-    seconds = min(max(abs(age) * POLL_SHARE_OF_AGE, SHORTEST_POLL_SECONDS), longest)
+    seconds = min(max(age * POLL_SHARE_OF_AGE, SHORTEST_POLL_SECONDS), longest)
     until_stopped = work.spec.power_profile().shutdown_seconds - age
     return min(seconds, until_stopped) if step is Step.STOPPING and until_stopped > 0 else seconds

@@ -27,7 +27,14 @@ from enum import Enum, StrEnum, auto
 
 from controller.api.profile import Timeouts
 from controller.power.machine import Machine
-from controller.power.record import MAX_FAILURES, MAX_POWER_OFFS, MAX_REASON_LENGTH, Record, Step
+from controller.power.record import (
+    LATEST,
+    MAX_FAILURES,
+    MAX_POWER_OFFS,
+    MAX_REASON_LENGTH,
+    Record,
+    Step,
+)
 from policies.model.knowledge import DAY_SECONDS
 
 MAX_DOUBLINGS = 5
@@ -151,7 +158,7 @@ def next_move(step: Step, facts: Facts) -> Move | None:
 
 
 def record_after(move: Move, machine: Machine, timeouts: Timeouts, now: float) -> Record:
-    old, row = machine.record, move.row
+    old, row = machine.record.redated(now), move.row
     new = old.model_dump() | {"step": row.to, "since": now}
     new |= {"cause": row.cause.value, "reason": move.reason}
     new |= _pause(row, old, timeouts, now)
@@ -170,10 +177,11 @@ def record_after(move: Move, machine: Machine, timeouts: Timeouts, now: float) -
 
 def _pause(row: Row, old: Record, timeouts: Timeouts, now: float) -> dict[str, float]:
     if row.pause is LEAVE_ON:
-        return {"retry_at": now + timeouts.leave_on}
+        return {"retry_at": min(now + timeouts.leave_on, LATEST)}
     if row.pause is BACK_OFF:
         seconds = timeouts.back_off * 2 ** min(old.failures, MAX_DOUBLINGS)
-        return {"retry_at": now + seconds, "failures": min(old.failures + 1, MAX_FAILURES)}
+        failures = min(old.failures + 1, MAX_FAILURES)
+        return {"retry_at": min(now + seconds, LATEST), "failures": failures}
     # Only a step that ends as it should clears the count, not a way out of STUCK.
     succeeded = (old.step, row.to) in ((STOPPING, OFF), (BOOTING, ON))
     return {"failures": 0} if succeeded else {}

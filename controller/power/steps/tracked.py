@@ -76,6 +76,11 @@ class Tracked:
     def may_drain(self) -> bool:
         return not (self.must_run or why_unavailable(self.machine))
 
+    def is_misdated(self, now: float) -> bool:
+        """Whether it rests under a record from the future. Other steps end by themselves."""
+        record = self.machine.record
+        return record.is_ahead_of(now) and record.step in (Step.ON, Step.OFF)
+
     @property
     def step(self) -> Step:
         """Its step, counting what has been decided but not yet written."""

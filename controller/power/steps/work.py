@@ -25,6 +25,9 @@ class Work:
         self.record, self.spec = tracked.machine.record, tracked.spec
         self._site, self._tracked = site, tracked
         self._name = tracked.machine.name
+        # Timeouts run on the monotonic clock, so that a step of the wall clock cuts no power.
+        # A start in the future is a wrong clock or a forged record, and must time out as well.
+        self._began = time.monotonic() - abs(time.time() - self.record.since)
         self._switch: Switch | None = None
         self._tried = False
         self._failing_since: float | None = None
@@ -33,6 +36,10 @@ class Work:
         self._powered: bool | None = None
         self._lease: str | None = None
         self._lease_renewed = False
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
 
     def facts(self, now: float) -> Facts:
         tracked, machine, record = self._tracked, self._tracked.machine, self.record
@@ -82,9 +89,8 @@ class Work:
     def _failed(self, error: UserError, for_long: bool) -> None:
         """Decides whether a failed round is the last."""
 
-    def _overdue(self, now: float, start: float, timeout: float) -> str | None:
-        # A start in the future is a wrong clock or a forged record, and must time out as well.
-        late = self._tried and abs(now - start) >= timeout
+    def _overdue(self, start: float, timeout: float) -> str | None:
+        late = self._tried and time.monotonic() - start >= timeout
         return f"after {span(timeout)}, {self._waiting_for}" if late else None
 
     def _connected(self) -> Switch:

@@ -1,0 +1,47 @@
+"""A wall clock that is stepped, or was wrong when a record was written."""
+
+import json
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from controller.power.steps import going_down, sequencer, work
+from tests.support import manifests
+from tests.support.power import machine, quick_profile, reaches, secret
+from tests.support.waiting import consistently, eventually
+
+DAY = 86_400
+
+
+def test_a_step_of_the_clock_does_not_cut_the_power_of_a_node_that_is_stopping(
+    cluster, power, pdu, monkeypatch
+):
+    driver = pdu.redfish_driver(["a"], forceOff=True)
+    cluster.add(secret("bmc", username="u", password="p"), manifests.node("a"))
+    cluster.add(quick_profile(driver=driver, timeouts={"shutdown": "1h"}))
+    pdu.faults["a"] = "deaf"
+    power.power_off("a")
+    eventually(lambda: pdu.orders("a"))
+    stepped = SimpleNamespace(time=lambda: time.time() + DAY, monotonic=time.monotonic)
+    for module in (going_down, sequencer, work):
+        monkeypatch.setattr(module, "time", stepped)
+    consistently(lambda: machine(cluster, "a").record.step == "stopping", 1.5)
+    assert pdu.orders("a") == ["GracefulShutdown"]
+
+
+def test_a_pause_that_was_set_by_a_fast_clock_keeps_its_length(cluster, power):
+    cluster.add(quick_profile(), manifests.node("off"), manifests.node("cordoned"))
+    power.power_off("off")
+    records = {"off": json.loads(reaches(cluster, "off", "off").record.annotation())}
+    records["cordoned"] = {"step": "on"}
+    cluster.patch("Node", "cordoned", {"spec": {"unschedulable": True}})
+    began = time.time()
+    for name, record in records.items():
+        ahead = record | {"since": began + DAY, "retryAt": began + DAY + 300}
+        cluster.annotate_node(name, "wattshed.dev/power", json.dumps(ahead))
+    for name in records:
+        eventually(lambda name=name: began < machine(cluster, name).record.since < time.time())
+        found = machine(cluster, name)
+        assert found.record.retry_at - found.record.since == pytest.approx(300)
+        assert found.cordoned
