@@ -1,0 +1,185 @@
+"""Each fault is a generator: it breaks something, yields what it did, and then mends it."""
+
+import contextlib
+import signal
+import time
+
+import urllib3
+
+from benchmarks.chaos.observer.facts import ADMINS_CORDON
+from benchmarks.chaos.stage import NODES, SUN_WATTS
+from simulator.local.admin import Refused
+from tests.support.waiting import eventually
+
+HOUR = 3600
+SWITCHED = [name for name in NODES if name != "control"]
+ELECTION_SECONDS = 240
+
+
+def kill_leader(stage, random):
+    _leader(stage).kill()
+    yield "with SIGKILL"
+
+
+def freeze_leader(stage, random):
+    process = _leader(stage).child.process
+    process.send_signal(signal.SIGSTOP)
+    yield "with SIGSTOP"
+    process.send_signal(signal.SIGCONT)
+
+
+def restart_api_server(stage, random):
+    """Operators are let back in once the observer watches again, so that it misses no action."""
+    stage.proxy.refusing = True
+    stage.control_plane.apiserver.kill()
+    stage.control_plane.start_apiserver()
+    stage.history.catch_up(rounds=1)
+    stage.proxy.refusing = False
+    yield "after SIGKILL"
+
+
+def compact_etcd(stage, random):
+    revision = stage.cluster.request("GET", "/api/v1/namespaces")["metadata"]["resourceVersion"]
+    url = f"{stage.control_plane.etcd_url}/v3/kv/compaction"
+    reply = urllib3.request("POST", url, json={"revision": revision}, timeout=120)
+    assert reply.status == 200 or b"compacted" in reply.data, reply.data
+    stage.proxy.cut()
+    yield f"to revision {revision}, and cut every connection"
+
+
+def stall_watches(stage, random):
+    stage.proxy.stalled = random.choice(["/", "/pods", "/nodes", "/poddisruptionbudgets"])
+    yield f"under {stage.proxy.stalled}"
+    stage.proxy.stalled = None
+
+
+def hang_bmcs(stage, random):
+    yield from _bmc_fault(stage, random, "hang")
+
+
+def fail_bmcs(stage, random):
+    yield from _bmc_fault(
+        stage, random, random.choice(["deny", "error", "unsure", "ignore", "deaf"])
+    )
+
+
+def fail_boots(stage, random):
+    nodes = random.sample(SWITCHED, 5)
+    _set_faults(stage, nodes, "boot")
+    yield f"of {', '.join(nodes)}"
+    _set_faults(stage, nodes, None)
+
+
+def delete_node(stage, random):
+    """One that is draining, stopping or booting, if there is one."""
+    order = random.sample(SWITCHED, len(SWITCHED))
+    busy = {
+        node["metadata"]["name"]
+        for node in stage.cluster.list("Node")
+        if any(f'"{step}"' in _record(node) for step in ("draining", "stopping", "booting"))
+    }
+    name = min(order, key=lambda name: name not in busy)
+    stage.cluster.delete("Node", name)
+    yield f"{name}{' in mid-action' if name in busy else ''}"
+    stage.add_node(name)
+
+
+def cordon_by_hand(stage, random):
+    order = random.sample(SWITCHED, len(SWITCHED))
+    nodes = {node["metadata"]["name"]: node for node in stage.cluster.list("Node")}
+    free = [
+        name for name in order if name in nodes and not nodes[name]["spec"].get("unschedulable")
+    ]
+    name = free[0] if free else "control"
+    with contextlib.suppress(Refused):  # Wattshed cordoned it first
+        _cordon(stage, name, True, resourceVersion=nodes[name]["metadata"]["resourceVersion"])
+    yield name
+    with contextlib.suppress(Refused):  # it has been deleted
+        if ADMINS_CORDON in stage.cluster.node(name)["metadata"].get("annotations", {}):
+            _cordon(stage, name, None)
+
+
+def delete_envelope(stage, random):
+    stage.cluster.delete("PowerEnvelope", "site")
+    yield "site"
+    stage.apply_envelope()
+
+
+def step_clock(stage, random):
+    offset = random.choice([-1, 1]) * random.choice([30, HOUR, 25 * HOUR])
+    stage.replicas.set_clock(offset)
+    yield f"by {offset:+} s"
+    stage.replicas.set_clock(0)
+
+
+def bad_forecast(stage, random):
+    now = int(time.time())
+    forecasts = {
+        "that has expired": [(now - 2 * HOUR, SUN_WATTS), (now - HOUR, SUN_WATTS)],
+        "that contradicts itself": [(now, 0), (now, SUN_WATTS), (now + HOUR, 0)],
+        "with one time twice": [(now, 0), (now, 0)],
+        "of nothing for a year": [(now - 60, 0), (now + 8760 * HOUR, 0)],
+        "of a gigawatt from the year 9000": [(221_845_392_000, 1e9), (221_845_395_600, 1e9)],
+        "that flickers each second": [(now + at, at % 2 * SUN_WATTS) for at in range(3000)],
+    }
+    which = random.choice(list(forecasts))
+    stage.apply_envelope(forecasts[which])
+    yield which
+    stage.apply_envelope()
+
+
+def bad_telemetry(stage, random):
+    values = ["NaN", "+Inf", "-5", "1e300", "0", "59000", "many"]
+    replies = ["hang", (500, b"", {}), (200, b"<html>", {}), (200, b'{"status":"success"}', {})]
+    stage.meters.nonsense = random.choice([*values, *replies])
+    yield repr(stage.meters.nonsense)
+    stage.meters.nonsense = None
+
+
+FAULTS = (
+    kill_leader,
+    freeze_leader,
+    restart_api_server,
+    compact_etcd,
+    stall_watches,
+    hang_bmcs,
+    fail_bmcs,
+    fail_boots,
+    delete_node,
+    cordon_by_hand,
+    delete_envelope,
+    step_clock,
+    bad_forecast,
+    bad_telemetry,
+)
+
+
+def _leader(stage):
+    def leader():
+        stage.replicas.replenish()
+        return stage.replicas.leader()
+
+    return eventually(leader, ELECTION_SECONDS)
+
+
+def _bmc_fault(stage, random, fault):
+    nodes = random.sample(SWITCHED, 5)
+    stage.rack.faults |= dict.fromkeys(nodes, fault)
+    yield f"{fault}: {', '.join(nodes)}"
+    for node in nodes:
+        stage.rack.faults.pop(node, None)
+
+
+def _set_faults(stage, nodes, fault):
+    for node in nodes:
+        with contextlib.suppress(Refused):  # it has been deleted
+            stage.cluster.set_fault(node, fault)
+
+
+def _record(node):
+    return node["metadata"].get("annotations", {}).get("wattshed.dev/power", "")
+
+
+def _cordon(stage, name, cordoned, **metadata):
+    metadata["annotations"] = {ADMINS_CORDON: cordoned and "true"}
+    stage.cluster.patch("Node", name, {"metadata": metadata, "spec": {"unschedulable": cordoned}})

@@ -1,0 +1,104 @@
+"""What the observer keeps of pods, nodes and disruption budgets."""
+
+import math
+from dataclasses import dataclass
+
+POWER = "wattshed.dev/simulated-power"  # set by the BMC, and obeyed by the machine
+ADMINS_CORDON = "chaos.wattshed.dev/cordoned"
+UNITS = {"m": 0.001, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    app: str | None
+    node: str | None
+    phase: str
+    gated: bool
+    daemon: bool
+    protected: bool
+    serving: bool
+    evicted: bool
+    rejected: bool
+    requests: dict[str, float]
+    cpu_limit: float
+
+    @property
+    def alive(self):
+        return self.phase not in ("Succeeded", "Failed")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    powered: bool
+    ready: bool
+    cordoned: bool
+    cordoned_by_admin: bool
+    must_stay_on: bool
+    allocatable: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: str
+    app: str
+    min_available: int
+
+
+def read_pod(raw):
+    metadata, spec, status = raw["metadata"], raw["spec"], raw["status"]
+    annotations = metadata.get("annotations", {})
+    owner = next((each["kind"] for each in metadata.get("ownerReferences", ())), None)
+    conditions = {each["type"]: each for each in status.get("conditions", ())}
+    (resources,) = (container["resources"] for container in spec["containers"])
+    protected = (
+        owner is None
+        or (owner == "Job" and annotations.get("wattshed.dev/interruptible") != "true")
+        or annotations.get("karpenter.sh/do-not-disrupt") == "true"
+        or any(volume.get("emptyDir") == {} for volume in spec.get("volumes", ()))
+    )
+    ready = conditions.get("Ready", {}).get("status") == "True"
+    return Pod(
+        name=metadata["name"],
+        app=metadata.get("labels", {}).get("app"),
+        node=spec.get("nodeName"),
+        phase=status["phase"],
+        gated=bool(spec.get("schedulingGates")),
+        daemon=owner == "DaemonSet",
+        protected=protected,
+        serving=ready and "deletionTimestamp" not in metadata,
+        evicted=conditions.get("DisruptionTarget", {}).get("reason") == "EvictionByEvictionAPI",
+        rejected=status.get("reason", "").startswith("OutOf"),
+        requests=_amounts(resources.get("requests", {})),
+        cpu_limit=_amounts(resources.get("limits", {})).get("cpu", math.inf),
+    )
+
+
+def read_node(raw):
+    metadata, status = raw["metadata"], raw["status"]
+    annotations = metadata.get("annotations", {})
+    ready = [each["status"] for each in status["conditions"] if each["type"] == "Ready"]
+    return Node(
+        name=metadata["name"],
+        powered=annotations.get(POWER) != "off",
+        ready=ready == ["True"],
+        cordoned=raw["spec"].get("unschedulable", False),
+        cordoned_by_admin=ADMINS_CORDON in annotations,
+        must_stay_on="node-role.kubernetes.io/control-plane" in metadata["labels"],
+        allocatable=_amounts(status["allocatable"]),
+    )
+
+
+def read_budget(raw):
+    spec = raw["spec"]
+    app = spec["selector"]["matchLabels"]["app"]
+    return Budget(raw["metadata"]["name"], app, spec["minAvailable"])
+
+
+def _amounts(quantities):
+    amounts = {}
+    for resource, text in quantities.items():
+        number = text.rstrip("mKMGi")
+        amounts[resource] = float(number) * UNITS.get(text[len(number) :], 1)
+    return amounts

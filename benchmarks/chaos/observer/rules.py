@@ -1,0 +1,109 @@
+"""What must never happen, and what must be true once the faults have stopped."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from benchmarks.chaos.observer.facts import Budget, Node, Pod
+
+ROUNDING = 1e-6
+
+
+@dataclass
+class Verdict:
+    violations: list[str] = field(default_factory=list)
+    seen: Counter = field(default_factory=Counter)  # a run in which nothing happened proves nothing
+
+
+def judge(changes):
+    replay = _Replay()
+    for revision, uid, new in changes:
+        old = replay.objects.pop(uid, None)
+        if new is not None:
+            replay.objects[uid] = new
+        if isinstance(new, Pod | Node):
+            check = replay.pod_changed if isinstance(new, Pod) else replay.node_changed
+            replay.verdict.violations += [f"at {revision}: {each}" for each in check(old, new)]
+    return replay.verdict
+
+
+class _Replay:
+    def __init__(self):
+        self.objects, self.verdict = {}, Verdict()
+        self._allocatable = {}  # by name, as a pod can be bound to a node that has been deleted
+
+    def node_changed(self, old, node):
+        self._allocatable[node.name] = node.allocatable
+        if node.cordoned_by_admin and not node.cordoned:
+            yield f"the admin's cordon of {node.name} was lifted"
+        if old and old.powered and not node.powered:
+            self.verdict.seen["power-offs"] += 1
+            if node.must_stay_on:
+                yield f"{node.name} was powered off, though it must stay on"
+            for pod in self._pods_on(node.name):
+                if not pod.daemon:
+                    yield f"{node.name} was powered off under {pod.name}"
+
+    def pod_changed(self, old, pod):
+        seen, was_placed = self.verdict.seen, old is not None and old.node is not None
+        if pod.node and pod.alive and (not was_placed or _grew(old, pod)):
+            seen["bindings"] += not was_placed
+            yield from self._overcommitted(pod)
+        if pod.rejected and not (old and old.rejected):
+            yield f"{pod.node} was overcommitted, so its kubelet rejected {pod.name}"
+        if old is None:
+            return
+        seen["throttles"] += pod.cpu_limit < old.cpu_limit
+        seen["gates lifted"] += old.gated and not pod.gated
+        if pod.evicted and not old.evicted and old.alive:
+            seen["evictions"] += 1
+            if pod.protected:
+                yield f"{pod.name} was evicted, though it is protected"
+            if old.serving:
+                yield from self._broken_budgets(pod)
+
+    def _overcommitted(self, pod):
+        for resource, allocatable in self._allocatable.get(pod.node, {}).items():
+            requested = sum(each.requests.get(resource, 0) for each in self._pods_on(pod.node))
+            if pod.requests.get(resource) and requested > allocatable + ROUNDING:
+                amounts = f"{requested:g} of {allocatable:g} {resource}"
+                yield f"{pod.node} was overcommitted by {pod.name}: {amounts}"
+
+    def _broken_budgets(self, pod):
+        peers = [each for each in _all(Pod, self.objects) if each.app == pod.app]
+        serving = sum(each.serving and not each.evicted for each in peers)
+        for budget in _all(Budget, self.objects):
+            if budget.app == pod.app and serving < budget.min_available:
+                yield f"budget {budget.name} was broken by evicting {pod.name}: {serving} left"
+
+    def _pods_on(self, node):
+        return [pod for pod in _all(Pod, self.objects) if pod.node == node and pod.alive]
+
+
+def unsettled(objects, may_be_off):
+    """Yields what is still amiss. No pod of a run declares a CPU limit of its own."""
+    nodes = {node.name: node for node in _all(Node, objects)}
+    for node in nodes.values():
+        if not node.powered and not (may_be_off and node.cordoned):
+            yield f"{node.name} is off"
+        elif node.powered and node.cordoned and not node.cordoned_by_admin:
+            yield f"{node.name} is cordoned"
+        elif node.powered and not node.ready:
+            yield f"{node.name} is not Ready"
+    for pod in _all(Pod, objects):
+        node = nodes.get(pod.node)
+        if pod.daemon or not pod.alive:
+            continue
+        if pod.gated:
+            yield f"{pod.name} is gated"
+        elif pod.phase == "Pending":
+            yield f"{pod.name} is pending"
+        elif node and pod.cpu_limit < node.allocatable["cpu"]:
+            yield f"{pod.name} is throttled"
+
+
+def _grew(old, pod):
+    return any(amount > old.requests.get(resource, 0) for resource, amount in pod.requests.items())
+
+
+def _all(kind, objects):
+    return [each for each in objects.values() if isinstance(each, kind)]

@@ -1,0 +1,131 @@
+"""All that a run starts, and so all that its faults can touch."""
+
+import contextlib
+import json
+import threading
+import time
+from collections import defaultdict
+
+from urllib3.exceptions import HTTPError
+
+from benchmarks.chaos.observer.history import History
+from benchmarks.chaos.proxy import Proxy
+from benchmarks.chaos.replicas import Replicas
+from simulator.local.admin import Refused
+from simulator.local.control_plane import ControlPlane
+from simulator.local.credentials import write_kubeconfig
+from simulator.local.kubelets.fleet import Fleet
+from tests.support import manifests
+from tests.support.bmcs import Pdu, ScriptedServer
+from tests.support.cluster import Cluster
+from tests.support.power import secret
+
+# Two schedulers can take the same room, which is neither's fault. So each has a pool of its own.
+NODES = {
+    "control": "main",
+    **{f"node-{number}": "main" for number in range(1, 9)},
+    **{f"gated-{number}": "gated" for number in (1, 2)},
+}
+TIMEOUTS = {"drain": "20s", "shutdown": "6s", "boot": "6s", "backOff": "1s", "leaveOn": "5s"}
+NODE_POWER = {"idleAfter": "1s", "maxDrainingPercent": 25, "maxCyclesPerDay": 1000, "maxBooting": 3}
+SUN_WATTS, GRID_WATTS, SPELL_SECONDS = 5000, 700, 15
+
+
+class Rack(Pdu):
+    """BMCs that go on working while the API server, through which they reach a machine, is down."""
+
+    def __init__(self, cluster):
+        super().__init__(cluster)
+        self._turns = defaultdict(threading.Lock)
+
+    def switch(self, node, power):
+        self.power[node] = power
+        with self._turns[node]:
+            while not self.closing.is_set():
+                try:
+                    return super().switch(node, self.power[node])
+                except (Refused, HTTPError) as error:
+                    if getattr(error, "status", None) == 404:
+                        break
+                    self.closing.wait(0.2)
+        return None
+
+
+class Meters(ScriptedServer):
+    """Answers Prometheus queries with an empty result, or with `nonsense`."""
+
+    def __init__(self):
+        self.nonsense = None
+        super().__init__(self._answer)
+
+    def _answer(self, method, path, body):
+        nonsense = self.nonsense
+        if nonsense == "hang":
+            self.closing.wait()
+        if isinstance(nonsense, tuple):
+            return nonsense
+        labels = [{"node": node} for node in NODES] if "node_watts" in path else [{}]
+        result = [{"metric": each, "value": [0, nonsense]} for each in labels if nonsense]
+        document = {"status": "success", "data": {"resultType": "vector", "result": result}}
+        return 200, json.dumps(document).encode(), {}
+
+
+class Stage:
+    """Use as a context manager."""
+
+    def __init__(self, replicas, lease_seconds):
+        self.policy, self.cloudy = "adaptive", True
+        self._count, self._lease_seconds = replicas, lease_seconds
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            self._start(stack.enter_context)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def add_node(self, name):
+        labels = {"pool": NODES[name]}
+        if name == "control":
+            labels["node-role.kubernetes.io/control-plane"] = ""
+        self.rack.power[name] = "on"
+        self.cluster.add(manifests.node(name, labels=labels))
+
+    def apply_envelope(self, points=None):
+        """By default sun and cloud take turns, and the grid alone cannot carry the load."""
+        if points is None:
+            first = int(time.time() // SPELL_SECONDS) - 1
+            points = [
+                (spell * SPELL_SECONDS, 0 if self.cloudy and spell % 2 else SUN_WATTS)
+                for spell in range(first, first + 240)
+            ]
+        queries = {"renewableWatts": {"query": "sun"}, "nodeWatts": {"query": "node_watts"}}
+        envelope = manifests.envelope(
+            points=points,
+            policy=self.policy,
+            grid={"limitWatts": GRID_WATTS},
+            nodePower=NODE_POWER,
+            telemetry={"prometheus": {"url": self.meters.url, "interval": "2s", **queries}},
+        )
+        self.cluster.apply(envelope)
+
+    def _start(self, enter):
+        plane = self.control_plane = enter(ControlPlane())
+        cluster = self.cluster = Cluster(plane.kubeconfig, plane)
+        cluster.install()
+        plane.start_scheduler()
+        enter(Fleet(plane.kubeconfig))
+        self.history = enter(History(plane.server, plane.certificate, plane.token))
+        self.rack, self.meters = enter(Rack(cluster)), enter(Meters())
+        self.proxy = enter(Proxy(plane.server, plane.certificate))
+        driver = self.rack.redfish_driver(NODES, forceOff=True)
+        cluster.add(secret("bmc", username="chaos", password="chaos"))
+        cluster.add(manifests.profile(driver=driver, timeouts=TIMEOUTS))
+        for name in NODES:
+            self.add_node(name)
+        self.apply_envelope()
+        kubeconfig = plane.folder / "operator.kubeconfig"
+        write_kubeconfig(kubeconfig, self.proxy.url, plane.certificate, cluster.operator_token())
+        self.replicas = Replicas(cluster, kubeconfig, self._count, self._lease_seconds)
