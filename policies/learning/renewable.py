@@ -64,8 +64,8 @@ class Timeline(NamedTuple):
         missed = measured[behind] - self.forecast[behind + shift]
         stated = np.nansum(measured[behind] - missed, axis=1)
         lately = np.nansum(missed, axis=1) / (stated + DAWN * ERROR_HALF_LIFE * expected + 1e-9)
-        columns = (expected, error, error * scale, trend, lately.clip(-1, 1) * expected)
-        columns += (present - expected, yesterday - expected)
+        columns = [expected, error, error * scale, trend, lately.clip(-1, 1) * expected]
+        columns += [present - expected, yesterday - expected]
         return thumb, np.column_stack(np.broadcast_arrays(*columns))
 
 

@@ -23,6 +23,7 @@ from policies.model.arrays import Floats
 VERSION = 1
 MAX_BYTES = 700_000  # under the 1 MiB of a ConfigMap even in base64
 MAX_UNPACKED_BYTES = 32_000_000
+LARGEST, LARGEST_LOG_RATIO = 1e30, 70.0
 
 # CPU is stored as one byte a slot: steps of 6% from a millicore up, and zero for unknown.
 _STEP, _MILLICORE = math.log(1.06), 0.001
@@ -50,16 +51,23 @@ def unpack(packed: bytes) -> Document:
     text = stream.decompress(packed, MAX_UNPACKED_BYTES)
     if not stream.eof:
         raise UnreadableState(f"it is cut short, or unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
-    document: Document = json.loads(text, parse_float=_finite, parse_constant=_finite)
+    document: Document = json.loads(text, parse_float=_sane, parse_constant=_sane)
     if document["version"] != VERSION:
         raise UnreadableState(f"it has version {document['version']}, and this reads {VERSION}")
     return document
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def _sane(text: str | float) -> float:
+    if not abs(number := float(text)) < LARGEST:
         raise UnreadableState(f"it holds the number {text}")
     return number
+
+
+def _amounts(stored: list[Any]) -> Floats:
+    amounts = np.array([float(each) for each in stored])
+    if (amounts < 0).any():
+        raise UnreadableState("it holds a negative amount")
+    return amounts
 
 
 def dump_score(score: Score) -> list[float | None]:
@@ -90,8 +98,11 @@ def load_jobs(model: JobModel, stored: Document) -> None:
         job = Job(
             str(owner), str(workload), declared, estimate, cpu, memory, int(priority), created
         )
-        model.restore(Ended(job, *ending))
-    model.calibration.set_counts(np.abs(np.array(stored["calibration"], dtype=float)))
+        ended = Ended(job, *ending)
+        if declared <= 0 or abs(ended.outcome) > LARGEST_LOG_RATIO:
+            raise UnreadableState("it holds an impossible job")
+        model.restore(ended)
+    model.calibration.set_counts(_amounts(stored["calibration"]))
     load_score(model.score, stored["score"])
 
 
@@ -107,7 +118,7 @@ def dump_usage(model: usage.UsageModel, share: float) -> Document:
 
 def load_usage(stored: Document) -> usage.UsageModel:
     weeks = {
-        name: usage.Usage(np.array(declared, dtype=float), _from_hex(peaks), _from_hex(means))
+        name: usage.Usage(_amounts(declared), _from_hex(peaks), _from_hex(means))
         for name, (declared, peaks, means) in stored["workloads"].items()
     }
     return usage.UsageModel.replayed(weeks, int(stored["slot"]))
@@ -156,8 +167,8 @@ def _dump_regression(model: Regression, share: float) -> Document:
 
 
 def _load_regression(model: Regression, stored: Document) -> None:
-    for example in stored["examples"]:
-        model.keep(*map(float, example))
+    for example in np.array(stored["examples"], dtype=float).tolist():
+        model.keep(*map(_sane, example))
     load_score(model.score, stored["score"])
 
 
