@@ -9,6 +9,7 @@ from policies.consolidation.predicted import NodeLoads
 from policies.consolidation.sizing import resizable
 from policies.model.actions import Wait
 from policies.model.arrays import Floats, Mask
+from policies.model.cluster import CPU
 from policies.model.node import NodeState
 from policies.model.plan import Plan, Start
 from policies.model.pod import Latency, Pod
@@ -23,6 +24,8 @@ LOOK_AHEAD_SECONDS = 3 * 3600.0
 SLOT_SECONDS = 600.0
 MOST_USE = 0.8  # of a node's cores
 RUN_QUANTILE = 0.75
+# Held jobs count on this share of the spare cores: more will come, and they do not pack perfectly.
+QUEUE_SHARE = 0.5
 _RANKS = {Latency.HIGH: 0, Latency.MEDIUM: 1, Latency.LOW: 2}
 
 
@@ -40,7 +43,7 @@ def waits_for_wind(pod: Pod) -> bool:
 
 
 def by_latency(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
-    return (_RANKS[latency_of(pod)], pod.created_at)
+    return (_RANKS[latency_of(pod)], pod.due_at or math.inf, pod.created_at)
 
 
 @dataclass
@@ -75,7 +78,9 @@ class FollowWind:
             envelope, snapshot.readings.renewable_watts, edges
         )
         blind = envelope.renewable is None and snapshot.readings.renewable_watts is None
-        waiting = sorted(snapshot.waiting(), key=lambda pod: (-pod.priority, pod.created_at))
+        waiting = sorted(
+            snapshot.waiting(), key=lambda pod: (-pod.priority, by_latency(pod, snapshot))
+        )
         starts = {pod.key: Start(now, "at once") for pod in waiting if pod.may_wait}
         supply = Series(edges, watts)
         if not blind:
@@ -85,19 +90,23 @@ class FollowWind:
 
     def _starts(self, snapshot: Snapshot, waiting: list[Pod], supply: Series) -> dict[str, Start]:
         now = snapshot.now
-        latest = {pod.key: latest_start(pod, snapshot) for pod in waiting if waits_for_wind(pod)}
+        low = [pod for pod in waiting if waits_for_wind(pod)]
+        runs = {pod.key: seconds_left(pod, snapshot, RUN_QUANTILE) or 0.0 for pod in low}
+        latest = _latest_in_queue(low, runs, snapshot)
         # One that a node is already booting for is not called back.
         patient = [
             pod
-            for pod in waiting
-            if latest.get(pod.key, now) > now and not (pod.hold and pod.hold.cause is Wait.NODE)
+            for pod in low
+            if latest[pod.key] > now and not (pod.hold and pod.hold.cause is Wait.NODE)
         ]
+        if not patient:
+            return {}
         anyway = _on_anyway(snapshot)
         lasting = np.minimum.accumulate(supply.values)
         refused: list[tuple[Pod, float]] = []
         starts = {}
         for pod in patient:
-            run = seconds_left(pod, snapshot, RUN_QUANTILE) or 0.0
+            run = runs[pod.key]
             watts = float(lasting[supply.edges[1:-1].searchsorted(now + run)])
             node = None
             if pod.not_before <= now and not any(_harder(pod, watts, *each) for each in refused):
@@ -115,11 +124,13 @@ class FollowWind:
         cluster = snapshot.cluster
         if resizable(pod):
             pod = replace(pod, resized_request=self.size(pod, snapshot))
-        peaks = watts_per_core(cluster) * cluster.allocatable["cpu"] * snapshot.envelope.pue
+        peaks = _peak_watts(snapshot)
         working = snapshot.members & (anyway | (cluster.workloads > 0))
         carried = peaks[working].sum() + np.where(working, 0.0, peaks) <= watts
         among = (anyway | carried) & snapshot.members & cluster.available
-        fits = feasible(pod, cluster, among) & ~self.choose.crowded(pod, snapshot)
+        fits = feasible(pod, cluster, among)
+        if fits.any():
+            fits &= ~self.choose.crowded(pod, snapshot)
         awake = cluster.in_state[NodeState.ON] | cluster.in_state[NodeState.BOOTING]
         for tier in (fits & anyway, fits & awake, fits):
             if tier.any():
@@ -127,6 +138,36 @@ class FollowWind:
                 cluster.put_pod(pod.bound(cluster.nodes[row].name, snapshot.now))
                 return cluster.nodes[row].name
         return None
+
+
+def _peak_watts(snapshot: Snapshot) -> Floats:
+    cluster = snapshot.cluster
+    return watts_per_core(cluster) * cluster.allocatable[CPU] * snapshot.envelope.pue
+
+
+def _latest_in_queue(
+    pods: list[Pod], runs: dict[str, float], snapshot: Snapshot
+) -> dict[str, float]:
+    """How late each job may start if no wind comes: they cannot all take the last moment."""
+    cores = QUEUE_SHARE * _spare_cores(snapshot)
+    if cores <= 0:  # the envelope alone holds them, and no power should go unused
+        return dict.fromkeys(runs, snapshot.now)
+    latest = {pod.key: latest_start(pod, snapshot) for pod in pods}
+    next_start = math.inf
+    for pod in sorted(pods, key=lambda pod: -latest[pod.key]):
+        takes = pod.cpu * runs[pod.key] / cores
+        latest[pod.key] = next_start = min(latest[pod.key], next_start - takes)
+    return latest
+
+
+def _spare_cores(snapshot: Snapshot) -> float:
+    """Those of the efficient nodes that the grid alone carries, less what services request."""
+    cluster = snapshot.cluster
+    rows = np.flatnonzero(snapshot.members & cluster.available)
+    rows = rows[watts_per_core(cluster)[rows].argsort(kind="stable")]
+    carried = rows[_peak_watts(snapshot)[rows].cumsum() <= snapshot.envelope.grid_limit_watts]
+    services = sum(pod.cpu_request for pod in snapshot.running() if not pod.is_batch)
+    return float(cluster.allocatable[CPU][carried].sum()) - services
 
 
 def _slot_edges(snapshot: Snapshot) -> Floats:

@@ -36,6 +36,14 @@ def test_the_two_higher_classes_run_without_wind_and_the_lowest_waits_until_it_m
     assert actions["low"].until == pytest.approx(23 * HOUR - 120, abs=5)  # less its run and a boot
 
 
+@pytest.mark.parametrize("site", [{"nodes": 1}, {"nodes": 3, "limit": 300}])
+def test_jobs_that_cannot_all_run_at_the_last_moment_queue_up_before_it(site):
+    """Each takes the one node that there is, or that the grid carries, for an hour."""
+    holds = outcome([job(f"j{index}", 16) for index in range(4)], CALM, **site).values()
+    times = sorted(hold.until for hold in holds)
+    assert times[-1] < 23 * HOUR and np.diff(times).min() >= HOUR
+
+
 def test_a_job_without_a_due_date_is_not_held_whatever_its_class():
     assert started([job("low", 12, due=None, latency=Latency.LOW)], CALM) == ["low"]
 
