@@ -16,7 +16,8 @@ from policies.planner.search.booker import Booker
 from policies.planner.search.methods import Method, earliest
 from policies.rules.turns import as_if_all_fit
 
-LEAST_LIFE_STEPS = 5
+# A board lasts this many slots of its lattice, unless an event ends it sooner.
+LIFE_SLOTS, LEAST_LIFE_STEPS = 4, 5
 
 
 class Planning:
@@ -35,7 +36,7 @@ class Planning:
     def life_seconds(self) -> float:
         """How long a board is used before it is laid out again."""
         span = (self.board.edges[-1] - self.basis.laid_at) / 2
-        return max(lattice_step(span), LEAST_LIFE_STEPS * self.snapshot.step_seconds)
+        return max(LIFE_SLOTS * lattice_step(span), LEAST_LIFE_STEPS * self.snapshot.step_seconds)
 
     def fork(self) -> "Planning":
         twin = Planning(self.snapshot, self.method, self.board.from_now(self.snapshot), self.basis)

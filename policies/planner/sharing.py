@@ -8,8 +8,6 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-
 from policies.guard.draft import Draft
 from policies.model.actions import Resize
 from policies.model.cluster import CPU
@@ -21,7 +19,8 @@ from policies.planner.board.demand import measured_want, request_for
 from policies.planner.board.slots import slot_at
 from policies.planner.plan import SlotPlan
 from policies.policy import Policy
-from policies.throttling.costs import least_cpu
+from policies.rules.timing import SAFE_QUANTILE
+from policies.throttling.costs import least_cpu, work_left
 
 # Use that was not declared must be this far above the request to be worth a resize.
 UNDECLARED_RISE = 1.25
@@ -30,13 +29,16 @@ UNDECLARED_RISE = 1.25
 def wanted_request(pod: Pod, snapshot: Snapshot) -> float:
     """The request that covers a pod's present phase, and what it is seen to use."""
     wanted = max(_expected(pod, snapshot), measured_want(pod, snapshot) or 0.0)
-    return float(request_for(pod, np.array([wanted]))[0])
+    return request_for(pod, wanted)
 
 
 def full_limit(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
-    """The limit that throttling gives back, which is lower for a job that the plan paces."""
-    if isinstance(snapshot.plan, SlotPlan) and pod.key in snapshot.plan.paced:
-        return snapshot.plan.paced[pod.key]
+    """The limit that throttling gives back: lower for a job that is paced, while it has time."""
+    plan = snapshot.plan
+    if isinstance(plan, SlotPlan) and (paced := plan.paced.get(pod.key)):
+        left = work_left(pod, snapshot, SAFE_QUANTILE) or math.inf
+        if snapshot.now + left * pod.peak_cpu / paced <= (pod.due_at or 0.0):
+            return paced
     return wanted_request(pod, snapshot) if pod.guaranteed else pod.declared_limit
 
 
@@ -61,7 +63,7 @@ def share_cores(draft: Draft, policy: Policy) -> None:
     cluster = snapshot.cluster
     incoming = _incoming(snapshot)
     for node in snapshot.nodes(snapshot.usable() & (cluster.workloads > 0)):
-        pods = [pod for pod in cluster.pods_on(node.name) if _resizable(pod)]
+        pods = cluster.pods_on(node.name)
         rising = [(pod, want) for pod in pods if (want := _rise(pod, snapshot))]
         needed = incoming[node.name] + sum(want - pod.cpu_request for pod, want in rising)
         if not needed:
@@ -81,14 +83,15 @@ def _resizable(pod: Pod) -> bool:
 
 def _rise(pod: Pod, snapshot: Snapshot) -> float | None:
     """The higher request that a pod should have. A Guaranteed pod's is throttling's to raise."""
-    if pod.resized_request is None or pod.guaranteed:
+    request = pod.resized_request
+    if request is None or pod.guaranteed:
         return None
-    request = pod.cpu_request
-    if not pod.phases and snapshot.cluster.use(pod) <= request * UNDECLARED_RISE:
+    declared = bool(pod.phases) and _expected(pod, snapshot) > request + ROUNDING
+    enough = request if declared else request * UNDECLARED_RISE
+    if not (declared or snapshot.cluster.use(pod) > enough) or not _resizable(pod):
         return None
     want = min(wanted_request(pod, snapshot), pod.cpu_limit)
-    declared = bool(pod.phases) and _expected(pod, snapshot) > request + ROUNDING
-    return want if want > request * (1 if declared else UNDECLARED_RISE) + ROUNDING else None
+    return want if want > enough + ROUNDING else None
 
 
 def _incoming(snapshot: Snapshot) -> dict[str, float]:
@@ -115,7 +118,9 @@ class _Surplus:
 def _make_room(draft: Draft, pods: list[Pod], short: float) -> None:
     if short <= ROUNDING:
         return
-    surpluses = [_Surplus(pod, wanted_request(pod, draft.snapshot)) for pod in pods]
+    surpluses = [
+        _Surplus(pod, wanted_request(pod, draft.snapshot)) for pod in filter(_resizable, pods)
+    ]
     for each in sorted(surpluses, key=lambda each: -each.cores):
         if short <= ROUNDING or each.cores <= ROUNDING:
             break

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from policies.planner.genetic.fill import Genetic
 from policies.planner.online.events import outdated
 from policies.planner.online.planner import SlotPlanner
 from policies.planner.planning import Fill, one_by_one
@@ -13,6 +14,7 @@ from policies.planner.search.methods import (
     first_node,
     least_correlated,
     least_power,
+    least_waking,
     likest_shape,
     longest,
     most_energy,
@@ -96,6 +98,20 @@ METHODS = {
     },
 }
 
+# What `genetic` starts from: each job where and when it wakes the least.
+ALIGNED = Method(by_due_date, least_waking, least_power)
+
 PRESETS = {
-    name: Preset(summary, partial(planned, method)) for name, (method, summary) in METHODS.items()
+    **{
+        name: Preset(summary, partial(planned, method))
+        for name, (method, summary) in METHODS.items()
+    },
+    "genetic": Preset(
+        "A genetic search for the fewest late jobs, and then the least energy",
+        partial(planned, ALIGNED, Genetic(alpha=0.9)),
+    ),
+    "genetic-due": Preset(
+        "A genetic search for the fewest late jobs",
+        partial(planned, ALIGNED, Genetic(alpha=1.0)),
+    ),
 }

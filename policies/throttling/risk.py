@@ -12,8 +12,8 @@ from policies.rules.timing import seconds_left
 
 # Out of reach means likelier than not; a cautious quantile would cry wolf.
 LIKELY = 0.5
-# What is known of an unchanged pod's run time is asked again this often.
-RECHECK_SECONDS = 300.0
+# An unchanged pod's run time is asked for again after this share of its slack, within bounds.
+RECHECK_SLACK, LEAST_RECHECK_SECONDS, MOST_RECHECK_SECONDS = 0.125, 300.0, 1800.0
 # A throttle is lifted in time if there is power for it. One that still stands when the slack
 # is under this share of the work left is there because there is not.
 LAST_SLACK = 0.05
@@ -22,7 +22,7 @@ LAST_SLACK = 0.05
 @dataclass(frozen=True, slots=True)
 class _Estimate:
     pod: Pod
-    made_at: float
+    good_until: float
     whole_seconds: float | None
 
 
@@ -47,10 +47,12 @@ class FlagLateJobs:
 
 def _current(estimate: _Estimate | None, pod: Pod, snapshot: Snapshot) -> _Estimate:
     now = snapshot.now
-    if estimate and estimate.pod is pod and now - estimate.made_at < RECHECK_SECONDS:
+    if estimate and estimate.pod is pod and now < estimate.good_until:
         return estimate
     left = seconds_left(pod, snapshot, LIKELY)
-    return _Estimate(pod, now, None if left is None else left + pod.work_done(now))
+    slack = (pod.due_at or now) - now - (left or 0.0)
+    rest = min(max(RECHECK_SLACK * slack, LEAST_RECHECK_SECONDS), MOST_RECHECK_SECONDS)
+    return _Estimate(pod, now + rest, None if left is None else left + pod.work_done(now))
 
 
 def _why_late(pod: Pod, due_at: float, left: float, snapshot: Snapshot) -> str | None:

@@ -13,7 +13,15 @@ from policies.model.snapshot import Snapshot
 from policies.placement.fit import ROUNDING
 from policies.planner.board.demand import Demand
 from policies.planner.board.fleet import Fleet
-from policies.planner.board.slots import INSTANT, distinct, slot_budget, slots_at, slots_between
+from policies.planner.board.slots import (
+    INSTANT,
+    distinct,
+    edges_of,
+    slot_budget,
+    slots_at,
+    slots_between,
+    widths,
+)
 from policies.planner.board.supply import Supply
 
 WATT_ROUNDING = 1e-3
@@ -66,6 +74,11 @@ class Board:
     def draw_watts(self) -> Floats:
         watts: Floats = self.draw[0]
         return watts
+
+    @property
+    def joules(self) -> Floats:
+        """By site."""
+        return self.draw @ widths(self.edges)
 
     @property
     def allowed_watts(self) -> Floats:
@@ -195,14 +208,33 @@ class Board:
             twin.supply = replace(twin.supply, spendable_wh=charge)
         return twin
 
-    def repeated(self, times: int, allowed: Floats) -> Self:
-        """Independent copies of the site, each under the same fixed envelope."""
+    def repeated(self, rows: Ints, slots: slice, times: int) -> Self:
+        """Independent copies of some nodes and slots, each with the power that is left here."""
         twin = copy.copy(self)
-        twin.fleet = self.fleet.repeated(times)
-        twin.cells = np.tile(self.cells, (1, times, 1))
-        twin.draw = np.tile(self.draw, (times, 1))
-        twin.supply, twin._allowed = replace(self.supply, battery=None), allowed
+        twin.fleet, twin.site_size = self.fleet.taking(np.tile(rows, times)), len(rows)
+        twin.edges = edges_of(self.edges, slots)
+        twin.cells = np.tile(self.cells[:, rows, slots], (1, times, 1))
+        twin.draw = np.tile(self.draw[:, slots], (times, 1))
+        twin.supply = replace(self.supply, renewable=self.supply.renewable[slots], battery=None)
+        twin._allowed = self.allowed_watts[slots]
         return twin
+
+    def book_in_each(self, demand: Demand, rows: Ints, starts: Floats) -> None:
+        """Book one job once in each of several sites."""
+        slots = slots_between(self.edges, starts.min(), starts.max() + demand.seconds)
+        edges, bounds = edges_of(self.edges, slots), (starts + demand.offsets[:, None])[..., None]
+        # By phase, row and slot.
+        touches = (bounds[:-1] + INSTANT < edges[1:]) & (bounds[1:] - INSTANT > edges[:-1])
+        present = touches.any(axis=0)
+        cells = self.cells[:, rows, slots]
+        cells[HELD] += (touches * demand.held[:, None, None]).max(axis=0)
+        cells[USED] += (touches * demand.used[:, None, None]).max(axis=0)
+        cells[TENANTS] += present
+        cells[DEVICE_WATTS] += present * self.device_watts(demand, rows)[:, None]
+        for name in demand.others.keys() & self.layers.keys():
+            cells[self.layers[name]] -= present * demand.others[name]
+        self.cells[:, rows, slots] = cells
+        self.raise_watts(rows, slots)
 
     def _recut(self, edges: Floats) -> None:
         slots = slots_at(self.edges, edges[:-1])

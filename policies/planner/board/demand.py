@@ -1,7 +1,9 @@
 """What a pod needs over time: the cores that it holds as requests, and those that it uses."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,7 +36,7 @@ class Demand:
     used: Floats
     others: Mapping[str, float]  # every other resource, which is held throughout
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return float(self.offsets[-1])
 
@@ -44,6 +46,8 @@ class Demand:
 
     def in_slots(self, start: float, edges: Floats) -> tuple[slice, Floats, Floats]:
         """The slots that it touches, and the peak of `held` and of `used` in each."""
+        if len(self.offsets) == len(edges) and np.array_equal(self.offsets, edges - start):
+            return slice(0, len(self.held)), self.held, self.used
         slots = slots_between(edges, start, start + self.seconds)
         if len(self.held) == 1:
             count = slots.stop - slots.start
@@ -69,12 +73,12 @@ def demand_of(
     return _job(pod, snapshot, quantile) if pod.is_batch else _service(pod, snapshot, edges)
 
 
-def request_for(pod: Pod, cores: Floats) -> Floats:
+def request_for(pod: Pod, cores: float) -> float:
     """The request that covers `cores`, as far as the pod has consented."""
     floor = least_cpu(pod)
     if floor is None or pod.keeps_request:
-        return np.full(len(cores), pod.cpu_request)
-    return np.minimum(np.maximum(np.ceil(cores * 1000 - 1e-6) / 1000, floor), pod.cpu)
+        return pod.cpu_request
+    return min(max(math.ceil(cores * 1000 - 1e-6) / 1000, floor), pod.cpu)
 
 
 def measured_want(pod: Pod, snapshot: Snapshot) -> float | None:
@@ -85,25 +89,28 @@ def measured_want(pod: Pod, snapshot: Snapshot) -> float | None:
 def _job(pod: Pod, snapshot: Snapshot, quantile: float) -> Demand:
     left = work_left(pod, snapshot, quantile) or UNKNOWN_SECONDS
     ends, cores = _phases_left(pod, snapshot, min(left, 2 * MAX_SPAN_SECONDS))
-    wanted = cores if pod.phases else np.array([pod.cpu])
+    wanted = list(cores) if pod.phases else [pod.cpu]
     if (measured := measured_want(pod, snapshot)) is not None:
-        cores[0] = measured
-        wanted = np.maximum(wanted, cores)
-    # Nothing can start or be resized between steps.
-    ends = np.maximum(np.ceil(ends / snapshot.step_seconds - 1e-9), 1) * snapshot.step_seconds
-    if len(ends) == 1:
-        return Demand(np.array([0.0, ends[0]]), request_for(pod, wanted), cores, _others(pod))
-    groups = np.append(True, ends[1:] > ends[:-1]).nonzero()[0]
-    groups = groups[:: -(-len(groups) // MAX_PHASES)]
-    offsets = np.concatenate([[0.0], np.maximum.reduceat(ends, groups)])
-    held = request_for(pod, np.maximum.reduceat(wanted, groups))
-    return Demand(offsets, held, np.maximum.reduceat(cores, groups), _others(pod))
+        cores[0], wanted[0] = measured, max(wanted[0], measured)
+    step, stride = snapshot.step_seconds, math.ceil(len(ends) / MAX_PHASES)
+    offsets, held, used = [0.0], [], []
+    for first in range(0, len(ends), stride):
+        group = slice(first, first + stride)
+        # Nothing can start or be resized between steps.
+        end = max(math.ceil(ends[group][-1] / step - 1e-9), 1) * step
+        if end > offsets[-1]:
+            offsets.append(end)
+            held.append(0.0)
+            used.append(0.0)
+        held[-1] = max(held[-1], request_for(pod, max(wanted[group])))
+        used[-1] = max(used[-1], *cores[group])
+    return Demand(np.array(offsets), np.array(held, float), np.array(used, float), _others(pod))
 
 
-def _phases_left(pod: Pod, snapshot: Snapshot, left: float) -> tuple[Floats, Floats]:
+def _phases_left(pod: Pod, snapshot: Snapshot, left: float) -> tuple[list[float], list[float]]:
     """When each ends, and its cores. The last goes on for as long as the job does."""
     if not pod.phases:
-        return np.array([left]), np.array([snapshot.knowledge.mean_cpu(pod, USE_QUANTILE)])
+        return [left], [snapshot.knowledge.mean_cpu(pod, USE_QUANTILE)]
     ends, cores = [], []
     end = -pod.work_done(snapshot.now)
     for phase in pod.phases:
@@ -113,22 +120,23 @@ def _phases_left(pod: Pod, snapshot: Snapshot, left: float) -> tuple[Floats, Flo
             cores.append(phase.cpu)
         if end >= left:
             break
-    limited = np.minimum(cores or [pod.phases[-1].cpu], pod.declared_limit)
-    return np.array([*ends[:-1], left]), limited.astype(float)
+    limited = [min(each, pod.declared_limit) for each in cores or [pod.phases[-1].cpu]]
+    return [*ends[:-1], left], limited
 
 
 def _service(pod: Pod, snapshot: Snapshot, edges: Floats) -> Demand:
-    knowledge = snapshot.knowledge
+    knowledge, offsets = snapshot.knowledge, edges - edges[0]
     used = np.minimum(knowledge.cpu_ahead(pod, edges, USE_QUANTILE), pod.declared_limit)
     if (measured := measured_want(pod, snapshot)) is not None:
         flat = used.min() == used.max()
-        weight = 1.0 if flat else np.exp((edges[0] - edges[:-1]) / DEPARTURE_SECONDS)
+        weight = 1.0 if flat else np.exp(offsets[:-1] / -DEPARTURE_SECONDS)
         used = np.maximum(used + (measured - used[0]) * weight, 0.0)
-    if least_cpu(pod) is None:
-        held = request_for(pod, used)
-    else:
-        held = request_for(pod, np.maximum(knowledge.cpu_ahead(pod, edges, REQUEST_QUANTILE), used))
-    return Demand(edges - edges[0], held, used, _others(pod))
+    least, most = request_for(pod, 0.0), request_for(pod, pod.cpu)
+    if least == most:
+        return Demand(offsets, np.full(len(used), most), used, _others(pod))
+    peaks = np.maximum(knowledge.cpu_ahead(pod, edges, REQUEST_QUANTILE), used)
+    held = np.minimum(np.maximum(np.ceil(peaks * 1000 - 1e-6) / 1000, least), most)
+    return Demand(offsets, held, used, _others(pod))
 
 
 def _others(pod: Pod) -> dict[str, float]:

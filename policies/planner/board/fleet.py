@@ -67,12 +67,11 @@ class Fleet:
             nodes=nodes,
         )
 
-    def repeated(self, times: int) -> Self:
-        """The same nodes over again, for planning several alternatives side by side."""
-        twin = replace(self, nodes=self.nodes * times)
+    def taking(self, rows: Ints) -> Self:
+        twin = replace(self, nodes=[self.nodes[row] for row in rows.tolist()])
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
-                setattr(twin, name, np.tile(value, times))
+                setattr(twin, name, value[rows])
         return twin
 
     def as_of(self, snapshot: Snapshot) -> Self:

@@ -1,6 +1,7 @@
 """What makes a plan out of date: the thesis's five online events, and a change of supply."""
 
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 from policies.planner.board.board import USED, Board
 from policies.planner.board.slots import INSTANT, slot_at
-from policies.planner.plan import SlotPlan
+from policies.planner.plan import Basis, SlotPlan
 
 # Drift has the board laid out again at most once in this many steps, and once more for each
 # so many pods that wait, since every one of them must then be booked again.
@@ -47,9 +48,9 @@ def events(plan: SlotPlan, snapshot: Snapshot) -> set[Event]:
         booking = plan.bookings.get(pod.key)
         if pod.key not in plan.starts:
             found.add(Event.ARRIVAL)
-        elif booking is not None and terms(booking.pod) != terms(pod):
+        elif booking and booking.pod is not pod and terms(booking.pod) != terms(pod):
             found.add(Event.DEPARTURE)
-    if _envelope_changed(plan.basis.envelope, snapshot) or nodes_of(snapshot) != plan.basis.nodes:
+    if _envelope_changed(plan.basis, snapshot.envelope) or nodes_of(snapshot) != plan.basis.nodes:
         found.add(Event.ENVELOPE)
     # Throttling looks after running pods by itself; drift matters to those that wait.
     if waiting and ended_early(plan, snapshot):
@@ -118,17 +119,18 @@ def _of_levels(plan: SlotPlan, snapshot: Snapshot) -> set[Event]:
     return found
 
 
-def _envelope_changed(old: Envelope, snapshot: Snapshot) -> bool:
-    new = snapshot.envelope
+def _envelope_changed(basis: Basis, new: Envelope) -> bool:
+    old = basis.envelope
     if new is old:
         return False
     rules = [
         (each.grid_limit_watts, each.battery, each.pue, each.precedence, each.node_power)
         for each in (old, new)
     ]
-    return rules[0] != rules[1] or _revised(old.renewable, new.renewable, snapshot.now)
+    return rules[0] != rules[1] or _revised(old.renewable, new.renewable, basis.laid_at)
 
 
+@lru_cache(maxsize=16)
 def _revised(old: Series | None, new: Series | None, now: float) -> bool:
     """Whether a forecast now says something else of a time that it had spoken of."""
     if old is None or new is None:

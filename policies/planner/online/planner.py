@@ -28,7 +28,7 @@ NEWLY_SEEN = 0.25
 # Moving jobs forward into freed room stops after this many have not fitted.
 MAX_MISFITS = 4
 # Booking every job again by due date is dear: a plan's life must pass for each so many jobs.
-RESCUED_JOBS_PER_LIFE = 12
+RESCUED_JOBS_PER_LIFE = 24
 
 
 @dataclass(frozen=True)

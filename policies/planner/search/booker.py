@@ -54,6 +54,11 @@ class Booker:
             return now
         return now + math.ceil((pod.not_before - now) / step) * step
 
+    def last_easy_start(self, pod: Pod, demand: Demand) -> float:
+        """The last start that a job with a due date is given by choice."""
+        last = min(latest_start(pod, self.snapshot), (pod.due_at or math.inf) - demand.seconds)
+        return last - KEPT_SLACK * max(last - max(pod.created_at, pod.not_before), 0.0)
+
     def starts(self, low: float, high: float) -> Floats:
         """Something changes at an edge or when a node is ready, so the best start is at one."""
         board = self.board
@@ -84,9 +89,7 @@ class Booker:
         if pod.run_now or pod.due_at is None:
             found = self._whole(pod, demand, rows, low, math.inf, earliest, not pod.run_now)
             return found or self._first_of(self._degraded(pod, demand, rows, low, math.inf))
-        on_time = pod.due_at - demand.seconds
-        easy = min(latest_start(pod, self.snapshot), on_time)
-        easy -= KEPT_SLACK * max(easy - max(pod.created_at, pod.not_before), 0.0)
+        on_time, easy = pod.due_at - demand.seconds, self.last_easy_start(pod, demand)
         # With no forecast, no time is known to be better than now.
         choice = (
             self.method.start if self.snapshot.envelope.renewable and pod.may_wait else earliest

@@ -1,0 +1,1 @@
+"""Rostirolla's experiments, rebuilt from a seed."""
