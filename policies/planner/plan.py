@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from policies.model.actions import Wait
 from policies.model.envelope import Envelope
 from policies.model.plan import Plan, Start
+from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.planner.board.board import Board, Booking
 from policies.planner.board.slots import INSTANT, slots_between
+from policies.rules.timing import UNDECIDED, as_planned
 from policies.throttling.costs import least_cpu
 
 NO_ROOM = Start(math.inf, "as the plan has no time at which there are both power and a node for it")
@@ -36,6 +39,33 @@ class SlotPlan(Plan):
     looked_to: Mapping[str, float] = field(default_factory=dict)
     # The limits of jobs that are slowed to save energy, not for want of power.
     paced: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def queue(self) -> list[Booking]:
+        """The jobs that would have started if there were room."""
+        blocked = (key for key, start in self.starts.items() if start.cause is Wait.ENVELOPE)
+        return [self.bookings[key] for key in blocked if key in self.bookings]
+
+
+def as_booked(pod: Pod, snapshot: Snapshot) -> Start | None:
+    """Follow the plan. A job with no due date waits only so as not to overtake one in the queue.
+
+    Otherwise a stream of small jobs would take each core as it came free, and starve a large one.
+    """
+    plan, now = snapshot.plan, snapshot.now
+    if not isinstance(plan, SlotPlan) or not pod.is_batch or pod.may_wait or pod.run_now:
+        return as_planned(pod, snapshot)
+    booking = plan.bookings.get(pod.key)
+    until = now + booking.demand.seconds if booking else math.inf
+    for ahead in plan.queue:
+        older = (-ahead.pod.priority, ahead.pod.created_at) < (-pod.priority, pod.created_at)
+        if older and ahead.start < until and ahead.pod.key in snapshot.cluster.pending:
+            if pod.key not in plan.starts and now < plan.expires_at:
+                return UNDECIDED
+            if pod.key in plan.starts:
+                reason = "so as not to delay a job that has waited longer"
+                return replace(plan.starts[pod.key], reason=reason, cause=Wait.ENVELOPE)
+    return as_planned(pod, snapshot)
 
 
 def is_late(booking: Booking) -> bool:

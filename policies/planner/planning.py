@@ -13,7 +13,7 @@ from policies.planner.board.demand import Demand, demand_of
 from policies.planner.board.slots import lattice_step
 from policies.planner.plan import NO_ROOM, Basis, SlotPlan, is_late, start_of
 from policies.planner.search.booker import Booker
-from policies.planner.search.methods import Method, earliest
+from policies.planner.search.methods import Method
 from policies.rules.turns import as_if_all_fit
 
 # A board lasts this many slots of its lattice, unless an event ends it sooner.
@@ -85,7 +85,7 @@ class Planning:
         )
 
     def note(self, booking: Booking) -> None:
-        key, by_choice = booking.pod.key, self.method.start is not earliest
+        key, by_choice = booking.pod.key, self.booker.chooses_start(booking.pod)
         self.bookings[key] = booking
         self.starts[key] = start_of(booking, self.board, self.snapshot, by_choice)
 
@@ -130,6 +130,7 @@ Fill = Callable[[Planning, list[Pod]], Planning]
 def one_by_one(planning: Planning, pods: list[Pod]) -> Planning:
     """In the method's order, unless jobs would take what a service needs to start at all."""
     pods = planning.in_order(pods)
+    planning.booker.expect(pods)
     mixed = len({pod.is_batch for pod in pods}) > 1
     before = planning.fork() if mixed else None
     for pod in pods:

@@ -5,6 +5,7 @@ from functools import partial
 from policies.planner.genetic.fill import Genetic
 from policies.planner.online.events import outdated
 from policies.planner.online.planner import SlotPlanner
+from policies.planner.plan import as_booked
 from policies.planner.planning import Fill, one_by_one
 from policies.planner.search.methods import (
     Method,
@@ -28,7 +29,6 @@ from policies.policy import Policy, Preset, Rule
 from policies.rules.choices import first, least_added_power
 from policies.rules.orders import by_arrival, by_due_date
 from policies.rules.sleeping import SleepWhen, empty, keep_minimum
-from policies.rules.timing import as_planned
 from policies.rules.waking import wake_for_waiting
 from policies.throttling.risk import FlagLateJobs
 from policies.throttling.rule import HoldEnvelope
@@ -41,7 +41,7 @@ def planned(method: Method, fill: Fill = one_by_one) -> Policy:
     return Policy(
         order=method.order,
         choose=first if method.node is first_node else least_added_power,
-        start=as_planned,
+        start=as_booked,
         size=wanted_request,
         planner=SlotPlanner(method, fill),
         outdated=outdated,

@@ -14,7 +14,7 @@ from policies.value import HOUR_SECONDS, claimed_value, job_credit, price
 # A job that has outlived its estimate is taken to need this share of its run so far again.
 OVERRUN_SHARE = 0.25
 # Slack is not spent below this share of the work left, since estimates err.
-KEPT_SLACK = 0.1
+KEPT_SLACK, LEAST_STEPS = 0.1, 3
 # Kubernetes counts CPU in millicores, and the kernel's least quota is ten of them.
 LEAST_CPU = 0.01
 
@@ -63,6 +63,12 @@ def work_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
     return max(OVERRUN_SHARE * pod.work_done(snapshot.now), snapshot.step_seconds)
 
 
+def overrides_limit(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether it may have power beyond the limit, if its due date needs that."""
+    due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
+    return due_dates_first and pod.is_batch and pod.due_at is not None
+
+
 def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     """Every cut that a pod allows, whether or not it has been made."""
     floor = least_cpu(pod)
@@ -90,7 +96,9 @@ def _job_cuts(pod: Pod, snapshot: Snapshot, floor: float) -> list[Cut]:
     left = work_left(pod, snapshot, SAFE_QUANTILE)
     time_left = pod.due_at - snapshot.now - 2 * snapshot.step_seconds
     needs = math.inf if left is None else left * (1 + KEPT_SLACK)
-    if needs >= time_left:
+    # A throttle that must be lifted for a due date, power or not, is not made for a moment's gain.
+    brief = (1 + KEPT_SLACK) * needs + LEAST_STEPS * snapshot.step_seconds >= time_left
+    if needs >= time_left or (brief and overrides_limit(pod, snapshot) and not pod.throttled):
         loss = _lateness_loss(pod, snapshot, left, floor)
         return [Cut(pod, floor, Harm.LATE, loss), Cut(pod, 0.0, Harm.LATE_PAUSE, loss)]
     slack = time_left - needs

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 
 from policies.guard.draft import Draft
 from policies.model.actions import Resize
+from policies.model.envelope import Precedence
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.power import envelope_watts
-from policies.throttling.costs import Harm, cuts_of
+from policies.throttling.costs import Harm, cuts_of, overrides_limit
 from policies.throttling.draw import LAG_SECONDS, Draw, Gauge
 from policies.throttling.lifting import Throttle, is_throttled, lift, raise_limit, throttle_on
 from policies.throttling.obstacles import why_over
@@ -57,6 +58,7 @@ class HoldEnvelope:
         self._forget(snapshot.now, allowed)
         correction = self._gauge.correction(snapshot)
         before = len(draft.actions)
+        self._keep_due_dates(draft, policy)
         # Cuts answer only to use that has been seen; lifts also count what is about to show.
         draw = Draw(snapshot, correction, {})
         if draw.watts > allowed:
@@ -67,6 +69,15 @@ class HoldEnvelope:
             draft.over_envelope = why_over(draft, draw, allowed)
         if len(draft.actions) > before:
             self._gauge.note(snapshot)
+
+    def _keep_due_dates(self, draft: Draft, policy: Policy) -> None:
+        """Where due dates take precedence, a job that is out of slack gets its CPU back."""
+        snapshot = draft.snapshot
+        if snapshot.envelope.precedence is not Precedence.DUE_DATE:
+            return
+        for each in self._throttles(draft, policy, snapshot.running()):
+            if each.cut.harm >= Harm.LATE and overrides_limit(each.cut.pod, snapshot):
+                raise_limit(draft, policy, each.cut.pod, each.full_limit)
 
     def _come_inside(self, draft: Draft, draw: Draw, correction: float, allowed: float) -> Draw:
         snapshot = draft.snapshot

@@ -68,6 +68,7 @@ class Board:
         wakeable = np.sort((fleet.idle_watts - fleet.off_watts)[~fleet.always_on])
         self._spare_node_watts = float(wakeable[: snapshot.envelope.node_power.spare].sum())
         self._allowed: Floats | None = None
+        self.ever_booked = np.zeros(self.site_size, dtype=bool)
         self.recount()
 
     @property
@@ -116,7 +117,7 @@ class Board:
         """What the nodes would draw on top with `cores` more in use, waking included."""
         watts = self.fleet.watts_on(rows, self.cells[USED, rows, slots] + cores)
         watts += self.cells[DEVICE_WATTS, rows, slots] - self.cells[WATTS, rows, slots]
-        return watts + self.device_watts(demand, rows)[:, None]
+        return watts + self.device_watts(demand, rows)[:, None] if len(demand.others) > 2 else watts
 
     def device_watts(self, demand: Demand, rows: Ints) -> Floats:
         watts = np.zeros(len(rows))
@@ -139,9 +140,9 @@ class Board:
         if not (within_envelope and self.supply.limited):
             self.book(booking)
             return True
-        before = self.excess_watts
+        most = np.maximum(self.draw_watts - self.allowed_watts, 0.0) + 2 * WATT_ROUNDING * self.pue
         self.book(booking)
-        if (self.excess_watts > before + 2 * WATT_ROUNDING * self.pue).any():
+        if (self.draw_watts - self.allowed_watts > most).any():
             self.cancel(booking)
             return False
         return True
@@ -158,6 +159,7 @@ class Board:
         """Count a booking's resources. Watts are out of date until `recount`."""
         demand, cells = booking.demand, self.cells[:, booking.row]
         slots, held, used = demand.in_slots(booking.start, self.edges)
+        self.ever_booked[booking.row] |= not booking.pod.daemon
         cells[HELD, slots] += sign * held
         cells[USED, slots] += sign * used
         cells[TENANTS, slots] += sign * (not booking.pod.daemon)
@@ -179,11 +181,8 @@ class Board:
     def raise_watts(self, rows: Ints, slots: slice) -> None:
         """Bring watts up to date after load was added there. The rows are of different sites."""
         fleet, edges = self.fleet, self.edges
-        if not fleet.always_on[rows].all():
-            boots = edges[slots.start] - fleet.boot_seconds[rows].max()
-            slots = slots_between(
-                edges, boots, edges[slots.stop] + fleet.shutdown_seconds[rows].max()
-            )
+        boots = edges[slots.start] - fleet.longest_boot
+        slots = slots_between(edges, boots, edges[slots.stop] + fleet.longest_shutdown)
         watts = self._watts(rows, slots)
         # Switching for runs outside these slots is not seen from here, and still stands.
         off = self.cells[TENANTS, rows, slots] < 0.5
@@ -201,7 +200,7 @@ class Board:
     def from_now(self, snapshot: Snapshot) -> Self:
         """A copy without the past."""
         twin = copy.copy(self)
-        twin.fleet = self.fleet.as_of(snapshot)
+        twin.fleet, twin.ever_booked = self.fleet.as_of(snapshot), self.ever_booked.copy()
         twin._recut(np.append(snapshot.now, self.edges[self.edges > snapshot.now + INSTANT]))
         if self.supply.battery is not None:
             charge = Supply.ahead(snapshot, twin.edges[:2]).spendable_wh

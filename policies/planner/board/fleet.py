@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.cluster import CPU
-from policies.model.node import Node, NodeState
+from policies.model.node import Node, NodeState, PowerProfile
 from policies.model.snapshot import Snapshot
 from policies.rules.choices import watts_per_core
 
@@ -41,6 +42,7 @@ class Fleet:
     boot_seconds: Floats
     shutdown_watts: Floats
     shutdown_seconds: Floats
+    cycle_joules: Floats  # of one boot and one shutdown
     ready_at: Floats  # infinite for one that takes no pods
     always_on: Mask
     curves: Curves
@@ -61,11 +63,24 @@ class Fleet:
             boot_seconds=np.array([float(profile.boot_seconds) for profile in profiles]),
             shutdown_watts=np.array([float(profile.shutdown_watts) for profile in profiles]),
             shutdown_seconds=np.array([float(profile.shutdown_seconds) for profile in profiles]),
+            cycle_joules=np.array([_cycle_joules(profile) for profile in profiles]),
             ready_at=ready_times(snapshot),
             always_on=_always_on(snapshot, nodes, rows),
             curves=Curves.of(kinds),
             nodes=nodes,
         )
+
+    @cached_property
+    def longest_boot(self) -> float:
+        return float(self.boot_seconds.max(initial=0))
+
+    @cached_property
+    def longest_shutdown(self) -> float:
+        return float(self.shutdown_seconds.max(initial=0))
+
+    @cached_property
+    def most_switching_watts(self) -> float:
+        return float(np.maximum(self.boot_watts, self.shutdown_watts).max(initial=0))
 
     def taking(self, rows: Ints) -> Self:
         twin = replace(self, nodes=[self.nodes[row] for row in rows.tolist()])
@@ -79,8 +94,8 @@ class Fleet:
 
     def watts_on(self, rows: Ints, cores: Floats) -> Floats:
         """The draw of nodes that are on. The last two axes of `cores` are `rows` and slots."""
-        share = np.minimum(cores / np.maximum(self.cpu[rows, None], 1e-9), 1.0)
-        position = np.maximum(share, 0.0) + self.curve_at[rows, None]
+        share = np.minimum(cores / (self.cpu.take(rows)[:, None] + 1e-12), 1.0)
+        position = np.maximum(share, 0.0) + self.curve_at.take(rows)[:, None]
         return np.interp(position, self.curves.shares, self.curves.watts)
 
     def cores_for(self, row: int, watts: Floats) -> Floats:
@@ -98,6 +113,11 @@ def ready_times(snapshot: Snapshot) -> Floats:
     times = np.array([math.inf if node.unavailable else node.ready_at(now) for node in nodes])
     ready: Floats = now + np.ceil((times - now) / step - 1e-9) * step
     return ready
+
+
+def _cycle_joules(profile: PowerProfile) -> float:
+    booting = profile.boot_watts * profile.boot_seconds
+    return float(booting + profile.shutdown_watts * profile.shutdown_seconds)
 
 
 def _always_on(snapshot: Snapshot, nodes: list[Node], rows: Ints) -> Mask:

@@ -27,8 +27,7 @@ def openings(board: Board, demand: Demand, rows: Ints, starts: Floats, powered: 
     """By node and start: whether the pod fits, and if `powered`, within the envelope."""
     fleet = board.fleet
     powered = powered and board.supply.limited
-    boot, shutdown = fleet.boot_seconds[rows], fleet.shutdown_seconds[rows]
-    slots = reach(board, starts, boot.max(), demand.seconds + shutdown.max())
+    slots = reach(board, starts, fleet.longest_boot, demand.seconds + fleet.longest_shutdown)
     edges = edges_of(board.edges, slots)
 
     # By phase, node and slot.
@@ -37,18 +36,20 @@ def openings(board: Board, demand: Demand, rows: Ints, starts: Floats, powered: 
     if powered:
         spare = board.spare_watts(rows, slots)
         fits &= board.added_watts(demand, rows, slots, demand.used[:, None, None]) <= spare
+    if not fits.any():
+        return np.zeros((len(rows), len(starts)), dtype=bool)
     bounds = starts + demand.offsets[:, None]
     first, after = slots_at(edges, bounds[:-1]), slots_after(edges, bounds[1:])
-    misfits = _running_sum(~fits).transpose(0, 2, 1)
-    phases = np.arange(len(demand.held))[:, None]
     clear: Mask = starts >= fleet.ready_at[rows, None] - INSTANT
-    clear &= np.all(misfits[phases, after] <= misfits[phases, first], axis=0).T
-    if not (powered and clear.any()):
+    for phase, misfits in enumerate(_running_sum(~fits)):
+        clear &= misfits.take(after[phase], axis=1) <= misfits.take(first[phase], axis=1)
+    if not (powered and clear.any()) or spare.min() >= fleet.most_switching_watts:
         return clear
 
     off = board.cells[TENANTS, rows, slots] < 0.5
     most = board.cells[WATTS, rows, slots] + spare
     each = np.arange(len(rows))[:, None]
+    boot, shutdown = fleet.boot_seconds[rows], fleet.shutdown_seconds[rows]
     if (short := off & (fleet.boot_watts[rows, None] > most)).any():
         counts, began = _running_sum(short), slots_at(edges, edges[first[0]] - boot[:, None])
         clear &= counts[:, first[0]] == counts[each, began]
@@ -76,10 +77,9 @@ def waking_joules(board: Board, seconds: float, rows: Ints, starts: Floats) -> F
     off = board.cells[TENANTS, rows, slots] < 0.5
     areas = integrals(off.astype(float), edges, starts + np.array([[0.0], [seconds]]))
     idle = (areas[:, 1] - areas[:, 0]) * (fleet.idle_watts - fleet.off_watts)[rows, None]
-    asleep = off[:, slots_at(edges, starts)] & off[:, slots_at(edges, starts - 2 * INSTANT)]
+    asleep = off.take(slots_at(edges, starts - np.array([[0.0], [2 * INSTANT]])), 1).all(axis=1)
     still_on = np.maximum(starts, fleet.ready_at[rows, None]) <= board.edges[0] + INSTANT
-    cycle = fleet.boot_watts * fleet.boot_seconds + fleet.shutdown_watts * fleet.shutdown_seconds
-    joules: Floats = idle + (asleep & ~still_on) * cycle[rows, None]
+    joules: Floats = idle + (asleep & ~still_on) * fleet.cycle_joules[rows, None]
     return joules
 
 
@@ -106,13 +106,13 @@ def correlations(series: Floats, edges: Floats, demand: Demand, starts: Floats) 
 def integrals(series: Floats, edges: Floats, times: Floats) -> Floats:
     """The area under each row up to each of `times`. The last value holds beyond the edges."""
     areas = np.zeros((len(series), len(edges)))
-    np.cumsum(series * widths(edges), axis=1, out=areas[:, 1:])
+    np.add.accumulate(series * widths(edges), axis=1, out=areas[:, 1:])
     slots = edges[1:-1].searchsorted(times, "right")
-    total: Floats = areas[:, slots] + series[:, slots] * (times - edges[slots])
+    total: Floats = areas.take(slots, 1) + series.take(slots, 1) * (times - edges[slots])
     return total
 
 
 def _running_sum(flags: Mask) -> Ints:
     counts = np.zeros((*flags.shape[:-1], flags.shape[-1] + 1), dtype=np.intp)
-    np.cumsum(flags, axis=-1, out=counts[..., 1:])
+    np.add.accumulate(flags, axis=-1, dtype=np.intp, out=counts[..., 1:])
     return counts

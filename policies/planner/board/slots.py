@@ -53,6 +53,14 @@ def first_cut(snapshot: Snapshot, until: float, budget: int) -> Floats:
     return np.append(now, edges)
 
 
+def fine_cut(now: float, until: float, least_step: float, room: int) -> tuple[float, Floats]:
+    """The finest round lattice with at most `room` edges, and its step; 0 if there is none."""
+    for step in ROUND_STEPS:
+        if step >= least_step and step * (room - 2) >= until - now:
+            return step, _lattice(now, until, step)
+    return 0.0, np.zeros(0)
+
+
 def distinct(times: Floats) -> Floats:
     ordered = np.sort(times)
     return np.concatenate([ordered[:1], ordered[1:][widths(ordered) > INSTANT]])

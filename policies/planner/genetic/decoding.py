@@ -32,7 +32,7 @@ class Schedules:
 
 
 class Decoder:
-    """Places a group of jobs, which have been taken off the board, among all that is still on it."""
+    """Places a group of jobs, which have been taken off the board, among all that remains."""
 
     def __init__(self, booker: Booker, group: list[Booking]) -> None:
         self.board, self.group = booker.board, group
@@ -48,6 +48,7 @@ class Decoder:
         self.rows = np.append(theirs, others[np.argsort(-busy, kind="stable")[:OTHER_NODES]])
         # By job and gene: whether the node could take it at all.
         self.able = np.array([np.isin(self.rows, booker.rows_for(each.pod)) for each in group])
+        self.choices = [np.flatnonzero(able).tolist() for able in self.able]
         self.present_genes: Ints = theirs.searchsorted([each.row for each in group])
         self._starts = [self._starts_of(booker, each) for each in group]
         self._easy = [booker.last_easy_start(each.pod, each.demand) for each in group]

@@ -6,7 +6,7 @@ from policies.model.arrays import Floats, Ints
 from policies.planner.genetic.decoding import Decoder, Schedules
 
 POPULATION = 48
-CROSSOVER, MUTATION = 0.9, 0.3
+CROSSOVER, MUTATION, SWAP = 0.9, 0.3, 0.4
 # The search ends after this many generations that bring nothing better.
 PATIENCE = 4
 
@@ -66,8 +66,9 @@ def _children(genes: Ints, costs: Floats, decode: Decoder, random: np.random.Gen
 
 
 def _mutate(genes: Ints, decode: Decoder, random: np.random.Generator) -> None:
-    """Give one job another node that could take it."""
-    job = random.integers(len(genes))
-    able = np.flatnonzero(decode.able[job])
-    if len(able):
-        genes[job] = able[random.integers(len(able))]
+    """Give one job another node, or have two jobs swap theirs, which full nodes also allow."""
+    one, other = (int(share * len(genes)) for share in random.random(2).tolist())
+    if genes[one] != genes[other] and random.random() < SWAP:
+        genes[one], genes[other] = genes[other], genes[one]
+    elif able := decode.choices[one]:
+        genes[one] = able[int(random.random() * len(able))]

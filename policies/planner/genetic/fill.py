@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from policies.model.pod import Pod
-from policies.planner.board.board import Booking
+from policies.planner.board.board import TENANTS, Board, Booking
+from policies.planner.board.slots import slots_between
 from policies.planner.genetic.decoding import Decoder
 from policies.planner.genetic.evolving import evolve
 from policies.planner.genetic.pacing import pace
@@ -23,8 +24,8 @@ MAX_GENERATIONS, MAX_PASSES = 12, 4
 # A policy has no clock, and a simulation must repeat. So time is counted in work: what decoding
 # one gene of a population takes on a small server, and how much more for each slot in its window.
 GENE_SECONDS, SLOT_SECONDS = 0.8e-3, 1e-6
-# Jobs that arrive a few at a time leave little to search, so the budget grows with their pairs.
-PAIR_SECONDS = 1e-4
+# Jobs that arrive a few at a time leave little to search: the budget for each, and for each pair.
+JOB_SECONDS, PAIR_SECONDS = 6e-3, 5e-5
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Genetic:
 
     def _search(self, planning: Planning, keys: list[str]) -> None:
         random = np.random.default_rng(len(keys))
-        seconds = min(self.budget_seconds, PAIR_SECONDS * len(keys) ** 2)
+        seconds = min(self.budget_seconds, len(keys) * (JOB_SECONDS + PAIR_SECONDS * len(keys)))
         for turn in range(MAX_PASSES if len(keys) >= LEAST_GROUP else 0):
             for group in _groups(_whole(planning, keys), shifted=turn % 2 == 1):
                 if seconds <= 0:
@@ -58,6 +59,10 @@ class Genetic:
         before = self._cost(planning, group)
         for booking in group:
             board.cancel(booking)
+        if not (before[0] or any(_wakes(board, booking) for booking in group)):
+            for booking in group:
+                board.book(booking)
+            return 0.0
         decode = Decoder(planning.booker, group)
         each = len(group) * (GENE_SECONDS + SLOT_SECONDS * (decode.slots.stop - decode.slots.start))
         allowed = min(int(seconds / each), MAX_GENERATIONS)
@@ -81,6 +86,11 @@ class Genetic:
     def _cost(self, planning: Planning, group: list[Booking]) -> tuple[int, int]:
         """Between two schedules, any alpha over a half puts due dates first."""
         return sum(map(is_late, group)), round(planning.board.joules[0]) if self.alpha < 1 else 0
+
+
+def _wakes(board: Board, booking: Booking) -> bool:
+    slots = slots_between(board.edges, booking.start, booking.end)
+    return bool(board.cells[TENANTS, booking.row, slots].min() < 0.5)
 
 
 def _whole(planning: Planning, keys: list[str]) -> list[Booking]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from policies.model.arrays import Floats
+from policies.model.cluster import CPU
 from policies.model.knowledge import DAY_SECONDS
 from policies.model.plan import Start
 from policies.model.pod import Pod
@@ -33,17 +34,20 @@ def laid_out(snapshot: Snapshot, method: Method, old: SlotPlan | None) -> Planni
     ends = [max(now, pod.not_before) + demands[pod.key].seconds for pod in jobs]
     dues = [max(pod.due_at or now, pod.not_before) for pod in waiting]
     idle = not (jobs or snapshot.envelope.renewable)
-    until = max([*ends, *dues, now + idle * DAY_SECONDS])
+    backlog = sum(pod.cpu * demands[pod.key].seconds for pod in jobs)
+    cores = max(float(snapshot.cluster.allocatable[CPU][snapshot.members].sum()), 1.0)
+    until = max([*ends, *dues, now + idle * DAY_SECONDS, now + backlog / cores])
 
     budget = slot_budget(int(np.count_nonzero(snapshot.members)))
     board = Board(snapshot, first_cut(snapshot, until, budget))
     board.split(_phase_changes(services, board.edges, budget // 8))
     cut = board.edges
     demands |= {pod.key: demand_of(pod, snapshot, cut) for pod in services}
-    changes = [now + demands[pod.key].offsets for pod in jobs if pod.node]
+    changes = [_booted_after_rises(board, snapshot.step_seconds)]
+    changes += [now + demands[pod.key].offsets for pod in jobs if pod.node]
     booked = [old.bookings.get(pod.key) for pod in waiting if pod.is_batch] if old else []
     changes += [each.start + demands[each.pod.key].offsets for each in booked if each]
-    board.split(np.concatenate([[now], *changes]))
+    board.split(np.concatenate(changes))
     bookings = book_running(board, snapshot, demands, method.degrades)
 
     cores, watts = unplanned_cores(board, snapshot), unplanned_watts(board, snapshot)
@@ -71,6 +75,14 @@ def _under_way(booking: Booking, snapshot: Snapshot) -> Start:
     slow = whole is not None and booking.demand.seconds > whole.seconds + snapshot.step_seconds
     limit = max(float(booking.demand.used.min()), booking.pod.min_cpu or 0.0) if slow else None
     return Start(snapshot.now, "as it is running", booking.end, booking.pod.node, limit)
+
+
+def _booted_after_rises(board: Board, step: float) -> Floats:
+    """When a node would be up that was woken as soon as the supply had jumped enough for it."""
+    fleet, supply = board.fleet, board.supply
+    jumps = (np.diff(supply.renewable) > fleet.most_switching_watts) & supply.limited
+    times: Floats = board.edges[1:-1][jumps] + math.ceil(fleet.longest_boot / step) * step
+    return times
 
 
 def _phase_changes(services: list[Pod], edges: Floats, most: int) -> Floats:

@@ -22,6 +22,7 @@ from policies.planner.plan import NO_ROOM, SlotPlan, is_late
 from policies.planner.planning import Fill, Planning, one_by_one
 from policies.planner.search.methods import Method, earliest
 from policies.rules.timing import boot_seconds, latest_start
+from policies.rules.turns import as_if_all_fit
 
 # A start is chosen again once the forecast shows this share more of the job's window.
 NEWLY_SEEN = 0.25
@@ -40,7 +41,14 @@ class SlotPlanner:
         old = snapshot.plan if isinstance(snapshot.plan, SlotPlan) else None
         waiting = plannable(snapshot)
         if old is None:
-            return self.fill(laid_out(snapshot, self.method, None), waiting).finished()
+            planning = laid_out(snapshot, self.method, None)
+            held = [pod for pod in waiting if pod.is_batch and pod.hold is not None]
+            if overdue := _overdue(held, snapshot):
+                planning = one_by_one(planning, [pod for pod in waiting if not pod.is_batch])
+                for pod in overdue:
+                    planning.search(pod)
+            unbooked = [pod for pod in waiting if pod.key not in planning.starts]
+            return self.fill(planning, unbooked).finished()
         happened = events(old, snapshot)
         arrived = [pod for pod in waiting if pod.key not in old.starts]
         if happened <= {Event.ARRIVAL, Event.EARLY_END} and _takes(old, arrived, snapshot):
@@ -62,6 +70,7 @@ def _takes(old: SlotPlan, arrived: list[Pod], snapshot: Snapshot) -> bool:
     """Whether the old board will do for these arrivals."""
     end = old.board.edges[-1]
     within = all(pod.is_batch and max(pod.due_at or 0.0, pod.not_before) < end for pod in arrived)
+    within = within and all(each.end < end for each in old.bookings.values() if each.pod.is_batch)
     return within and snapshot.now < min(old.expires_at, end - snapshot.step_seconds)
 
 
@@ -69,14 +78,8 @@ def _rebook(planning: Planning, waiting: list[Pod], old: SlotPlan, afresh: bool)
     """Renew old bookings; or, `afresh`, leave all but the overdue to be booked as if new."""
     snapshot = planning.snapshot
     known = [pod for pod in waiting if pod.is_batch and pod.key in old.starts]
-    # Those that have waited as long as they can are passed over no more.
-    overdue = [
-        pod
-        for pod in known
-        if (afresh or old.starts[pod.key] is NO_ROOM)
-        and latest_start(pod, snapshot) <= snapshot.now
-    ]
-    for pod in sorted(overdue, key=lambda pod: (-pod.priority, pod.due_at or math.inf)):
+    placeless = [pod for pod in known if afresh or old.starts[pod.key] is NO_ROOM]
+    for pod in _overdue(placeless, snapshot):
         planning.search(pod)
     if afresh:
         return
@@ -90,6 +93,15 @@ def _rebook(planning: Planning, waiting: list[Pod], old: SlotPlan, afresh: bool)
         if _sees_further(planning, pod):
             planning.drop(pod.key)
             planning.search(pod)
+
+
+def _overdue(jobs: list[Pod], snapshot: Snapshot) -> list[Pod]:
+    """Those that have waited as long as they can, and are passed over no more."""
+    overdue = [
+        pod for pod in jobs if pod.due_at is None or latest_start(pod, snapshot) <= snapshot.now
+    ]
+    overdue.sort(key=lambda pod: (-pod.priority, pod.due_at or pod.created_at))
+    return as_if_all_fit(overdue, snapshot.cluster)
 
 
 def _stands(pod: Pod, old: SlotPlan) -> bool:

@@ -1,7 +1,7 @@
 """Booking one waiting pod: whole and on time if it can be, else giving up the least."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -14,8 +14,9 @@ from policies.model.snapshot import Snapshot
 from policies.placement.fit import could_ever_fit
 from policies.planner.board.board import TENANTS, Board, Booking
 from policies.planner.board.demand import Demand
+from policies.planner.board.fleet import Fleet
 from policies.planner.board.lags import openings, openings_now
-from policies.planner.board.slots import INSTANT, distinct, slots_at
+from policies.planner.board.slots import INSTANT, distinct, fine_cut, slot_budget, slots_at
 from policies.planner.search.degrading import qos_of, slowed
 from policies.planner.search.methods import (
     Method,
@@ -31,7 +32,10 @@ from policies.throttling.costs import least_cpu
 KEPT_SLACK = 0.15
 # The running sums cannot see a battery run down, so an opening may fail when it is booked.
 MAX_ATTEMPTS = 16
-SAMPLED = np.linspace(0, 1, MAX_ATTEMPTS).tolist()
+# The earliest start is looked for among this many, and then among four times as many more.
+FIRST_STARTS, SAMPLES_OF_EARLIEST = 64, 4
+# Splitting slots copies the board, so for this many jobs it is cut finely once.
+MANY_JOBS = 400
 # Degrading is worked out exactly, so only for this many starts and nodes of each sort.
 DEGRADED_STARTS, DEGRADED_NODES = 2, 2
 
@@ -39,20 +43,42 @@ DEGRADED_STARTS, DEGRADED_NODES = 2, 2
 class Booker:
     def __init__(self, board: Board, snapshot: Snapshot, method: Method) -> None:
         self.board, self.snapshot, self.method = board, snapshot, method
+        self._rows: dict[Hashable, Ints] = {}
+        self._kinds = _kinds_of(board.fleet)
+        self._grain_seconds = 0.0  # jobs at least this long make do with the slots there are
+
+    def expect(self, pods: list[Pod]) -> None:
+        if len(pods) >= MANY_JOBS:
+            board, now = self.board, self.snapshot.now
+            until = min(max(pod.due_at or board.edges[-1] for pod in pods), board.edges[-1])
+            room = slot_budget(board.site_size) - len(board.edges)
+            self._grain_seconds, times = fine_cut(now, until, self.snapshot.step_seconds, room)
+            board.split(times)
 
     def rows_for(self, pod: Pod) -> Ints:
         """The nodes that could ever take it, as small as it may be made."""
-        fleet = self.board.fleet
-        if (floor := least_cpu(pod)) is not None:
-            pod = replace(pod, resized_request=min(floor, pod.cpu))
-        able = could_ever_fit(pod, self.snapshot.cluster, self.snapshot.members)
-        return np.flatnonzero(able[fleet.cluster_rows] & np.isfinite(fleet.ready_at))
+        least = min(least_cpu(pod) or pod.cpu_request, pod.cpu)
+        kind = (least, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
+        if kind not in self._rows:
+            fleet, snapshot = self.board.fleet, self.snapshot
+            able = could_ever_fit(
+                replace(pod, resized_request=least), snapshot.cluster, snapshot.members
+            )
+            self._rows[kind] = np.flatnonzero(
+                able[fleet.cluster_rows] & np.isfinite(fleet.ready_at)
+            )
+        return self._rows[kind]
 
     def released(self, pod: Pod) -> float:
         now, step = self.snapshot.now, self.snapshot.step_seconds
         if pod.run_now or pod.not_before <= now:
             return now
         return now + math.ceil((pod.not_before - now) / step) * step
+
+    def chooses_start(self, pod: Pod) -> bool:
+        """With no forecast, no time is known to be better than now."""
+        forecast = self.snapshot.envelope.renewable
+        return self.method.start is not earliest and pod.may_wait and forecast is not None
 
     def last_easy_start(self, pod: Pod, demand: Demand) -> float:
         """The last start that a job with a due date is given by choice."""
@@ -62,12 +88,15 @@ class Booker:
     def starts(self, low: float, high: float) -> Floats:
         """Something changes at an edge or when a node is ready, so the best start is at one."""
         board = self.board
-        times = np.concatenate([[low], board.edges[:-1], board.fleet.ready_at])
+        if high < low:
+            return np.zeros(0)
+        edges = board.edges[board.edges.searchsorted(low) : board.edges.searchsorted(high, "right")]
+        times = np.concatenate([[low], edges, board.fleet.ready_at])
         return distinct(times[(times >= low) & (times <= high) & (times < board.edges[-1])])
 
     def commit(self, booking: Booking, within_envelope: bool = True) -> bool:
         board = self.board
-        if booking.pod.is_batch:
+        if booking.pod.is_batch and not 0 < self._grain_seconds <= booking.demand.seconds:
             board.split(booking.start + booking.demand.offsets)
             if board.supply.limited:
                 board.split(self._switching(booking))
@@ -90,10 +119,7 @@ class Booker:
             found = self._whole(pod, demand, rows, low, math.inf, earliest, not pod.run_now)
             return found or self._first_of(self._degraded(pod, demand, rows, low, math.inf))
         on_time, easy = pod.due_at - demand.seconds, self.last_easy_start(pod, demand)
-        # With no forecast, no time is known to be better than now.
-        choice = (
-            self.method.start if self.snapshot.envelope.renewable and pod.may_wait else earliest
-        )
+        choice = self.method.start if self.chooses_start(pod) else earliest
         found = self._whole(pod, demand, rows, low, easy, choice)
         found = found or self._whole(pod, demand, rows, max(low, easy), on_time, earliest)
         return found or self._squeeze(pod, demand, rows, pod.due_at)
@@ -186,19 +212,25 @@ class Booker:
     ) -> Iterator[Booking]:
         """The best start on its best node, then ever sparser samples of the next best."""
         board, starts = self.board, self.starts(low, high)
-        if not len(starts):
-            return
-        clear = openings(board, demand, rows, starts, powered)
-        possible = clear.any(axis=0)
-        if not possible.any():
-            return
-        starts, clear = starts[possible], clear[:, possible]
-        ranked = np.argsort(choice(Options(board, demand, rows, starts, clear)), kind="stable")
-        for rank in sorted({round(len(ranked) ** power) - 1 for power in SAMPLED}):
-            index = ranked[rank]
-            start, able = float(starts[index]), rows[clear[:, index]]
-            best = able if len(able) == 1 else self.method.node(board, demand, able, start)
-            yield Booking(pod, int(best[0]), start, demand)
+        parts, samples = [starts], MAX_ATTEMPTS
+        if choice is earliest:
+            parts, samples = _ever_longer(starts), SAMPLES_OF_EARLIEST
+        for options in self._open(demand, rows, parts, powered):
+            ranked = np.argsort(choice(options), kind="stable")
+            ranks = {round(len(ranked) ** (n / (samples - 1))) - 1 for n in range(samples)}
+            for index in ranked[sorted(ranks)].tolist():
+                start, able = float(options.starts[index]), rows[options.clear[:, index]]
+                best = able if len(able) == 1 else self.method.node(board, demand, able, start)
+                yield Booking(pod, int(best[0]), start, demand)
+
+    def _open(
+        self, demand: Demand, rows: Ints, parts: list[Floats], powered: bool
+    ) -> Iterator[Options]:
+        """For each list of starts that has any, those at which the pod fits somewhere."""
+        for starts in filter(len, parts):
+            clear = openings(self.board, demand, rows, starts, powered)
+            if (possible := clear.any(axis=0)).any():
+                yield Options(self.board, demand, rows, starts[possible], clear[:, possible])
 
     def _degraded(
         self, pod: Pod, demand: Demand, rows: Ints, low: float, high: float
@@ -211,19 +243,18 @@ class Booker:
         least = demand.capped(floor)
         if pod.interruptible:  # it need only get going: it can be paused after that
             least = Demand(least.offsets[:2] / 4, least.held[:1], least.used[:1], least.others)
-        clear = openings(self.board, least, rows, starts, True)
-        possible = np.flatnonzero(clear.any(axis=0))
-        if not len(possible):
+        options = next(self._open(least, rows, _ever_longer(starts), True), None)
+        if options is None:
             return
-        options = Options(self.board, demand, rows, starts[possible], clear[:, possible])
-        spread = np.linspace(0, len(possible) - 1, DEGRADED_STARTS, endpoint=False).astype(int)
+        count = len(options.starts)
+        indexes = {(count - 1) * n // DEGRADED_STARTS for n in range(DEGRADED_STARTS)}
+        indexes.add(int(most_spare_energy(replace(options, demand=demand)).argmin()))
         found = []
-        for index in possible[np.union1d(spread, most_spare_energy(options).argmin())].tolist():
-            start = float(starts[index])
-            for row in self.method.node(self.board, least, rows[clear[:, index]], start)[
-                :DEGRADED_NODES
-            ]:
-                if booking := slowed(self.board, Booking(pod, int(row), start, demand)):
+        for index in sorted(indexes):
+            start, able = float(options.starts[index]), rows[options.clear[:, index]]
+            best = able if len(able) == 1 else self.method.node(self.board, least, able, start)
+            for row in best[:DEGRADED_NODES].tolist():
+                if booking := slowed(self.board, Booking(pod, row, start, demand)):
                     found.append(booking)
         yield from sorted(found, key=lambda each: each.end)
 
@@ -236,14 +267,36 @@ class Booker:
 
     def _distinct_rows(self, rows: Ints) -> Ints:
         """Of the nodes that are alike and unused throughout, one stands for all."""
-        fleet = self.board.fleet
-        unused = self.board.cells[TENANTS, rows].max(axis=1) < 0.5
-        kinds: dict[object, int] = {}
-        for row in rows[unused].tolist():
-            node = fleet.nodes[row]
-            kind = (node.cpu, node.memory_bytes, id(node.profile), fleet.ready_at[row])
-            kinds.setdefault((*kind, *node.extended.items()), row)
-        return np.sort(np.append(rows[~unused], list(kinds.values()))).astype(np.intp)
+        used = (self.board.fleet.always_on | self.board.ever_booked).tolist()
+        firsts: dict[int, int] = {}
+        for row in rows.tolist():
+            firsts.setdefault(-1 - row if used[row] else self._kinds[row], row)
+        return np.fromiter(firsts.values(), np.intp)
+
+
+def _kinds_of(fleet: Fleet) -> list[int]:
+    """A number for each node, which it shares with those that are like it."""
+    numbers: dict[Hashable, int] = {}
+    kinds = (
+        (
+            node.cpu,
+            node.memory_bytes,
+            node.max_pods,
+            id(node.profile),
+            ready_at,
+            *node.extended.items(),
+        )
+        for node, ready_at in zip(fleet.nodes, fleet.ready_at.tolist(), strict=True)
+    )
+    return [numbers.setdefault(kind, len(numbers)) for kind in kinds]
+
+
+def _ever_longer(starts: Floats) -> list[Floats]:
+    parts, size = [], FIRST_STARTS
+    while len(starts):
+        parts.append(starts[:size])
+        starts, size = starts[size:], 4 * size
+    return parts
 
 
 def _from(demand: Demand, seconds: float) -> Demand:

@@ -20,8 +20,11 @@ def slowed(board: Board, whole: Booking, forced: bool = False) -> Booking | None
     """
     pod, demand = whole.pod, whole.demand
     first = slot_at(board.edges, whole.start)
-    slots, rows = slice(first, len(board.edges) - 1), np.array([whole.row])
     floor = least_cpu(pod) or math.inf
+    longest = math.inf if pod.interruptible else demand.seconds * max(demand.used.max() / floor, 1)
+    # One slot more, since the last stands for all that follows.
+    last = min(slot_at(board.edges, whole.start + longest) + 2, len(board.edges) - 1)
+    slots, rows = slice(first, last), np.array([whole.row])
     free = np.floor(board.free_cores(rows, slots)[0] * 1000) / 1000
     cores = np.minimum(free, _cores_powered(board, whole, slots))
     blocked = ~board.has_room(demand, rows, slots)[0] | (free < min(floor, demand.held.max()))
@@ -30,7 +33,7 @@ def slowed(board: Board, whole: Booking, forced: bool = False) -> Booking | None
         cores = np.where(starved, 0.0, np.where(math.isinf(floor), math.inf, cores))
     else:
         cores, blocked = np.maximum(cores, floor), blocked | starved
-    edges = np.append(0.0, board.edges[first + 1 :] - whole.start)
+    edges = np.append(0.0, board.edges[first + 1 : last + 1] - whole.start)
     stretch = _stretched if pod.is_batch else _thinned
     offsets, phases, touched = stretch(demand, edges, cores)
     if not forced and (blocked[touched].any() or not cores[0]):

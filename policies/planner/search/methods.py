@@ -143,11 +143,13 @@ def least_correlated(board: Board, demand: Demand, rows: Ints, start: float) -> 
     Failing that, the one that is cheapest to have on. Ties go to the fullest.
     """
     waking, working, free = _prospects(board, demand, rows, start)
+    extra = np.where(waking > 0.5, (waking + working).round(), 0.0)
+    if len(demand.used) == 1:
+        return rows[np.lexsort((free, extra))]
     starts = np.array([start])
     slots = reach(board, starts, 0.0, demand.seconds)
     load, edges = board.cells[USED, rows, slots], edges_of(board.edges, slots)
     likeness = correlations(load, edges, demand, starts)[:, 0].round(3)
-    extra = np.where(waking > 0.5, (waking + working).round(), 0.0)
     return rows[np.lexsort((free, likeness, extra))]
 
 
