@@ -13,6 +13,7 @@ from policies.policy import Policy
 from policies.rules.choices import fullest
 from policies.rules.orders import by_arrival
 from policies.rules.waking import wake_for_waiting
+from policies.thermal.cooling import hold_ceiling
 
 # What is left when a policy fails, and for nodes in no envelope: pods start, nothing goes off.
 FALLBACK = Policy(order=by_arrival, choose=fullest, rules=(wake_for_waiting,))
@@ -45,7 +46,7 @@ def tend(policy: Policy, snapshot: Snapshot) -> Draft:
     draft = Draft(snapshot)
     try:
         with draft.trial() as keep:
-            for rule in policy.rules:
+            for rule in (hold_ceiling, *policy.rules):
                 rule(draft, policy)
             keep()
     except Exception as error:

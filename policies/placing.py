@@ -21,10 +21,12 @@ from policies.rules.choices import cheapest
 from policies.rules.headroom import Headroom
 from policies.rules.timing import UNDECIDED
 from policies.rules.turns import as_they_are_bound
+from policies.thermal.ceiling import cool_enough
 
 # As a share of the wait that is left.
 NOTABLE_MOVE = 0.05
 WAITING_FOR_NODE = "waiting for a node to power on"
+WAITING_FOR_COOL_NODE = "waiting for a node that would stay under the temperature ceiling"
 OVER_ENVELOPE = "held because it would exceed the power envelope"
 
 
@@ -119,6 +121,10 @@ class _Placer:
             self.unplaced[kind] = self._why_unplaced(pod)
             self._wait(pod, *self.unplaced[kind])
             return
+        fits = cool_enough(pod, self.snapshot, fits)
+        if not fits.any():
+            self._wait(pod, Wait.NODE, WAITING_FOR_COOL_NODE)
+            return
         if headroom:
             fits &= headroom.allows(pod)
             if not fits.any():
@@ -147,6 +153,7 @@ class _Placer:
     def _can_wake_for(self, pod: Pod, among: Mask) -> bool:
         snapshot = self.snapshot
         fits = feasible(pod, snapshot.cluster, among & snapshot.reachable() & ~self.on)
+        fits = cool_enough(pod, snapshot, fits)
         if self.headroom and self.headroom.binds(pod):
             fits &= self.headroom.allows(pod)
         return bool(fits.any())

@@ -178,6 +178,25 @@ class Prices(Model):
     """The worth of one GiB of memory for an hour."""
 
 
+class Thermal(Model):
+    """What heat counts for. It has no effect without temperature sensors."""
+
+    cel_rules: ClassVar = {
+        "double(self.switchCost) < double(self.nodeCost)": "switchCost must be less than nodeCost"
+    }
+
+    max_celsius: float | None = Field(default=None, ge=30, le=125)
+    """A ceiling on each node's hottest CPU or GPU, under every policy. A node that would pass it
+    takes no more pods, and one that has passed it has its consenting pods throttled."""
+    node_cost: float = Field(default=40.0, gt=0, le=1e6)
+    """For the thermal policy: the degrees that keeping an average node on is worth."""
+    switch_cost: float = Field(default=10.0, ge=0, le=1e6)
+    """For the thermal policy: the degrees that powering an average node on or off is worth."""
+
+    def value(self) -> plain.Thermal:
+        return plain.Thermal(self.max_celsius or math.inf, self.node_cost, self.switch_cost)
+
+
 class PowerEnvelopeSpec(Model):
     """The power that a set of nodes may count on, and the rules for spending it."""
 
@@ -199,6 +218,7 @@ class PowerEnvelopeSpec(Model):
     """The site's draw for each watt that its nodes draw, which covers cooling and losses."""
     node_power: NodePower = NodePower()
     prices: Prices = Prices()
+    thermal: Thermal = Thermal()
     telemetry: TelemetrySpec = TelemetrySpec()
 
     @field_validator("policy")
@@ -220,4 +240,5 @@ class PowerEnvelopeSpec(Model):
             precedence=self.precedence,
             node_power=self.node_power.value(),
             prices=plain.Prices(**dict(self.prices)),
+            thermal=self.thermal.value(),
         )

@@ -134,6 +134,8 @@ spec:
                 - first-fit-arrival
                 - first-fit-due
                 - first-fit-size
+                - genetic
+                - genetic-due
                 - lpn
                 - lpt
                 - lptpn
@@ -144,6 +146,7 @@ spec:
                 - service-first
                 - spread
                 - spt
+                - thermal
                 - wind-aware
                 type: string
                 default: adaptive
@@ -676,6 +679,36 @@ spec:
                     type: number
                     default: 0.004
                 type: object
+                default: {}
+              thermal:
+                description: What heat counts for. It has no effect without temperature sensors.
+                properties:
+                  maxCelsius:
+                    maximum: 125
+                    minimum: 30
+                    type: number
+                    description: A ceiling on each node's hottest CPU or GPU, under every policy. A node
+                      that would pass it takes no more pods, and one that has passed it has its consenting
+                      pods throttled.
+                  nodeCost:
+                    description: 'For the thermal policy: the degrees that keeping an average node on
+                      is worth.'
+                    exclusiveMinimum: true
+                    maximum: 1000000.0
+                    type: number
+                    minimum: 0
+                    default: 40.0
+                  switchCost:
+                    description: 'For the thermal policy: the degrees that powering an average node on
+                      or off is worth.'
+                    maximum: 1000000.0
+                    minimum: 0
+                    type: number
+                    default: 10.0
+                type: object
+                x-kubernetes-validations:
+                - message: switchCost must be less than nodeCost
+                  rule: double(self.switchCost) < double(self.nodeCost)
                 default: {}
               telemetry:
                 description: Measurements. What is not measured is taken from requests, profiles and the

@@ -20,6 +20,7 @@ from policies.rules.choices import fullest
 
 # In watts, and so small that it only orders nodes that cost the same.
 FULLNESS = 0.01
+WARMTH = 1e-4  # likewise, for each degree
 # Room on a node that will be on for long is worth keeping for a job that needs that.
 LONG_LIFE = 0.3
 # How far the plan's wish for a node is believed, beside the jobs that really run there.
@@ -47,6 +48,8 @@ class LeastEnergy:
 
     def __call__(self, pod: Pod, snapshot: Snapshot) -> Floats:
         tie = FULLNESS * fullest(pod, snapshot)
+        if snapshot.heat is not None:
+            tie += WARMTH * snapshot.heat.of(snapshot.cluster).warmth
         if not pod.is_batch:
             return self._for_service(pod, snapshot) + tie
         guide = self.recounted(snapshot)

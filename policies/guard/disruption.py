@@ -11,6 +11,7 @@ from policies.model.node import NodeState
 from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.placement.fit import feasible
+from policies.thermal.ceiling import cool_enough
 
 
 def why_pinned(pod: Pod) -> str | None:
@@ -68,7 +69,8 @@ def rehome(snapshot: Snapshot, pods: list[Pod], among: Mask) -> Pod | None:
         if pod.control is not Control.NONE:  # it is given this size again before it is bound
             successor = replace(successor, resized_request=pod.resized_request)
         cluster.put_pod(successor)
-        rows = np.flatnonzero(feasible(successor, cluster, among))
+        fits = feasible(successor, cluster, among)
+        rows = np.flatnonzero(cool_enough(successor, snapshot, fits))
         if not len(rows):
             return pod
         tightest = cluster.nodes[rows[cluster.free(CPU)[rows].argmin()]]

@@ -13,6 +13,7 @@ from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.model.wording import clock
 from policies.placement.fit import ROUNDING, feasible, why_not
+from policies.thermal.ceiling import cool_enough, most_cpu
 
 STALE = "the view of the cluster is stale"
 
@@ -92,6 +93,8 @@ def _why_not_bound(pod: Pod, node: str, snapshot: Snapshot) -> str | None:
     only[row] = True
     if not feasible(pod, cluster, only)[row]:
         return f"it does not fit {node}: {why_not(pod, cluster, only)}"
+    if not cool_enough(pod, snapshot, only)[row]:
+        return f"{node} would be over the temperature ceiling"
     return None
 
 
@@ -107,6 +110,8 @@ def _why_not_resized(pod: Pod, action: Resize, snapshot: Snapshot) -> str | None
         return "a Guaranteed pod's request must equal its limit"
     if pod.keeps_request and request < pod.cpu_request - ROUNDING:
         return "an autoscaler reads its request"
+    if limit > pod.cpu_limit and limit > most_cpu(pod, snapshot) + ROUNDING:
+        return f"{pod.node} would be over the temperature ceiling"
     row = snapshot.cluster.rows.get(pod.node or "")
     growth = request - pod.cpu_request
     if row is not None and growth > max(snapshot.cluster.free(CPU)[row], 0.0) + ROUNDING:

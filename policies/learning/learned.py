@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from policies.learning import state
+from policies.learning.jobs.devices import JobDevices
 from policies.learning.jobs.distribution import Distribution
 from policies.learning.jobs.history import Ended, Job
 from policies.learning.jobs.model import JobModel, UndeclaredModel
@@ -45,6 +46,7 @@ class Learned(Knowledge):
         self._run_time = JobModel()
         self._undeclared_run_time = UndeclaredModel()
         self._job_cpu = JobModel()
+        self._job_devices = JobDevices()
         self._usage = UsageModel()
         self._renewable: dict[str, RenewableModel] = {}  # by envelope
         self._sampled_at = -math.inf
@@ -59,6 +61,7 @@ class Learned(Knowledge):
         if watts is not None and math.isfinite(watts):
             self._observe_renewable(snapshot.envelope, now, max(watts, 0.0))
         self.nodes.observe(snapshot, self)
+        self._job_devices.observe(snapshot)
         if abs(now - self._sampled_at) >= SAMPLE_SECONDS:
             self._sampled_at = now
             self._usage.observe(now, _service_use(snapshot.cluster))
@@ -89,7 +92,12 @@ class Learned(Knowledge):
         self._usage = UsageModel.replayed(weeks, last_slot)
 
     def job_ended(
-        self, pod: Pod, now: float, run_seconds: float, mean_cpu: float | None = None
+        self,
+        pod: Pod,
+        now: float,
+        run_seconds: float,
+        mean_cpu: float | None = None,
+        device_share: float | None = None,
     ) -> None:
         """Take in a job that succeeded, with its run time and mean cores at full speed.
 
@@ -100,6 +108,7 @@ class Learned(Knowledge):
             unhindered, declared_in_time = self._chances(pod, pod.due_at - started_at, 0.0)
             load = self.nodes.load_of(pod.node)
             self.nodes.fulfilment.add(unhindered, load, declared_in_time, now <= pod.due_at)
+        self._job_devices.job_ended(pod, started_at, now, device_share)
         outcomes = [(*self._run_time_model(pod), max(run_seconds, LEAST_SECONDS))]
         if mean_cpu is not None and (declared_cpu := super().mean_cpu(pod, 0.5)) > 0:
             outcomes.append((self._job_cpu, declared_cpu, max(mean_cpu, LEAST_CORES)))
@@ -172,6 +181,9 @@ class Learned(Knowledge):
             return declared
         return min(distribution.quantile(quantile), pod.declared_limit)
 
+    def device_share(self, pod: Pod) -> float:
+        return self._job_devices.share(pod)
+
     def renewable_ahead(self, envelope: Envelope, measured: float | None, edges: Floats) -> Floats:
         declared = super().renewable_ahead(envelope, measured, edges)
         model = self._renewable.get(envelope.name or "")
@@ -186,6 +198,7 @@ class Learned(Knowledge):
             self._run_time.score.report("run_time", "log_ratio"),
             self._undeclared_run_time.score.report("run_time_no_estimate", "log_ratio", True),
             self._job_cpu.score.report("job_cpu", "log_ratio"),
+            self._job_devices.model.score.report("job_gpu", "log_ratio"),
             usage.score.report("service_cpu", "cores", usage.any_trusted),
             *self.nodes.reports(),
         ]
@@ -233,6 +246,7 @@ class Learned(Knowledge):
             "run_time": self._run_time,
             "run_time_no_estimate": self._undeclared_run_time,
             "cpu": self._job_cpu,
+            "gpu": self._job_devices.model,
         }
 
     def _trainable(self) -> list[JobModel | RenewableModel | Regression]:

@@ -56,6 +56,14 @@ class Prices:
 
 
 @dataclass(frozen=True, slots=True)
+class Thermal:
+    max_celsius: float = math.inf  # of a node's hottest chip
+    # For the `thermal` policy: the degrees that an average node's being on, or switched, is worth.
+    node_cost: float = 40.0
+    switch_cost: float = 10.0
+
+
+@dataclass(frozen=True, slots=True)
 class Envelope:
     name: str | None  # None: the nodes that no envelope selects
     renewable: Series | None = None  # the forecast in watts; None if it is missing or expired
@@ -68,3 +76,4 @@ class Envelope:
     precedence: Precedence = Precedence.LIMIT
     node_power: NodePower = NodePower()
     prices: Prices = Prices()
+    thermal: Thermal = Thermal()

@@ -38,6 +38,10 @@ class Knowledge:
             return pod.cpu
         return sum(phase.seconds * phase.cpu for phase in pod.phases) / seconds
 
+    def device_share(self, pod: Pod) -> float:
+        """What a pod's GPUs and the like draw on average, as a share of their busy watts."""
+        return 1.0
+
     def renewable_ahead(self, envelope: Envelope, measured: float | None, edges: Floats) -> Floats:
         """Mean renewable watts between each pair of `edges`, the first of which is now."""
         if envelope.renewable is not None:

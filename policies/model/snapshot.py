@@ -8,6 +8,7 @@ import numpy as np
 from policies.model.arrays import Mask
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope
+from policies.model.heat import Heat
 from policies.model.knowledge import Knowledge
 from policies.model.node import Node, NodeState
 from policies.model.plan import Plan
@@ -21,6 +22,13 @@ class Temperatures:
     inlet: float | None = None
     cpu: float | None = None
     gpu: float | None = None
+
+    @property
+    def hottest(self) -> float | None:
+        """Of the chips."""
+        if self.cpu is None or self.gpu is None:
+            return self.gpu if self.cpu is None else self.cpu
+        return max(self.cpu, self.gpu)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +54,7 @@ class Snapshot:
     assigned: frozenset[str] | None = None  # the pending pods that are this envelope's; None: all
     stale: bool = False  # the view of the cluster may be out of date
     step_seconds: float = 1.0  # how long until the next chance to act
+    heat: Heat | None = None  # None without temperature sensors
 
     @property
     def members(self) -> Mask:

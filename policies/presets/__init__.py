@@ -2,7 +2,7 @@
 
 from policies.adaptive import adaptive
 from policies.policy import Policy, Preset
-from policies.presets import berral, osnes, rostirolla, usual
+from policies.presets import berral, marconi, osnes, rostirolla, usual
 
 DEFAULT_POLICY = "adaptive"
 # These stand for what people run today, so a simulation puts no churn budget or minimum on them.
@@ -14,6 +14,7 @@ PRESETS: dict[str, Preset] = {
     **berral.PRESETS,
     **rostirolla.PRESETS,
     **osnes.PRESETS,
+    **marconi.PRESETS,
 }
 
 

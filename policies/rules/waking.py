@@ -20,6 +20,7 @@ from policies.policy import Policy
 from policies.rules.choices import cheapest
 from policies.rules.headroom import Headroom
 from policies.rules.timing import boot_seconds
+from policies.thermal.ceiling import cool_enough
 
 
 def wake_for_waiting(draft: Draft, policy: Policy) -> None:
@@ -64,6 +65,8 @@ def _book(snapshot: Snapshot, policy: Policy, pods: Iterable[Pod], wanted: dict[
         if pod.control is not Control.NONE:
             pod = sized(trial, policy, pod, _start_of(pod, snapshot))
         fits = feasible(pod, cluster, reachable)
+        if pod.control is not Control.NONE:
+            fits = cool_enough(pod, snapshot, fits)
         if headroom and fits.any() and headroom.binds(pod):
             fits &= headroom.allows(pod)
         node = _choose(pod, snapshot, policy, fits) if fits.any() else None

@@ -10,6 +10,7 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.model.wording import cores
 from policies.policy import Policy
+from policies.thermal.ceiling import most_cpu
 from policies.throttling.costs import Cut, Harm, cuts_of, least_cpu
 from policies.throttling.draw import Draw
 
@@ -72,6 +73,8 @@ def raise_limit(draft: Draft, policy: Policy, pod: Pod, limit: float) -> bool:
     """Raise the request along with it, as far as the node has room."""
     snapshot = draft.snapshot
     cluster = snapshot.cluster
+    if limit > pod.cpu_limit and (coolable := most_cpu(pod, snapshot)) < limit:
+        limit = coolable if coolable >= pod.cpu_limit * (1 + LEAST_RAISE) else pod.cpu_limit
     room = max(float(cluster.free(CPU)[cluster.rows[pod.node or ""]]), 0.0)
     usual = policy.size(pod, snapshot) if policy.size and not pod.guaranteed else pod.cpu
     request = min(usual, limit, pod.cpu, pod.cpu_request + math.floor(room * 1000 + 1e-6) / 1000)
@@ -81,7 +84,7 @@ def raise_limit(draft: Draft, policy: Policy, pod: Pod, limit: float) -> bool:
         return False
     if limit >= pod.declared_limit:
         return draft.propose(Resize(pod.key, request, math.inf, "its CPU is restored"))
-    reason = f"its limit is raised to {cores(limit)}, as there is power for that"
+    reason = f"its limit is raised to {cores(limit)}, as power and cooling allow"
     return draft.propose(Resize(pod.key, request, limit, reason))
 
 

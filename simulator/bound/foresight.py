@@ -65,13 +65,13 @@ class _Schedule:
         supply, usage, services = scenario.supply, scenario.wanted, scenario.services
         all_off = sum(group.count * group.profile.off_watts for group in scenario.nodes)
         renewable = self._means(supply.times_s, supply.renewable_watts)
-        self._power = program.at_most(renewable - all_off * scenario.pue)
+        self._power = program.at_most(renewable - all_off * scenario.whole_pue)
         rates = self._least_rates()
         grid = program.variables(self._each(math.inf), cost=rates * self._seconds / 3.6e6)
         program.add(self._power, grid, -1)
         # Where the grid pays for what is taken, no more can be taken than the nodes draw.
         self._paid = np.flatnonzero(rates < 0)
-        self._taken = program.at_most(np.full(len(self._paid), all_off * scenario.pue))
+        self._taken = program.at_most(np.full(len(self._paid), all_off * scenario.whole_pue))
         program.add(self._taken, grid[self._paid], 1)
 
         wanted = np.minimum(usage.cores, [service.cpu for service in services]).sum(axis=1)
@@ -136,7 +136,7 @@ class _Schedule:
         shares = program.variables(self._seconds[slots] / least_seconds)
         program.add(program.at_most(np.array([-1.0])), shares, -1)
         program.add(self._cores[slots], shares, core_seconds / self._seconds[slots])
-        for name, amount in _claims(jobs).items():
+        for name, amount in _claims(jobs, self._scenario).items():
             if name in self._devices:
                 device_seconds = amount * least_seconds
                 program.add(
@@ -144,8 +144,8 @@ class _Schedule:
                 )
 
     def _add_draw(self, variables: Ints, watts: float) -> None:
-        self.program.add(self._power, variables, watts * self._scenario.pue)
-        self.program.add(self._taken, variables[self._paid], -watts * self._scenario.pue)
+        self.program.add(self._power, variables, watts * self._scenario.whole_pue)
+        self.program.add(self._taken, variables[self._paid], -watts * self._scenario.whole_pue)
 
     def _least_rates(self) -> Floats:
         """What a kWh from the grid counts for, at the best moment of each slot."""
@@ -168,9 +168,16 @@ class _Schedule:
         return means
 
 
-def _claims(jobs: list[Job]) -> Mapping[str, float]:
+def _claims(jobs: list[Job], scenario: Scenario) -> Mapping[str, float]:
+    """A job that draws less than its devices' busy watts counts as claiming that much less."""
+    devices = {device for group in scenario.nodes for device in group.profile.devices}
     totals: dict[str, float] = defaultdict(float)
     for job in jobs:
         for name, amount in job.extended.items():
-            totals[name] += amount
+            parts = [
+                (job.device_share * each.busy_watts - each.idle_watts) / step
+                for each in devices
+                if each.resource == name and (step := each.busy_watts - each.idle_watts) > 0
+            ]
+            totals[name] += amount * max(min([1.0, *parts]), 0.0)
     return totals

@@ -27,6 +27,8 @@ OVER_LIMIT = Figure("over_limit_kwh", "Over limit", "kWh")
 ON_TIME = Figure("jobs_on_time", "Jobs on time", "%", 1)
 UNFINISHED = Figure("jobs_unfinished", "Unfinished", decimals=0)
 QOS = Figure("service_qos", "Service QoS", "%", 2)
+PEAK_HEAT = Figure("peak_celsius", "Hottest chip", "°C", 1)
+MEAN_HEAT = Figure("mean_celsius", "Mean chip", "°C", 1)
 EVICTIONS = Figure("evictions", "Evictions", decimals=0)
 BOOTS = Figure("power_ons", "Boots", decimals=0)
 
@@ -76,6 +78,8 @@ def figures_for(comparison: Comparison) -> list[Figure]:
         ON_TIME: any(job.due_s is not None for job in scenario.jobs_to_run()),
         UNFINISHED: any(summary["jobs_unfinished"] for summary in summaries),
         QOS: bool(scenario.services),
+        PEAK_HEAT: scenario.room is not None,
+        MEAN_HEAT: all(summary.get(MEAN_HEAT.key) for summary in summaries),
     }
     shown = [figure for figure in applies if applies[figure]]
     return sorted(shown, key=lambda figure: figure.key != comparison.objective_key)

@@ -55,6 +55,19 @@ class JobOutcome:
     work_s: float = 0.0  # done by the end of the replay, in seconds at full speed
 
 
+@dataclass(frozen=True, eq=False)
+class HeatRecord:
+    """True temperatures, each of a node's hottest chip. Means are over nodes that have work."""
+
+    cooling_watts: Floats  # for each step, as are the next three
+    hottest: Floats
+    mean: Floats
+    nodes_over: Floats  # the ceiling
+    node_peak: Floats  # for each node, as are the next two
+    node_mean: Floats
+    node_steps: Floats  # with work
+
+
 Summary = dict[str, float | None]
 
 
@@ -65,3 +78,4 @@ class Result:
     timeline: Timeline
     jobs: list[JobOutcome]
     service_qos: Floats  # for each service
+    heat: HeatRecord | None = None  # if the scenario has a room

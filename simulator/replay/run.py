@@ -1,5 +1,6 @@
 """The replay loop: at each step a policy is shown the present, and the world does as it asks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from policies.model.plan import Plan
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.presets import BASELINES, build_policy
+from policies.thermal.thermometry import Thermometry
 from simulator.replay.result import Result
 from simulator.replay.teaching import taught_history, teach_job
 from simulator.replay.view import UNRESTRICTED, Outlook
@@ -37,6 +39,8 @@ def replay(
     outlook = Outlook(scenario, UNRESTRICTED if baseline else NodePower())
     learned = taught_history(scenario) if policy.learns else None
     knowledge = learned or Knowledge()
+    heeds_heat = scenario.room and (policy.learns or math.isfinite(scenario.thermal.max_celsius))
+    thermometry = Thermometry() if heeds_heat else None
     plan: Plan | None = None
     use: dict[str, float] = {}
     for step in range(scenario.steps):
@@ -58,11 +62,20 @@ def replay(
             learned.observe(snapshot)
             if learned.training_due:
                 learned.train()
+        if thermometry:
+            snapshot = _with_heat(snapshot, thermometry)
         plan = _cycle(world, policy, snapshot)
         for pod, job in world.end_step():
             if learned:
                 teach_job(learned, pod, job, world.now)
     return world.result()
+
+
+def _with_heat(snapshot: Snapshot, thermometry: Thermometry) -> Snapshot:
+    thermometry.observe(snapshot)
+    if thermometry.training_due:
+        thermometry.train()
+    return replace(snapshot, heat=thermometry.heat)
 
 
 def _cycle(world: World, policy: Policy, snapshot: Snapshot) -> Plan | None:

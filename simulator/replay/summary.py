@@ -7,7 +7,7 @@ import numpy as np
 from policies import value
 from policies.model.arrays import Floats
 from simulator.replay.physics.site import STEP_HOURS
-from simulator.replay.result import JobOutcome, Logged, Summary, Timeline
+from simulator.replay.result import HeatRecord, JobOutcome, Logged, Summary, Timeline
 from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import Scenario, rows_at
 
@@ -26,6 +26,16 @@ def summarise(
         **_churn(actions, jobs),
         **_nodes(timeline),
         **_worth(scenario, jobs, service_qos),
+    }
+
+
+def summarise_heat(heat: HeatRecord) -> Summary:
+    steps = float(heat.node_steps.sum())
+    return {
+        "peak_celsius": float(heat.hottest.max()),
+        "mean_celsius": float(heat.node_mean @ heat.node_steps) / steps if steps else None,
+        "over_ceiling_node_hours": float(heat.nodes_over.sum()) * STEP_HOURS,
+        "cooling_kwh": _kwh(heat.cooling_watts),
     }
 
 

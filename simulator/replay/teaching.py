@@ -10,7 +10,7 @@ def taught_history(scenario: Scenario) -> Learned:
     learned, start = Learned(), scenario.start
     history = [job for job in scenario.jobs if job.submit_s < 0]
     for job in sorted(history, key=_ended_s):
-        teach_job(learned, job_pod(job, start), job, start + _ended_s(job))
+        teach_job(learned, job_pod(job, start), job, start + _ended_s(job), job.device_share)
     usage = scenario.usage
     if usage is not None and (past := usage.times_s < 0).any():
         times, cores = start + usage.times_s[past], usage.cores[past]
@@ -20,8 +20,11 @@ def taught_history(scenario: Scenario) -> Learned:
     return learned
 
 
-def teach_job(learned: Learned, pod: Pod, job: Job, now: float) -> None:
-    learned.job_ended(pod, now, job.runtime_s, job.mean_cpu)
+def teach_job(
+    learned: Learned, pod: Pod, job: Job, now: float, device_share: float | None = None
+) -> None:
+    """What a job's devices drew is given for history alone. Later it must come from the meters."""
+    learned.job_ended(pod, now, job.runtime_s, job.mean_cpu, device_share)
     if learned.training_due:
         learned.train()
 

@@ -101,11 +101,12 @@ class Outlook:
             name=ENVELOPE,
             grid_limit_watts=scenario.grid_limit_watts,
             battery=scenario.battery,
-            pue=scenario.pue,
+            pue=scenario.whole_pue,
             objective=scenario.objective,
             precedence=scenario.precedence,
             node_power=replace(node_power, **scenario.node_power),
             prices=scenario.prices,
+            thermal=scenario.thermal,
         )
 
     def at(self, step: int) -> Envelope:

@@ -10,11 +10,12 @@ from policies.model.knowledge import DAY_SECONDS
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Readings
+from simulator.replay.climate import Climate
 from simulator.replay.physics.machines import Machines
 from simulator.replay.physics.site import balance
 from simulator.replay.physics.workload import RESUME_LOSS_SECONDS, Workload
 from simulator.replay.result import JobOutcome, Logged, Result, Timeline
-from simulator.replay.summary import summarise
+from simulator.replay.summary import summarise, summarise_heat
 from simulator.replay.view import job_pod, nodes_of, service_pod
 from simulator.scenario.model import STEP_SECONDS, Job, Scenario, rows_at
 
@@ -31,6 +32,7 @@ class World:
 
         jobs = scenario.jobs_to_run()
         self._machines = Machines(scenario)
+        self._climate = scenario.room and Climate(scenario, scenario.room, self._machines)
         self._workload = Workload(scenario.services, jobs, self._machines.cpu)
         self._names = [spec.name for spec in self._workload.specs]
         self._index = {name: index for index, name in enumerate(self._names)}
@@ -69,7 +71,10 @@ class World:
 
     def readings(self) -> Readings:
         charge = None if self.scenario.battery is None else self._charge_wh
-        return Readings(renewable_watts=self._renewable_watts[self.step], battery_wh=charge)
+        renewable = self._renewable_watts[self.step]
+        if self._climate:
+            return replace(self._climate.readings(), renewable_watts=renewable, battery_wh=charge)
+        return Readings(renewable_watts=renewable, battery_wh=charge)
 
     def cpu_use(self) -> dict[str, float]:
         pods, cores = self._workload.use()
@@ -99,11 +104,11 @@ class World:
         self._settle_nodes()
         if self._workload.share_cores() or self._switched:
             self._take_stock()
-        renewable = self._renewable_watts[self.step]
-        grid, self._charge_wh = balance(
-            self._draw_watts, renewable, self.scenario.battery, self._charge_wh
-        )
-        power = (self._draw_watts, renewable, grid, self._charge_wh)
+        draw, renewable = self._draw_watts, self._renewable_watts[self.step]
+        if self._climate:
+            draw = self._climate.pass_step(self._workload, self.cluster.workloads > 0)
+        grid, self._charge_wh = balance(draw, renewable, self.scenario.battery, self._charge_wh)
+        power = (draw, renewable, grid, self._charge_wh)
         work = (self._jobs_waiting, self._jobs_running, self._qos)
         self._rows.append(power + self._node_figures + work)
         self._service_shares += self._workload.service_shares
@@ -117,7 +122,9 @@ class World:
             outcome.work_s = min(progress, outcome.job.runtime_s)
         service_qos = self._service_shares / self.step
         summary = summarise(self.scenario, timeline, self._log, jobs, service_qos)
-        return Result(summary, self._log, timeline, jobs, service_qos)
+        heat = self._climate.record() if self._climate else None
+        summary |= summarise_heat(heat) if heat else {}
+        return Result(summary, self._log, timeline, jobs, service_qos, heat)
 
     def _take_stock(self) -> None:
         workload, machines = self._workload, self._machines
@@ -139,7 +146,7 @@ class World:
     def _bind(self, action: Bind) -> None:
         pod, node = self._index[action.pod], self.cluster.rows[action.node]
         self._workload.bind(pod, node)
-        self._machines.claim_devices(node, self._workload.specs[pod].extended, 1)
+        self._machines.claim_devices(node, self._workload.specs[pod], 1)
         if outcome := self._outcomes.get(action.pod):
             self._jobs_waiting -= 1
             self._jobs_running += 1
@@ -180,7 +187,8 @@ class World:
 
     def _release_devices(self, pod: Pod) -> None:
         if pod.extended and pod.node:
-            self._machines.claim_devices(self.cluster.rows[pod.node], pod.extended, -1)
+            spec = self._workload.specs[self._index[pod.key]]
+            self._machines.claim_devices(self.cluster.rows[pod.node], spec, -1)
 
     def _power_on(self, name: str) -> None:
         row = self.cluster.rows[name]

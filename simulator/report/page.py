@@ -11,6 +11,7 @@ from simulator.compare.comparison import Comparison
 from simulator.compare.figures import BOOTS, EVICTIONS, figures_for, headline, side_by_side
 from simulator.compare.terminal import described
 from simulator.report import sections
+from simulator.report.racks import heat_view
 
 
 def write_report(comparison: Comparison, folder: Path) -> Path:
@@ -44,6 +45,7 @@ def render(comparison: Comparison) -> str:
         power=sections.power_chart(comparison),
         rates=sections.rate_chart(comparison),
         nodes=sections.node_chart(comparison),
+        heat=heat_view(comparison),
         jobs=sections.job_chart(comparison),
         job_bands=sections.job_bands(comparison),
         table=side_by_side(comparison, [*figures, EVICTIONS, BOOTS]),

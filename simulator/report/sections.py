@@ -52,6 +52,8 @@ def card(comparison: Comparison, figure: Figure) -> Card:
     theirs = comparison.figure(comparison.baseline, figure.key)
     if figure.unit == "%":
         difference, gains = f"{(ours - theirs) * 100:+.2f} pt", ours > theirs
+    elif figure.unit == "°C":
+        difference, gains = f"{ours - theirs:+.1f} °C", ours < theirs
     else:
         difference, gains = signed_percent(change(ours, theirs)) or "more", ours < theirs
     verdict = "better" if gains else "worse"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from policies.model.arrays import Floats, Ints
-from policies.model.envelope import Battery, Objective, Precedence, Prices
+from policies.model.envelope import Battery, Objective, Precedence, Prices, Thermal
 from policies.model.node import PowerProfile
 from policies.model.pod import Latency
 
@@ -46,6 +46,7 @@ class Job:
     priority: int = 0
     latency: Latency | None = None
     extended: Mapping[str, float] = field(default_factory=dict)
+    device_share: float = 1.0  # of their busy watts, that its devices draw; no policy sees it
 
     @property
     def peak_cpu(self) -> float:
@@ -91,6 +92,23 @@ class Supply:
     forecast_price_per_kwh: Floats | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Room:
+    """Racks, their air and their sensors. Nodes fill the racks in order, from the bottom up."""
+
+    nodes_per_rack: int = 20
+    supply_celsius: float = 18.0
+    top_celsius: float = 4.0  # how much warmer the air is at the top of an idle rack
+    neighbour_celsius: float = 6.0  # and halfway up, when all nodes nearby are at full power
+    noise_celsius: float = 0.5
+    lag_seconds: float = 30.0
+
+    @property
+    def cop(self) -> float:
+        """The heat that cooling removes for each watt, by a usual curve for chilled water."""
+        return 0.0068 * self.supply_celsius**2 + 0.0008 * self.supply_celsius + 0.458
+
+
 GRID_ONLY = Supply(times_s=np.zeros(1), renewable_watts=np.zeros(1))
 
 
@@ -113,6 +131,13 @@ class Scenario:
     objective: Objective = Objective.GRID_ENERGY
     precedence: Precedence = Precedence.LIMIT
     prices: Prices = field(default_factory=Prices)
+    thermal: Thermal = field(default_factory=Thermal)
+    room: Room | None = None  # None: heat is not simulated
+
+    @property
+    def whole_pue(self) -> float:
+        """With the room's cooling, as an admin would state it. Fans that speed up come on top."""
+        return self.pue + (1 / self.room.cop if self.room else 0.0)
 
     @property
     def steps(self) -> int:

@@ -3,12 +3,13 @@
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from controller.api import envelope as api
 from controller.api.base import Model, Watts
 from controller.api.profile import Device, NodePowerProfileSpec, Transition
 from policies.model import envelope
+from simulator.scenario import model
 from simulator.scenario.limits import MAX_AMOUNT, MAX_HOURS, MAX_NODES
 from simulator.scenario.model import NodeGroup
 
@@ -62,6 +63,18 @@ class Battery(api.Battery):
         return self
 
 
+class Room(Model):
+    nodes_per_rack: int = Field(default=20, ge=1, le=100)
+    supply_celsius: float = Field(default=18, ge=5, le=45)
+    top_celsius: float = Field(default=4, ge=0, le=30)
+    neighbour_celsius: float = Field(default=6, ge=0, le=30)
+    noise_celsius: float = Field(default=0.5, ge=0, le=10)
+    lag_seconds: float = Field(default=30, ge=0, le=3600)
+
+    def value(self) -> model.Room:
+        return model.Room(**dict(self))
+
+
 class Settings(Model):
     name: str | None = Field(default=None, max_length=200)
     start: datetime
@@ -74,6 +87,8 @@ class Settings(Model):
     prices: api.Prices = api.Prices()
     objective: envelope.Objective = envelope.Objective.GRID_ENERGY
     precedence: envelope.Precedence = envelope.Precedence.LIMIT
+    room: Room | None = None
+    thermal: api.Thermal = api.Thermal()
     jobs: str | None = None
     services: str | None = None
     usage: str | None = None
@@ -94,6 +109,15 @@ class Settings(Model):
         if not 1971 <= start.year <= 2200:
             raise ValueError("must lie between 1971 and 2200")
         return start if start.tzinfo else start.replace(tzinfo=UTC)
+
+    @field_validator("thermal")
+    @classmethod
+    def _has_effect(cls, thermal: api.Thermal, known: ValidationInfo) -> api.Thermal:
+        if thermal.max_celsius and not known.data.get("room"):
+            raise ValueError("maxCelsius needs temperatures; add `room: {}` to simulate them")
+        if thermal.switch_cost >= thermal.node_cost:
+            raise ValueError("switchCost must be less than nodeCost")
+        return thermal
 
     @field_validator("nodes")
     @classmethod

@@ -31,6 +31,8 @@ def read_jobs(path: Path, service_names: Collection[str] = ()) -> tuple[Job, ...
     runtime, estimate = _seconds(table, "runtime_s"), _seconds(table, "estimate_s", math.nan)
     table.require("runtime_s", runtime >= 0, "must not be negative")
     table.require("estimate_s", ~(estimate < 0), "must not be negative")
+    device_share = _amounts(table, "device_share", 1.0)
+    table.require("device_share", device_share <= 2, "is a share of busyWatts, and at most 2")
     interruptible = table.flags("interruptible") if "interruptible" in table else None
     columns = _pod_columns(table, taken=service_names) | {
         "owner": _parsed(table, "owner", str),
@@ -38,6 +40,7 @@ def read_jobs(path: Path, service_names: Collection[str] = ()) -> tuple[Job, ...
         "due_s": _or_none(_seconds(table, "due_s", math.nan)),
         "runtime_s": runtime.tolist(),
         "estimate_s": [seconds or None for seconds in _or_none(estimate)],
+        "device_share": device_share.tolist(),
         "phases": _parsed(table, "phases", parse_phases),
         "interruptible": [False] * len(table) if interruptible is None else interruptible.tolist(),
     }

@@ -62,6 +62,8 @@ def settings_text(scenario: Scenario) -> str:
         settings["grid"] = {"limitWatts": scenario.grid_limit_watts}
     if scenario.battery:
         settings["battery"] = _camel(scenario.battery) | {"initialWh": scenario.battery_initial_wh}
+    if scenario.room:
+        settings["room"] = _camel(scenario.room)
     settings |= {name: f"{name}.csv" for name in table_names(scenario)}
     return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=100)
 
@@ -98,6 +100,11 @@ def _pod_rows(pods: Iterable[Job | Service], columns: Sequence[str]) -> Rows:
         yield [getattr(pod, name) for name in (*columns, *rare)]
 
 
+def _job_rows(scenario: Scenario) -> Rows:
+    varied = any(job.device_share != 1 for job in scenario.jobs)
+    return _pod_rows(scenario.jobs, (*_JOB_COLUMNS, "device_share") if varied else _JOB_COLUMNS)
+
+
 def _usage_rows(scenario: Scenario) -> Rows:
     yield ["time_s", *(service.name for service in scenario.services)]
     usage = scenario.wanted
@@ -116,7 +123,7 @@ _ROWS: dict[str, Callable[[Scenario], Rows]] = {
     "supply": _supply_rows,
     "services": lambda scenario: _pod_rows(scenario.services, _SERVICE_COLUMNS),
     "usage": _usage_rows,
-    "jobs": lambda scenario: _pod_rows(scenario.jobs, _JOB_COLUMNS),
+    "jobs": _job_rows,
 }
 
 

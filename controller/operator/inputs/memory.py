@@ -56,7 +56,9 @@ class Memory:
 
     def observe(self) -> None:
         for site in self._sites.envelopes.values():
-            self._learned.observe(self._sites.snapshot(site, ()))
+            snapshot = self._sites.snapshot(site, ())
+            self._learned.observe(snapshot)
+            site.thermometry.observe(snapshot)
 
     def sample_jobs(self) -> None:
         """Take in new measurements of CPU use. A throttled job does not show what it wants."""
@@ -103,6 +105,9 @@ class Memory:
             await self._read_history(telemetry)
             if self._learned.training_due:
                 await in_thread(self._learned.train)
+            for site in list(self._sites.envelopes.values()):
+                if site.thermometry.training_due:
+                    await in_thread(site.thermometry.train)
         since = time.monotonic() - self._saved_at
         if since >= (SAVE_JOBS_SECONDS if self._unsaved_jobs else SAVE_SECONDS):
             await self.save()

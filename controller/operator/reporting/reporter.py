@@ -95,6 +95,7 @@ class Reporter:
         self.accounts.record(site, snapshot, power, self._survey)
         if isinstance(self._sites.learned, Learned):
             self.accounts.show_models(self._sites.learned.scores(site.name))
+        self.accounts.show_models(site.thermometry.reports())
         if site.name is not None:
             found = self._conditions(snapshot, power)
             for each in found:

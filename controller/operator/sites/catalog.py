@@ -84,6 +84,8 @@ class Sites:
             assigned=frozenset(site.waiting if pods is None else pods),
             stale=bool(self.stale_kinds()),
             step_seconds=site.step_seconds,
+            # Observe mode holds nothing back, and the sensors do not describe its shadow's nodes.
+            heat=None if site.shadow else site.thermometry.heat,
         )
 
     def _edit(self, site: Site, raw: Raw) -> None:

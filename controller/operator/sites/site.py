@@ -14,6 +14,7 @@ from policies.cycle import FALLBACK
 from policies.model.envelope import Envelope
 from policies.policy import Policy
 from policies.presets import build_policy
+from policies.thermal.thermometry import Thermometry
 
 TICK_SECONDS = 1.0
 
@@ -36,6 +37,7 @@ class Site:
     problem: str | None = None  # why the present one cannot
     forecasts: Forecasts = field(default_factory=Forecasts)
     envelope: Envelope = field(default_factory=lambda: Envelope(None))
+    thermometry: Thermometry = field(default_factory=Thermometry)
 
     policy: Policy = FALLBACK  # the one that acts
     planning: Planning = field(default_factory=Planning)

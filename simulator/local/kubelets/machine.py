@@ -73,6 +73,11 @@ class Machine:
     def load(self) -> float:
         return sum(run.cores for run in self.running) / (self.allocatable.get("cpu") or 1.0)
 
+    @property
+    def device_watts(self) -> float:
+        """While it is on."""
+        return sum(map(self._device_watts, self.profile.devices))
+
     def advance(self, now: float) -> None:
         """Passes through each change at its exact time, however late the caller is."""
         while self.now < now:
@@ -173,9 +178,7 @@ class Machine:
                 return profile.boot_watts
             case NodeState.STOPPING:
                 return profile.shutdown_watts
-        return float(profile.watts_at(np.asarray(self.load))) + sum(
-            map(self._device_watts, profile.devices)
-        )
+        return float(profile.watts_at(np.asarray(self.load))) + self.device_watts
 
     def _device_watts(self, device: DevicePower) -> float:
         busy = sum(run.requests.get(device.resource, 0.0) for run in self.running)

@@ -1,13 +1,12 @@
 """The truth about nodes: their power state and what they draw."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.node import NodeState
-from simulator.scenario.model import STEP_SECONDS, Scenario
+from simulator.scenario.model import STEP_SECONDS, Job, NodeGroup, Scenario, Service
 
 AFTER = {NodeState.BOOTING: NodeState.ON, NodeState.STOPPING: NodeState.OFF}
 
@@ -20,20 +19,12 @@ class Machines:
         self.cpu = np.array([group.cpu for group in self._groups], dtype=float)
         self.states = [NodeState.ON] * len(self._groups)
         self.counts = dict.fromkeys(NodeState, 0) | {NodeState.ON: len(self._groups)}
-        self._on = np.ones(len(self._groups), dtype=bool)
+        self.on = np.ones(len(self._groups), dtype=bool)
         self.cores_on = float(self.cpu.sum())
         self._fixed_watts = np.zeros(len(self._groups))  # of the nodes that are not on
         self._settles_at: dict[int, int] = {}
-        self._device_watts = np.array(
-            [
-                sum(
-                    each.idle_watts * group.extended.get(each.resource, 0.0)
-                    for each in group.profile.devices
-                )
-                for group in self._groups
-            ],
-            dtype=float,
-        )
+        self._device_watts, busy = np.array([_devices_watts(each) for each in self._groups]).T
+        self.full_watts = np.array([[max(each.profile.watts) for each in self._groups], busy])
         # All the curves lie side by side on one axis, so one interpolation serves every node.
         self._curve_x = np.concatenate(
             [
@@ -59,14 +50,25 @@ class Machines:
             self._enter(node, AFTER[self.states[node]])
         return done
 
-    def claim_devices(self, node: int, extended: Mapping[str, float], sign: int) -> None:
+    def claim_devices(self, node: int, pod: Job | Service, sign: int) -> None:
+        self._device_watts[node] += sign * self.above_idle(node, pod)
+
+    def above_idle(self, node: int, pod: Job | Service) -> float:
+        """The watts that a pod's devices add at full speed."""
+        share, watts = pod.device_share if isinstance(pod, Job) else 1.0, 0.0
         for device in self._groups[node].profile.devices:
-            busy = sign * extended.get(device.resource, 0.0)
-            self._device_watts[node] += busy * (device.busy_watts - device.idle_watts)
+            units = pod.extended.get(device.resource, 0.0)
+            watts += units * max(share * device.busy_watts - device.idle_watts, 0.0)
+        return watts
+
+    def chip_watts(self, cores: Floats) -> Floats:
+        """A row for the nodes without their devices, and one for the devices."""
+        devices = self._device_watts * self.on
+        return np.array([self.watts(cores) - devices, devices])
 
     def watts(self, cores: Floats) -> Floats:
         on_curve = np.interp(self._curve_start + cores / self.cpu, self._curve_x, self._curve_watts)
-        return np.where(self._on, on_curve + self._device_watts, self._fixed_watts)
+        return np.where(self.on, on_curve + self._device_watts, self._fixed_watts)
 
     def _begin(self, node: int, state: NodeState, step: int, seconds: float) -> None:
         self._enter(node, state)
@@ -77,9 +79,18 @@ class Machines:
         self.counts[self.states[node]] -= 1
         self.counts[state] += 1
         self.states[node] = state
-        self._on[node] = state is NodeState.ON
-        self.cores_on = float(self.cpu[self._on].sum())
+        self.on[node] = state is NodeState.ON
+        self.cores_on = float(self.cpu[self.on].sum())
         self._fixed_watts[node] = {
             NodeState.BOOTING: profile.boot_watts,
             NodeState.STOPPING: profile.shutdown_watts,
         }.get(state, profile.off_watts)
+
+
+def _devices_watts(group: NodeGroup) -> tuple[float, float]:
+    """Of all of a node's devices: idle, and busy."""
+    fitted = [(group.extended.get(each.resource, 0.0), each) for each in group.profile.devices]
+    return (
+        float(sum(units * each.idle_watts for units, each in fitted)),
+        float(sum(units * each.busy_watts for units, each in fitted)),
+    )

@@ -111,6 +111,12 @@ class Workload:
                 self._changed = True
         return ended
 
+    def slowed(self) -> list[tuple[int, float]]:
+        """The pods that receive less than they want in this step, each with its speed."""
+        speeds = self._gain / STEP_SECONDS
+        slow = speeds < 1 - ROUNDING
+        return list(zip(self.active[slow].tolist(), speeds[slow].tolist(), strict=True))
+
     def use(self) -> tuple[Ints, Floats]:
         """What a metrics pipeline would show: services as of now, jobs as of the last step."""
         pods = np.fromiter(self._serving, np.intp, len(self._serving))

@@ -1,0 +1,1 @@
+"""Heat: predicting it, keeping under a ceiling, and placing by it."""

@@ -1,0 +1,100 @@
+"""The `thermal` policy: the least heat, plus nodes on, plus nodes switched, all in degrees."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policies.guard.draft import Draft
+from policies.model.actions import PowerOn
+from policies.model.arrays import Floats, Mask
+from policies.model.cluster import CPU
+from policies.model.node import NodeState
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+from policies.placement.fit import feasible
+from policies.policy import Policy
+from policies.power import watts_when_on
+from policies.rules.choices import cheapest, fullest
+from policies.rules.orders import by_arrival
+from policies.rules.sleeping import SleepWhen, empty, keep_minimum
+from policies.rules.waking import wake_for_waiting
+from policies.thermal.ceiling import cool_enough, watts_with
+from policies.thermal.optimum import Problem
+
+# In degrees, and so small that it only orders nodes that cost the same.
+FULLNESS = 0.01
+
+
+def thermal() -> Policy:
+    rules = (wake_for_waiting, KeepOptimum(), keep_minimum)
+    return Policy(by_arrival, coolest, rules=rules, learns=True)
+
+
+def coolest(pod: Pod, snapshot: Snapshot) -> Floats:
+    """A node choice: the whole site's cost with the pod on each node."""
+    cluster, on = snapshot.cluster, snapshot.usable()
+    problem, watts = problem_of(snapshot), watts_when_on(cluster, cluster.load)
+    fits = cool_enough(pod, snapshot, feasible(pod, cluster, np.isfinite(problem.on)))
+    if not pod.is_batch and (fits & on).any():
+        fits &= on  # a service never waits for a boot if it need not
+    rise = _heat(snapshot, watts_with(pod, snapshot)) - _heat(snapshot, watts)
+    # Waiting for a boot counts as one more switch, or spares would never be used.
+    waiting = ~on * snapshot.envelope.thermal.switch_cost
+    hosting = problem.on + rise + waiting + FULLNESS * fullest(pod, snapshot)
+    totals = problem.totals(np.where(fits, hosting, math.inf))
+    if fits.any() and not on[best := cheapest(totals, fits, cluster)]:
+        totals[np.arange(len(totals)) != best] = math.inf
+    return totals
+
+
+def problem_of(snapshot: Snapshot) -> Problem:
+    cluster, costs = snapshot.cluster, snapshot.envelope.thermal
+    awake = snapshot.usable() | snapshot.usable(NodeState.BOOTING)
+    possible = snapshot.reachable() & ~cluster.in_state[NodeState.STOPPING]
+    stays_on = np.array([node.stays_on is not None for node in cluster.nodes], dtype=bool)
+    size = _sizes(snapshot)
+    heat = _heat(snapshot, watts_when_on(cluster, cluster.load))
+    on = size * (costs.node_cost + ~awake * costs.switch_cost) + heat
+    off = size * awake * costs.switch_cost
+    return Problem(
+        off=np.where(awake & (stays_on | ~empty(snapshot)), math.inf, off),
+        on=np.where(possible, on, math.inf),
+        empty=empty(snapshot),
+        spare=snapshot.envelope.node_power.spare,
+    )
+
+
+def _sizes(snapshot: Snapshot) -> Floats:
+    """Each node's draw at half load beside the envelope's mean, so that hungry ones cost more."""
+    cluster, members = snapshot.cluster, snapshot.members
+    watts = np.maximum(watts_when_on(cluster, cluster.allocatable[CPU] / 2), 1.0)
+    return watts / float(watts[members].mean()) if members.any() else watts
+
+
+def _heat(snapshot: Snapshot, watts: Floats) -> Floats:
+    """How far each node would rise above the coolest inlet. Nothing without sensors."""
+    if snapshot.heat is None:
+        return np.zeros(len(watts))
+    heat = snapshot.heat.of(snapshot.cluster)
+    rise: Floats = np.maximum(heat.ahead(watts) - heat.inlet.min(), 0.0)
+    return rise
+
+
+@dataclass
+class KeepOptimum:
+    """The Rule that wakes the best spares, and powers other empty nodes off after `idleAfter`."""
+
+    _wanted: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))
+
+    def __post_init__(self) -> None:
+        self._sleep = SleepWhen(lambda snapshot: empty(snapshot) & ~self._wanted)
+
+    def __call__(self, draft: Draft, policy: Policy) -> None:
+        snapshot = draft.snapshot
+        self._wanted = problem_of(snapshot).nodes_on()
+        for node in snapshot.nodes(self._wanted & snapshot.usable(NodeState.OFF)):
+            draft.propose(PowerOn(node.name, "nodePower.spare asks for one more node"))
+        for node in snapshot.nodes(self._wanted & snapshot.usable() & empty(snapshot)):
+            draft.kept_on[node.name] = f"it {node.stays_on or 'is one of nodePower.spare'}"
+        self._sleep(draft, policy)
