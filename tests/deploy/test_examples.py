@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from controller.read.pod.annotations import PREFIX, read_annotations
 from tests.support.cluster import ROOT
 
 # Not the API server's to judge.
@@ -24,9 +25,28 @@ def examples():
 def test_the_api_server_accepts_the_example(shared_cluster, text):
     for document in filter(None, yaml.safe_load_all(text)):
         if "kind" not in document:
-            continue  # a scenario, Helm values or a part of an object: it only has to parse
+            assert "spec" not in document, "a part of an object cannot be checked; show it whole"
+            continue  # a scenario or Helm values
         assert "apiVersion" in document, "an example with a kind must be a whole object"
         if not document["apiVersion"].startswith(OTHER_TOOLS):
             namespace = document["metadata"].get("namespace", "default")
             path = shared_cluster.path(document["kind"], namespace=namespace)
             shared_cluster.request("POST", f"{path}?dryRun=All&fieldValidation=Strict", document)
+
+
+def declarations(tree):
+    """The wattshed.dev annotations of each pod or pod template, however deep it lies."""
+    if isinstance(tree, dict):
+        if "containers" in tree.get("spec", {}):
+            annotations = tree.get("metadata", {}).get("annotations", {})
+            yield {key: text for key, text in annotations.items() if key.startswith(PREFIX)}
+        for branch in tree.values():
+            yield from declarations(branch)
+
+
+def test_the_operator_understands_every_annotation_in_the_examples():
+    documents = [each for param in examples() for each in yaml.safe_load_all(*param.values)]
+    read = [read_annotations(each) for document in documents for each in declarations(document)]
+
+    assert any(each.due for each in read)
+    assert [fault for each in read for fault in (*each.malformed, *each.misspelt)] == []
