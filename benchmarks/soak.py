@@ -1,6 +1,6 @@
 """Churn pods, jobs and nodes under one operator, and follow its resident memory.
 
-python -m benchmarks.soak [--minutes 30] [--pods-per-second 3]
+python -m benchmarks.soak [--minutes 30] [--pods-per-second 2]
 """
 
 import argparse
@@ -35,7 +35,7 @@ def churn(stage, workload, seconds, pods_per_second):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--pods-per-second", type=float, default=3)
+    parser.add_argument("--pods-per-second", type=float, default=2)
     options = parser.parse_args()
     minutes, medians = options.minutes / PARTS, []
     with Stage(replicas=1, lease_seconds=15) as stage:

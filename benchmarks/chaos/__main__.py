@@ -4,6 +4,7 @@ python -m benchmarks.chaos [--seed 1] [--rounds 15] [--logs DIR]
 """
 
 import argparse
+import logging
 import statistics
 import time
 from pathlib import Path
@@ -31,6 +32,7 @@ def main():
     parser.add_argument("--gap-seconds", type=float, default=3, help="between faults")
     parser.add_argument("--logs", type=Path, help="keep the operators' logs and the history here")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # the simulated kubelets lose the API server too
     with Stage(replicas=2, lease_seconds=6) as stage:
         say(f"seed {options.seed}; kubeconfig {stage.control_plane.kubeconfig}")
         try:

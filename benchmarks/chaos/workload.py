@@ -16,17 +16,19 @@ IGNORE_DISRUPTION = {
 }
 # Each service's cores, most replicas, and what is special about it.
 SERVICES = {
-    "web": ("500m", 6, {"truth": {"stop-after": "1s"}}),
+    "web": ("750m", 8, {"truth": {"stop-after": "1s"}}),
     "api": ("1500m", 4, {"wattshed": {"min-cpu": "250m"}}),
     "pinned": ("500m", 2, {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
     "disk": ("500m", 2, {"volumes": [{"name": "scratch", "emptyDir": {}}]}),
 }
 WEB_MIN_AVAILABLE = 2
+WAVE_CHANGES = 15
 
 
 class Workload:
     def __init__(self, cluster, random):
         self._cluster, self._random, self._numbers = cluster, random, count()
+        self._changes = count()
         for name, (cpu, most, more) in SERVICES.items():
             cluster.add(manifests.deployment(name, cpu, replicas=most // 2, **MAIN, **more))
         cluster.add(
@@ -35,7 +37,10 @@ class Workload:
         )
 
     def change(self):
-        self._random.choice([self.scale, self.submit_job, self.submit_job, self.submit_pod])()
+        """Jobs come in waves. The lulls leave services on half-empty nodes, to be drained."""
+        wave = [self.scale, self.submit_job, self.submit_job, self.submit_job, self.submit_pod]
+        lull = next(self._changes) // WAVE_CHANGES % 2
+        self._random.choice([self.scale] if lull else wave)()
 
     def scale(self):
         name = self._random.choice(list(SERVICES))
