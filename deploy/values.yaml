@@ -24,6 +24,10 @@ prometheusRule:
   enabled: false
   labels: {}
 
+# A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+
 # A namespace in which Wattshed may run the privileged pods that shut wake-on-LAN nodes down.
 wakeOnLAN:
   enabled: false

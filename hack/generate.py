@@ -7,6 +7,7 @@ import yaml
 from controller.api.crds import definitions
 from controller.api.reference import reference_page
 from controller.operator.reporting import metrics
+from hack.dashboard.board import dashboard_json
 
 ROOT = Path(__file__).parent.parent
 HEADER = "# Made from controller/api/ by `python -m hack.generate`. Do not edit.\n"
@@ -16,6 +17,7 @@ def generated() -> dict[Path, str]:
     files = {
         ROOT / "docs/reference/api.md": reference_page(),
         ROOT / "docs/reference/metrics.md": metrics.reference_page(),
+        ROOT / "deploy/monitoring/dashboard.json": dashboard_json(),
     }
     for crd in definitions():
         path = ROOT / "deploy/crds" / f"{crd['spec']['names']['plural']}.yaml"

@@ -12,4 +12,3 @@ spec:
       app.kubernetes.io/name: wattshed
   endpoints:
     - port: metrics
-      honorLabels: true # energy by namespace keeps its own `namespace` label

@@ -6,6 +6,18 @@
 ---
 {{ include "wattshed.labelled" (list . "monitoring/prometheusrule.yaml" .Values.prometheusRule.labels) }}
 {{- end }}
+{{- if .Values.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: wattshed-dashboard
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    grafana_dashboard: "1"
+data:
+  wattshed.json: {{ .Files.Get "monitoring/dashboard.json" | toJson }}
+{{- end }}
 {{- if .Values.wakeOnLAN.enabled }}
 ---
 {{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}

@@ -68,17 +68,17 @@ def _timeline(
     observing, late = spec.mode == "Observe", decisions.at_risk
     jobs = {pod.key: _running(pod, late.get(pod.key), now) for pod in running}
     for start in decisions.starts:
-        would_wait = observing and (start.at is None or start.at.timestamp() > now)
-        if would_wait or (start.pod not in jobs and not start.running):
+        ahead = start.at is None or start.at.timestamp() > now
+        if (observing and ahead) or (start.pod not in jobs and not start.running):
             jobs[start.pod] = _waiting(start, late.get(start.pod))
-        elif start.pod in jobs and start.ends_at and start.running and not observing:
+        elif start.pod in jobs and start.ends_at and not ahead:  # not released ahead of the plan
             jobs[start.pod] = jobs[start.pod].model_copy(update={"ends_at": start.ends_at})
     notes = []
     if observing:
-        notes.append("Observe mode: this is what Enforce would do. Nothing is held.")
+        notes.append("Observe mode: this is what Enforce would do.")
     if not decisions.demand:
         notes.append(
-            f"The policy {spec.policy} has planned no demand. -f FILE rehearses any policy."
+            "There is no planned draw, as nothing has been planned. -f FILE rehearses one."
         )
     if decisions.omitted:
         notes.append(

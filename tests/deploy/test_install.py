@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 from wattshed import __version__
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-OPTIONS = ("admissionPolicy", "serviceMonitor", "prometheusRule", "wakeOnLAN")
+OPTIONS = ("admissionPolicy", "serviceMonitor", "prometheusRule", "dashboard", "wakeOnLAN")
 EVERYTHING = [f"{option}.enabled=true" for option in OPTIONS]
 
 

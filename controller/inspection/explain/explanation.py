@@ -71,7 +71,9 @@ class Commands:
         return shlex.join(["wattshed", *words, *self.flags])
 
     def patch_envelope(self, name: str, spec: str) -> str:
-        return self.kubectl("patch", "powerenvelope", name, "--type=merge", f'-p={{"spec":{spec}}}')
+        return self.kubectl(
+            "patch", "powerenvelope", name, "--type=merge", "-p", f'{{"spec":{spec}}}'
+        )
 
 
 async def events_of(api: Api, kind: str, raw: Raw) -> list[Event]:

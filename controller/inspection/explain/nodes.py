@@ -150,7 +150,9 @@ def _is_never_switched(case: _Case) -> bool:
         then = f"be off: {off}" if off else "be on too"
         why = f"Its envelope is in Observe mode. Under Enforce it would {then}."
         told.finds("StaysOn", "stays on", why)
-        told.advise("Enforce:", commands.patch_envelope(envelope.name, '{"mode":"Enforce"}'))
+        told.advise(
+            "Let Wattshed act:", commands.patch_envelope(envelope.name, '{"mode":"Enforce"}')
+        )
     return told.state == "StaysOn"
 
 

@@ -134,10 +134,10 @@ def _held(case: _Case, cause: str) -> None:
         return
     if cause == Wait.NODE:
         told.lasts("that node is Ready.")
-        told.advise("Set nodePower.spare in the envelope, so that pods need not wait for a boot.")
+        told.advise("Raise nodePower.spare in the envelope, so that pods need not wait for a boot.")
         return
     if cause == Wait.RELEASE:
-        told.lasts("by its not-before annotation.", pod.not_before)
+        told.lasts("when it may first start.", pod.not_before)
     elif planned and planned > time.time():
         told.lasts("as planned. The plan follows the forecast, so this may move.", planned)
     elif cause == Wait.ENVELOPE:
@@ -172,8 +172,9 @@ def _resized(case: _Case) -> None:
     pod, told = case.pod, case.told
     why = case.last_said("Throttled", "Resized") or [f"It consented to that with {PREFIX}min-cpu."]
     # A Guaranteed pod's limit follows its request down, which is sizing and no lack of power.
-    limited = case.envelope is None or case.envelope.status.envelope_watts is not None
-    if pod.throttled and (limited or not pod.guaranteed):
+    unlimited = case.envelope is not None and case.envelope.status.envelope_watts is None
+    sized = pod.guaranteed and (unlimited or why[0].startswith("Request"))
+    if pod.throttled and not sized:
         told.finds("Throttled", f"is throttled to {cores(pod.cpu_limit)} on {pod.node}", *why)
         told.lasts("the envelope has room for it again. The limit is then lifted at once.")
         _advise_on_envelope(case)
@@ -181,8 +182,7 @@ def _resized(case: _Case) -> None:
         summary = f"is running on {pod.node} with its request lowered to {cores(pod.cpu_request)}"
         told.finds("RightSized", summary, *why)
         told.lasts("it uses more. The request follows its use, up to what it declared.")
-    floor = f"{PREFIX}min-cpu={round(1000 * max(pod.cpu, pod.peak_cpu))}m"
-    told.advise("Raise its floor, so that other pods give way instead:", case.annotate(floor))
+    told.advise(f"In its template, raise {PREFIX}min-cpu, or remove it to rule out resizing.")
 
 
 def _advise_on_envelope(case: _Case) -> None:
