@@ -181,8 +181,10 @@ class Prices(Model):
 class Thermal(Model):
     """What heat counts for. It has no effect without temperature sensors."""
 
-    cel_rules: ClassVar = {
-        "double(self.switchCost) < double(self.nodeCost)": "switchCost must be less than nodeCost"
+    cel_rules: ClassVar = {  # the API server also tries this on the default, `{}`, as it stands
+        "!has(self.nodeCost) || double(self.switchCost) < double(self.nodeCost)": (
+            "switchCost must be less than nodeCost"
+        )
     }
 
     max_celsius: float | None = Field(default=None, ge=30, le=125)

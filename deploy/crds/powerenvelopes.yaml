@@ -708,7 +708,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: switchCost must be less than nodeCost
-                  rule: double(self.switchCost) < double(self.nodeCost)
+                  rule: '!has(self.nodeCost) || double(self.switchCost) < double(self.nodeCost)'
                 default: {}
               telemetry:
                 description: Measurements. What is not measured is taken from requests, profiles and the
