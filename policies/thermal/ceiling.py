@@ -78,7 +78,7 @@ def coolable_cores(snapshot: Snapshot, heat: Heat, row: int) -> float:
     devices = sum(_device_watts(pod, node.profile, snapshot) for pod in pods)
     watts += devices * (loads - present) * node.cpu / max(sum(pod.peak_cpu for pod in pods), 1e-9)
     too_hot = heat.ahead(watts, row) > snapshot.envelope.thermal.max_celsius - MARGIN_CELSIUS
-    return float(loads[max(too_hot.argmax() - 1, 0)]) * node.cpu if too_hot.any() else math.inf
+    return float(loads[max(int(too_hot.argmax()) - 1, 0)]) * node.cpu if too_hot.any() else math.inf
 
 
 def just_changed(pod: Pod, now: float) -> bool:

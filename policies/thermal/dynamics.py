@@ -6,7 +6,7 @@ bias it. Nonlinear ARX adds squares and products, for fans that speed up.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,8 @@ class Windows(NamedTuple):
     load: Floats  # the share of its full watts, in the period that ended with the sample
     inlet: Floats
 
-    def rows(self, which: slice) -> Self:
-        return self._make(each[which] for each in self)
+    def rows(self, which: slice) -> "Windows":
+        return Windows(self.celsius[which], self.load[which], self.inlet[which])
 
 
 @dataclass(frozen=True, eq=False)

@@ -122,7 +122,7 @@ class Thermometry:
         self._samples += 1
         if self._samples % AHEAD:
             return
-        whole = ~np.isnan(self._history).any(axis=(0, 2))
+        whole = np.isfinite(self._history.sum(axis=(0, 2)))
         change = np.ptp(self._history[LOAD, :, PAST - 1 :], axis=1)
         for kind, rows in self._rows_by_kind(snapshot):
             usable = rows[whole[rows]]

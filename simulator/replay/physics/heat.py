@@ -46,8 +46,8 @@ class RoomHeat:
 
     @property
     def hottest(self) -> Floats:
-        celsius: Floats = np.where(self._full_watts > 0, self._dies, -math.inf).max(axis=0)
-        return np.maximum(celsius, self.inlet)
+        celsius: Floats = np.where(self._full_watts > 0, self._dies, self.inlet).max(axis=0)
+        return celsius
 
     @property
     def fan_watts(self) -> Floats:
