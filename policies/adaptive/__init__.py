@@ -5,6 +5,7 @@ from policies.adaptive.closing import MakeWay, Unwanted, pause_jobs
 from policies.adaptive.filling import Fill
 from policies.adaptive.levers import Levers
 from policies.adaptive.planner import Planner
+from policies.adaptive.pressing import GiveWay
 from policies.adaptive.sizing import usual_use
 from policies.adaptive.starting import outdated, pressing_first, start
 from policies.consolidation.relief import Relieve
@@ -34,6 +35,7 @@ def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
             HoldEnvelope(),
             RightSize(),
             Relieve(),
+            GiveWay(choice),
             MakeWay(choice),
             wake_for_waiting,
             keep_minimum,

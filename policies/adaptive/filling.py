@@ -88,7 +88,7 @@ class _Filling:
         if not job.pausable:
             # It may take the place of jobs that can pause, if they then have somewhere to go.
             displacing = self.room + guide.pausable_cores >= job.cores
-            among |= displacing & (among.any() and DISPLACE)
+            among |= displacing & among.any()
         if self.choice.levers.alignment:
             among &= self.choice.idle_watts(job, guide, 1.0) <= WORTH_STARTING * job.cores
         if not among.any():
@@ -133,4 +133,3 @@ class _Filling:
                 cores, surplus = cores - filled, surplus - watts
 
 
-DISPLACE = True

@@ -49,8 +49,7 @@ class Planner:
         services = [pod for pod in pods if not pod.is_batch and _can_run(pod, snapshot)]
         work = self._work(jobs, snapshot)
         self.arrivals.note(jobs, work, now)
-        measured = any(snapshot.cluster.measured_use(pod.key) is not None for pod in pods)
-        fleet = kinds(snapshot, measured and self.levers.best_load)
+        fleet = kinds(snapshot, snapshot.cluster.measures_use and self.levers.best_load)
         if not fleet:
             return CapacityPlan(now, now + REST_SECONDS, dict.fromkeys(_keys(jobs), Start(now, "")))
 

@@ -4,6 +4,7 @@ Jobs enter in a few groups of like length, and nodes in kinds, so the program's 
 depend on the cluster's. Costs are in watts of grid power held for the whole horizon.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,10 @@ GREEN_COST = 0.02
 IMPATIENCE = 0.02
 # The share of a grid limit that is planned on; the rest is for what the plan cannot foresee.
 LIMIT_SHARE = 0.95
+# Of later slots' grid power this share is kept free if at all possible, since a burst of jobs or a
+# dull day cannot be made up for. So under a tight limit work is done as early as power allows.
+RESERVED_SHARE = 0.7
+RESERVE_COST = 1.0
 OVER_LIMIT_COST = 20.0
 NO_ROOM_COST = 100.0
 # A node's jobs do not end together, so each time that it is woken it later spends about this
@@ -116,7 +121,12 @@ class _Program:
         draw = lp.variables(self.slots, GREEN_COST * self.share)
         covered = lp.rows(self.slots, most=problem.renewable_watts)
         cost = np.maximum(problem.grid_cost, 0) * self.share
-        grid = lp.variables(self.slots, cost, most=envelope.grid_limit_watts * LIMIT_SHARE)
+        limit = envelope.grid_limit_watts * LIMIT_SHARE
+        grid = lp.variables(self.slots, cost, most=limit * (1 - RESERVED_SHARE))
+        if math.isfinite(limit):
+            ahead = (problem.edges[:-1] - problem.edges[0]) / self.horizon
+            dearer = cost + RESERVE_COST * np.sqrt(ahead) * self.share
+            lp.add(covered, lp.variables(self.slots, dearer, most=limit * RESERVED_SHARE), -1)
         self.over = lp.variables(self.slots, cost + OVER_LIMIT_COST * self.share)
         lp.add(covered, draw)
         lp.add(covered, np.array([grid, self.over]), -1)

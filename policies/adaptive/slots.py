@@ -10,9 +10,9 @@ from policies.model.snapshot import Snapshot
 
 # A day of forecast, and half a day more for the jobs that start at its end to run into.
 MAX_HORIZON_SECONDS = 1.5 * DAY_SECONDS
-# Slots widen with distance, from 1/144 of the horizon, to give about 35 of them.
+# Slots widen with distance, from 1/144 of the horizon, to give about 25 of them.
 FIRST_SLOT_SHARE = 1 / 144
-SLOT_GROWTH = 0.07
+SLOT_GROWTH = 0.12
 
 
 def signals(snapshot: Snapshot) -> list[Series]:

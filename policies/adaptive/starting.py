@@ -9,7 +9,7 @@ from policies.model.snapshot import Snapshot
 from policies.rules.timing import UNDECIDED, as_planned, latest_start
 
 # On a crowded cluster, new jobs gather for this many steps and are then planned together.
-GATHERING_STEPS = 10
+GATHERING_STEPS = 20
 
 
 def pressing_first(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
@@ -24,7 +24,7 @@ def start(pod: Pod, snapshot: Snapshot) -> Start | None:
     if planned is not None or not pod.may_wait:
         return planned
     gathering = GATHERING_STEPS * snapshot.step_seconds
-    if _gathering(snapshot, gathering) and snapshot.now + 3 * gathering < latest_start(
+    if _gathering(snapshot, gathering) and snapshot.now + 2 * gathering < latest_start(
         pod, snapshot
     ):
         return UNDECIDED

@@ -22,6 +22,8 @@ UNKNOWN_SECONDS = 3600.0
 # The share of its slack that a job never spends waiting: its estimate may be short, and many
 # jobs may want a node at once.
 KEPT_SLACK = 0.1
+# The same under a grid limit, where a job may have to wait for power or run slowly.
+KEPT_SLACK_LIMITED = 0.4
 ARRIVAL_DAYS = 7
 MAX_ARRIVALS = 50_000
 
@@ -67,7 +69,8 @@ def describe(pods: list[Pod], snapshot: Snapshot) -> Work:
     due = np.array([pod.due_at if pod.may_wait else -math.inf for pod in pods], dtype=float)
     window = due - np.array([max(pod.created_at, pod.not_before) for pod in pods])
     safe = left[:, -1]
-    margin = KEPT_SLACK * np.maximum(window - safe, 0) + boot_seconds(snapshot)
+    kept = KEPT_SLACK if math.isinf(snapshot.envelope.grid_limit_watts) else KEPT_SLACK_LIMITED
+    margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
     latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
     return Work(
         cores=np.array([knowledge.mean_cpu(pod, 0.5) for pod in pods]),

@@ -123,6 +123,10 @@ class Cluster:
             if (row := self.rows.get(name)) is not None:
                 self.load[row] = sum(map(self.use, pods.values())) if pods else 0.0
 
+    @property
+    def measures_use(self) -> bool:
+        return bool(self._measured_cpu)
+
     def measured_use(self, key: str) -> float | None:
         return self._measured_cpu.get(key)
 
