@@ -12,6 +12,8 @@ from policies.adaptive.plan import CapacityPlan, NodePlan
 from policies.adaptive.program import Problem, Solution, slot_range, solve
 from policies.adaptive.slots import signals, slot_edges
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
+from policies.model.actions import Wait
+from policies.model.knowledge import DAY_SECONDS
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.envelope import Objective
 from policies.model.node import NodeState
@@ -28,6 +30,10 @@ CROWDED_JOBS = 20
 PATIENCE = 1 / 24
 # The shortest life of a plan in which nothing changes, so that an idle cluster stays idle.
 REST_SECONDS = 300.0
+# Once a job has had to wait for power, the site is taken to be short of it for this long.
+SHORTAGE_SECONDS = 3 * DAY_SECONDS
+# Moving a full node's services counts as much as this much idling.
+MOVING_SECONDS = 12 * 3600.0
 
 REASONS = {
     Objective.GRID_ENERGY: "for renewable power",
@@ -41,6 +47,7 @@ class Planner:
     levers: Levers
     size: Sizing | None
     arrivals: Arrivals = field(default_factory=Arrivals)
+    short_until: float = -math.inf
 
     def __call__(self, snapshot: Snapshot) -> Plan:
         now = snapshot.now
@@ -106,7 +113,9 @@ class Planner:
         )
 
     def _work(self, jobs: list[Pod], snapshot: Snapshot) -> Work:
-        work = describe(jobs, snapshot)
+        if any(pod.hold and pod.hold.cause is Wait.ENVELOPE for pod in jobs if pod.node is None):
+            self.short_until = snapshot.now + SHORTAGE_SECONDS
+        work = describe(jobs, snapshot, short_of_power=snapshot.now < self.short_until)
         if not self.levers.pausing:
             work = replace(work, pausable=np.zeros(len(work), dtype=bool))
         if not self.levers.shifting or not _has_reason_to_wait(snapshot):
@@ -204,11 +213,16 @@ def _ranked(snapshot: Snapshot, kind: Kind, busy: Floats, edges: Floats) -> list
 
     def claim(row: int) -> tuple[float, ...]:
         node = cluster.nodes[row]
-        serves = any(not (pod.is_batch or pod.daemon) for pod in cluster.pods_on(node.name))
+        services = [pod for pod in cluster.pods_on(node.name) if not (pod.is_batch or pod.daemon)]
+        served = max(
+            sum(pod.cpu_request for pod in services) / kind.cores,
+            sum(pod.memory_bytes for pod in services) / max(kind.memory_bytes, 1.0),
+        )
+        held = commitment[row] + MOVING_SECONDS * served
         awake = node.state in (NodeState.ON, NodeState.BOOTING)
         wakeable = node.state is NodeState.OFF and node.retry_at <= snapshot.now
         anchored = bool(node.stays_on)
         rested = -len(node.powered_off_at)
-        return anchored, serves, commitment[row], cluster.load[row], awake, wakeable, rested
+        return anchored, held, cluster.load[row], awake, wakeable, rested
 
     return sorted(kind.rows.tolist(), key=claim, reverse=True)

@@ -22,8 +22,8 @@ UNKNOWN_SECONDS = 3600.0
 # The share of its slack that a job never spends waiting: its estimate may be short, and many
 # jobs may want a node at once.
 KEPT_SLACK = 0.1
-# The same under a grid limit, where a job may have to wait for power or run slowly.
-KEPT_SLACK_LIMITED = 0.4
+# The same where power has lately run short, for jobs that can pause and for those that cannot.
+KEPT_WHEN_SHORT = (0.4, 0.85)
 ARRIVAL_DAYS = 7
 MAX_ARRIVALS = 50_000
 
@@ -62,14 +62,15 @@ class Work:
         return done
 
 
-def describe(pods: list[Pod], snapshot: Snapshot) -> Work:
+def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = False) -> Work:
     now, knowledge = snapshot.now, snapshot.knowledge
     left = np.array([_seconds_left(pod, snapshot) for pod in pods]).reshape(-1, len(QUANTILES) + 1)
     release = np.array([now if pod.run_now else max(pod.not_before, now) for pod in pods])
     due = np.array([pod.due_at if pod.may_wait else -math.inf for pod in pods], dtype=float)
     window = due - np.array([max(pod.created_at, pod.not_before) for pod in pods])
     safe = left[:, -1]
-    kept = KEPT_SLACK if math.isinf(snapshot.envelope.grid_limit_watts) else KEPT_SLACK_LIMITED
+    pausable = np.array([why_pinned(pod) is None for pod in pods], dtype=bool)
+    kept = np.where(pausable, *KEPT_WHEN_SHORT) if short_of_power else KEPT_SLACK
     margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
     latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
     return Work(
@@ -77,7 +78,7 @@ def describe(pods: list[Pod], snapshot: Snapshot) -> Work:
         seconds=np.maximum(np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS), snapshot.step_seconds),
         release=release,
         latest=latest,
-        pausable=np.array([why_pinned(pod) is None for pod in pods], dtype=bool),
+        pausable=pausable,
     )
 
 
