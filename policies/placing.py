@@ -25,6 +25,7 @@ from policies.thermal.ceiling import cool_enough
 
 # As a share of the wait that is left.
 NOTABLE_MOVE = 0.05
+WAITING_FOR_CORES = "waiting for a node with enough idle cores"
 WAITING_FOR_NODE = "waiting for a node to power on"
 WAITING_FOR_COOL_NODE = "waiting for a node that would stay under the temperature ceiling"
 OVER_ENVELOPE = "held because it would exceed the power envelope"
@@ -142,27 +143,37 @@ class _Placer:
         if row is None or not fits[row]:
             costs = self.policy.choose(pod, self.snapshot)
             row = cheapest(costs, fits, cluster)
-            if math.isinf(costs[row]) and self._can_wake_for(pod, np.isfinite(costs)):
-                self._wait(pod, Wait.NODE, WAITING_FOR_NODE)
-                return
+            if math.isinf(costs[row]):  # the policy would rather it went on none of these
+                spare = cluster.allocatable[CPU] - cluster.load
+                row = cheapest(-spare, fits, cluster)
+                if wait := self._rather_waits(pod, np.isfinite(costs), float(spare[row])):
+                    self._wait(pod, *wait)
+                    return
         node = cluster.nodes[row]
         share = (cluster.requested[CPU][row] + pod.cpu_request) / node.cpu if node.cpu else 0.0
         reason = f"{_why_now(pod)}; {node.name} is then {share:.0%} requested"
         self.bindings += self.draft.propose(Bind(pod.key, node.name, reason))
 
-    def _can_wake_for(self, pod: Pod, among: Mask) -> bool:
-        snapshot = self.snapshot
-        fits = feasible(pod, snapshot.cluster, among & snapshot.reachable() & ~self.on)
-        fits = cool_enough(pod, snapshot, fits)
-        if self.headroom and self.headroom.binds(pod):
-            fits &= self.headroom.allows(pod)
-        return bool(fits.any())
+    def _rather_waits(self, pod: Pod, better: Mask, spare_cores: float) -> tuple[Wait, str] | None:
+        snapshot, cluster = self.snapshot, self.snapshot.cluster
+        headroom = self.headroom if self.headroom and self.headroom.binds(pod) else None
+        asleep = feasible(pod, cluster, better & snapshot.reachable() & ~self.on)
+        asleep = cool_enough(pod, snapshot, asleep)
+        if (asleep & headroom.allows(pod) if headroom else asleep).any():
+            return Wait.NODE, WAITING_FOR_NODE
+        # A lowered request fits where its use does not, and would slow every pod there.
+        if pod.is_batch and pod.resized_request is not None and spare_cores < cluster.use(pod):
+            return (Wait.ENVELOPE, OVER_ENVELOPE) if headroom else (Wait.NODE, WAITING_FOR_CORES)
+        return None
 
     def _why_unplaced(self, pod: Pod) -> tuple[Wait, str]:
         snapshot, cluster = self.snapshot, self.snapshot.cluster
         usable = snapshot.members & cluster.available
-        if feasible(pod, cluster, usable & ~cluster.in_state[NodeState.ON]).any():
-            return Wait.NODE, WAITING_FOR_NODE
+        asleep = feasible(pod, cluster, usable & ~cluster.in_state[NodeState.ON])
+        if asleep.any():
+            if self.headroom and self.headroom.binds(pod):
+                asleep &= self.headroom.allows(pod) | cluster.in_state[NodeState.BOOTING]
+            return (Wait.NODE, WAITING_FOR_NODE) if asleep.any() else (Wait.ENVELOPE, OVER_ENVELOPE)
         total, out = (
             np.count_nonzero(snapshot.members),
             np.count_nonzero(snapshot.members & ~usable),

@@ -10,8 +10,6 @@ from policies.adaptive.sizing import usual_use
 from policies.adaptive.starting import outdated, pressing_first, start
 from policies.consolidation.relief import Relieve
 from policies.consolidation.sizing import RightSize
-from policies.model.pod import Pod
-from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.rules.sleeping import SleepWhen, keep_minimum
 from policies.rules.waking import wake_for_waiting

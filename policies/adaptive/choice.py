@@ -13,7 +13,7 @@ from policies.adaptive.guide import Guide
 from policies.adaptive.levers import Levers
 from policies.adaptive.plan import JobPlan
 from policies.model.arrays import Floats
-from policies.model.cluster import CPU, MEMORY
+from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.rules.choices import fullest
@@ -25,8 +25,8 @@ WARMTH = 1e-4  # likewise, for each degree
 LONG_LIFE = 0.3
 # How far the plan's wish for a node is believed, beside the jobs that really run there.
 TRUST = 0.7
-# Services leave cores idle that only jobs can use, so they keep to this share of a node if they can.
-SERVICES_SHARE = 0.8
+# Services are spread evenly over their nodes, so that each has room for jobs. More than FULLNESS.
+SPREADING_WATTS = 5.0
 # A service goes where it risks an overload only if nothing else that is on fits.
 OVERLOAD_WATTS = 1e6
 
@@ -81,11 +81,14 @@ class LeastEnergy:
         risky = cluster.load + cores > np.maximum(guide.full_cores, covered)
         unwanted = 1 - guide.wanted @ _shares(guide)
         watts: Floats = cores * guide.watts_per_core + guide.idle_watts * (unwanted > 0.5)
-        if pod.cpu_request < pod.cpu:
-            for resource, amount in ((CPU, pod.cpu_request), (MEMORY, pod.memory_bytes)):
-                most = SERVICES_SHARE * cluster.allocatable[resource]
-                watts += 0.1 * guide.idle_watts * (cluster.requested[resource] + amount > most)
+        if guide.plan.spreads_services:
+            share = np.maximum(*(_share(cluster, resource) for resource in (CPU, MEMORY)))
+            watts += SPREADING_WATTS * np.where(guide.for_services, share, 1.0)
         return watts + OVERLOAD_WATTS * risky
+
+
+def _share(cluster: Cluster, resource: str) -> Floats:
+    return cluster.requested[resource] / np.maximum(cluster.allocatable[resource], 1e-9)
 
 
 def _shares(guide: Guide) -> Floats:

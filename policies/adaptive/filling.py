@@ -131,5 +131,3 @@ class _Filling:
             reason = f"it is the turn of {count(len(overdue), 'waiting job')}"
             if self.draft.propose(PowerOn(snapshot.cluster.nodes[row].name, reason)):
                 cores, surplus = cores - filled, surplus - watts
-
-

@@ -1,4 +1,4 @@
-"""The plan's word on every node and what its pods commit it to, as arrays in the Cluster's order."""
+"""The plan's word on every node and what its pods commit it to, as arrays by row."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -26,6 +26,7 @@ class Guide:
     rows: dict[str, int]
     kind: Ints
     wanted: Floats  # by node and slot
+    for_services: Mask
     ceiling_cores: Floats
     full_cores: Floats
     idle_watts: Floats
@@ -51,15 +52,18 @@ class Guide:
             excess[kind.rows] = kind.watts_per_core_above - kind.watts_per_core_below
         index, wanted = np.zeros(len(cluster.nodes), dtype=np.intp), np.ones(shape)
         ceiling = cluster.allocatable[CPU].copy()
+        for_services = np.zeros(len(cluster.nodes), dtype=bool)
         for name, node in plan.nodes.items():
             if (row := cluster.rows.get(name)) is not None:
                 index[row], wanted[row], ceiling[row] = node.kind, node.wanted, node.ceiling_cores
+                for_services[row] = node.for_services
         return cls(
             source=snapshot.plan,
             plan=plan,
             rows=cluster.rows,
             kind=index,
             wanted=wanted,
+            for_services=for_services,
             ceiling_cores=ceiling,
             full_cores=np.maximum(ceiling, FULL_LOAD * cluster.allocatable[CPU]),
             idle_watts=idle,

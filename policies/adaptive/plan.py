@@ -24,6 +24,7 @@ class NodePlan:
     kind: int
     wanted: Floats  # for each slot, the share of this node that the program counts on
     ceiling_cores: float
+    for_services: bool
 
 
 @dataclass(frozen=True)
@@ -33,4 +34,5 @@ class CapacityPlan(Plan):
     nodes: Mapping[str, NodePlan] = field(default_factory=dict)
     queue: tuple[str, ...] = ()  # the jobs that may fill room early, in their turn
     cores: tuple[float, ...] = ()  # the load to run now on each kind of node
+    spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
     crowded: bool = False  # enough jobs come and go that room is worth waiting for

@@ -6,17 +6,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from policies.adaptive import problem as problems
-from policies.adaptive.fleet import Kind, kinds
+from policies.adaptive.fleet import kinds
 from policies.adaptive.levers import Levers
-from policies.adaptive.plan import CapacityPlan, NodePlan
-from policies.adaptive.program import Problem, Solution, slot_range, solve
+from policies.adaptive.plan import CapacityPlan
+from policies.adaptive.program import Solution, slot_range, solve
+from policies.adaptive.ranking import node_plans
 from policies.adaptive.slots import signals, slot_edges
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
+from policies.consolidation.sizing import resizable
 from policies.model.actions import Wait
-from policies.model.knowledge import DAY_SECONDS
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.envelope import Objective
-from policies.model.node import NodeState
+from policies.model.knowledge import DAY_SECONDS
 from policies.model.plan import Plan, Start
 from policies.model.pod import Control, Pod
 from policies.model.series import Series
@@ -32,8 +33,6 @@ PATIENCE = 1 / 24
 REST_SECONDS = 300.0
 # Once a job has had to wait for power, the site is taken to be short of it for this long.
 SHORTAGE_SECONDS = 3 * DAY_SECONDS
-# Moving a full node's services counts as much as this much idling.
-MOVING_SECONDS = 12 * 3600.0
 
 REASONS = {
     Objective.GRID_ENERGY: "for renewable power",
@@ -106,9 +105,10 @@ class Planner:
                 key: replace(job, turn=turn)
                 for (key, job), turn in zip(plans.items(), turns.tolist(), strict=True)
             },
-            nodes=_node_plans(snapshot, problem, solution, busy),
+            nodes=node_plans(snapshot, problem, solution, busy),
             queue=tuple(jobs[index].key for index in in_turn if patient[index]),
             cores=tuple(solution.cores[:, 0].tolist()),
+            spreads_services=self.size is not None and any(map(resizable, services)),
             crowded=bool(crowded),
         )
 
@@ -190,39 +190,3 @@ def _starts(
 def _can_run(pod: Pod, snapshot: Snapshot) -> bool:
     """A service that no node could ever hold would otherwise fill the whole plan."""
     return bool(pod.node or could_ever_fit(pod, snapshot.cluster, snapshot.members).any())
-
-
-def _node_plans(
-    snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats
-) -> dict[str, NodePlan]:
-    """The nodes that would be hardest to empty are the ones that are wanted longest."""
-    edges, plans = problem.edges, {}
-    for index, kind in enumerate(problem.kinds):
-        nodes, cores = solution.nodes[index], solution.cores[index]
-        ceiling = max(kind.best_cores, cores[0] / nodes[0] if nodes[0] > 1e-6 else 0.0)
-        for rank, row in enumerate(_ranked(snapshot, kind, busy, edges)):
-            plans[snapshot.cluster.nodes[row].name] = NodePlan(
-                index, np.clip(nodes - rank, 0, 1), ceiling
-            )
-    return plans
-
-
-def _ranked(snapshot: Snapshot, kind: Kind, busy: Floats, edges: Floats) -> list[int]:
-    cluster = snapshot.cluster
-    commitment = busy @ np.diff(edges)
-
-    def claim(row: int) -> tuple[float, ...]:
-        node = cluster.nodes[row]
-        services = [pod for pod in cluster.pods_on(node.name) if not (pod.is_batch or pod.daemon)]
-        served = max(
-            sum(pod.cpu_request for pod in services) / kind.cores,
-            sum(pod.memory_bytes for pod in services) / max(kind.memory_bytes, 1.0),
-        )
-        held = commitment[row] + MOVING_SECONDS * served
-        awake = node.state in (NodeState.ON, NodeState.BOOTING)
-        wakeable = node.state is NodeState.OFF and node.retry_at <= snapshot.now
-        anchored = bool(node.stays_on)
-        rested = -len(node.powered_off_at)
-        return anchored, held, cluster.load[row], awake, wakeable, rested
-
-    return sorted(kind.rows.tolist(), key=claim, reverse=True)

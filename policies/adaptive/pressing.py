@@ -1,24 +1,35 @@
 """Under a grid limit, a job that can wait no longer takes power from jobs that can."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from policies.adaptive.choice import LeastEnergy
 from policies.guard.draft import Draft
-from policies.model.actions import Bind, Wait
+from policies.model.actions import Bind, PowerOn, Wait
+from policies.model.cluster import CPU
+from policies.model.node import NodeState
 from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
 from policies.placement.fit import feasible
 from policies.policy import Policy
-from policies.power import added_watts, envelope_watts, site_watts
+from policies.power import envelope_watts, site_watts
 from policies.rules.choices import cheapest
-from policies.throttling.costs import Harm, cuts_of
+from policies.rules.headroom import starting_watts
+from policies.rules.timing import seconds_left
+from policies.thermal.ceiling import cool_enough
+from policies.throttling.costs import Cut, Harm, cuts_of
 from policies.throttling.draw import Draw
 from policies.throttling.rule import SHED_TO
 from policies.throttling.shedding import shed
 
-MOST_PER_CYCLE = 10
+MOST_PER_CYCLE = 6
+# A job gives way only if it has this many times the slack and this many steps more, so that the
+# two do not keep changing places.
+CLEARLY_MORE, MORE_STEPS = 1.5, 15
+USUAL, LONG = 0.5, 0.9  # quantiles of run time
+ROUNDING_WATTS = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,35 +42,69 @@ class GiveWay:
             return
         guide = self.choice.guide(snapshot)
         pressed = [
-            pod
+            (pod, _slack(pod, snapshot, LONG))
             for pod in snapshot.waiting()
-            if pod.hold is not None and pod.hold.cause is Wait.ENVELOPE
+            if pod.hold is not None and pod.hold.cause is Wait.ENVELOPE and pod.due_at is not None
             if guide.job(pod, snapshot).latest <= snapshot.now
+            if _slack(pod, snapshot, USUAL) >= 0  # no other job is put at risk for a lost one
         ]
-        pressed.sort(key=lambda pod: (-pod.priority, pod.due_at or math.inf))
-        for pod in pressed[:MOST_PER_CYCLE]:
+        if not pressed:
+            return
+        donors = _donors(snapshot)
+        pressed.sort(key=lambda each: (-each[0].priority, each[1]))
+        for pod, slack in pressed[:MOST_PER_CYCLE]:
+            least = CLEARLY_MORE * max(slack, 0.0) + MORE_STEPS * snapshot.step_seconds
+            able = [cut for cut in donors if -cut.loss > least and cut.pod.priority <= pod.priority]
             with draft.trial() as keep:
-                if self._start(draft, pod):
+                if self._start(draft, pod, able):
                     keep()
 
-    def _start(self, draft: Draft, pod: Pod) -> bool:
+    def _start(self, draft: Draft, pod: Pod, cuts: list[Cut]) -> bool:
         snapshot, cluster = draft.snapshot, draft.snapshot.cluster
-        costs = self.choice(pod, snapshot)
-        among = feasible(pod, cluster, snapshot.usable())
-        if not among.any():
+        row = self._row_for(pod, snapshot)
+        if row is None:
             return False
-        if (among & np.isfinite(costs)).any():
-            row = cheapest(costs, among, cluster)
-        else:
-            row = cheapest(cluster.load, among, cluster)
         draw = Draw(snapshot, 0.0, {})
-        unmodelled = site_watts(snapshot) - draw.watts - draw.leaving_watts
-        needed = float(added_watts(pod, cluster)[row]) * snapshot.envelope.pue
-        target = envelope_watts(snapshot) * SHED_TO - max(unmodelled, 0.0) - needed
+        unmodelled = max(site_watts(snapshot) - draw.watts - draw.leaving_watts, 0.0)
+        needed = float(starting_watts(pod, cluster)[row]) * snapshot.envelope.pue
+        target = envelope_watts(snapshot) * SHED_TO - unmodelled - needed
         if draw.watts > target:
-            cuts = [cut for each in draw.pods for cut in cuts_of(each, snapshot)]
-            harmless = [cut for cut in cuts if cut.harm <= Harm.PAUSE]
-            shed(draft, draw, harmless, target, f"so that {pod.key} can start in time")
+            current = [replace(cut, pod=cluster.pods[cut.pod.key]) for cut in cuts]
+            current = [cut for cut in current if not cut.pod.terminating]
+            shed(draft, draw, current, target, f"so that {pod.key} can start in time")
+        if draw.watts > target + ROUNDING_WATTS:
+            return False
+        node = cluster.nodes[row]
+        if node.state is NodeState.OFF:
+            return draft.propose(PowerOn(node.name, f"{pod.key} needs it and can wait no longer"))
         reason = "started with power that jobs with more time gave up"
-        fits = draw.watts <= target + 1.0
-        return fits and draft.propose(Bind(pod.key, cluster.nodes[row].name, reason))
+        return draft.propose(Bind(pod.key, node.name, reason))
+
+    def _row_for(self, pod: Pod, snapshot: Snapshot) -> int | None:
+        """A node that is on and has the cores; else one to wake, unless one is waking already."""
+        cluster, costs = snapshot.cluster, self.choice(pod, snapshot)
+        spare = cluster.allocatable[CPU] - cluster.load
+        among = feasible(pod, cluster, snapshot.usable() & (spare >= cluster.use(pod)))
+        among = cool_enough(pod, snapshot, among)
+        if not among.any() and not snapshot.usable(NodeState.BOOTING).any():
+            among = feasible(pod, cluster, snapshot.usable(NodeState.OFF) & snapshot.reachable())
+        if not among.any():
+            return None
+        return cheapest(costs if np.isfinite(costs[among]).any() else -spare, among, cluster)
+
+
+def _slack(pod: Pod, snapshot: Snapshot, quantile: float) -> float:
+    if pod.due_at is None:
+        return math.inf
+    return pod.due_at - snapshot.now - (seconds_left(pod, snapshot, quantile) or 0.0)
+
+
+def _donors(snapshot: Snapshot) -> list[Cut]:
+    """The cuts that leave a job on time if power returns, the job with the most slack first."""
+    jobs = [pod for pod in snapshot.running() if pod.is_batch and not pod.terminating]
+    return [
+        replace(cut, loss=-_slack(pod, snapshot, LONG))
+        for pod in jobs
+        for cut in cuts_of(pod, snapshot)
+        if cut.harm <= Harm.PAUSE
+    ]

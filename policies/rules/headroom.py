@@ -75,13 +75,18 @@ class Headroom:
 
     def allows(self, pod: Pod) -> Mask:
         """The nodes on which the pod stays inside, counting the waking of those that are off."""
-        cluster = self._snapshot.cluster
-        watts = added_watts(pod, cluster)
-        off = cluster.in_state[NodeState.OFF]
-        if off.any():
-            awake = np.maximum(watts_when_on(cluster, cluster.load) + watts, _boot_watts(cluster))
-            watts = np.where(off, awake - modelled_watts(cluster), watts)
-        return watts * self._snapshot.envelope.pue <= self.watts
+        snapshot = self._snapshot
+        return starting_watts(pod, snapshot.cluster) * snapshot.envelope.pue <= self.watts
+
+
+def starting_watts(pod: Pod, cluster: Cluster) -> Floats:
+    """What starting the pod would add on each node, with the waking of one that is off."""
+    watts = added_watts(pod, cluster)
+    off = cluster.in_state[NodeState.OFF]
+    if off.any():
+        awake = np.maximum(watts_when_on(cluster, cluster.load) + watts, _boot_watts(cluster))
+        watts = np.where(off, awake - modelled_watts(cluster), watts)
+    return watts
 
 
 def _owed_watts(snapshot: Snapshot) -> float:

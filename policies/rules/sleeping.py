@@ -67,7 +67,9 @@ class SleepWhen:
             elif name in self.refused:
                 draft.kept_on[name] = self.refused[name][1]
             elif now - since < wait:
-                draft.kept_on[name] = f"it goes off at {clock(since + wait, now)} unless it is needed"
+                draft.kept_on[name] = (
+                    f"it goes off at {clock(since + wait, now)} unless it is needed"
+                )
             else:
                 ripe[name] = f"too little to do for {span(now - since)}"
         if ripe:

@@ -80,7 +80,7 @@ def _book(snapshot: Snapshot, policy: Policy, pods: Iterable[Pod], wanted: dict[
 
 
 def _choose(pod: Pod, snapshot: Snapshot, policy: Policy, fits: Mask) -> Node | None:
-    """A node that is on or booting; else one whose drain can be called off; else one that is off."""
+    """A node that is on or booting; else one that is draining; else one that is off."""
     cluster, state = snapshot.cluster, snapshot.cluster.in_state
     costs = policy.choose(pod, snapshot)
     if pod.control is not Control.NONE and (fits & np.isfinite(costs)).any():

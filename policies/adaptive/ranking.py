@@ -1,0 +1,64 @@
+"""Which nodes of each kind the program's node counts fall on."""
+
+import math
+
+import numpy as np
+
+from policies.adaptive.fleet import Kind
+from policies.adaptive.plan import NodePlan
+from policies.adaptive.program import Problem, Solution
+from policies.model.arrays import Floats
+from policies.model.node import NodeState
+from policies.model.snapshot import Snapshot
+
+# Services leave cores idle that only jobs can use, so they get nodes enough to fill this share.
+SERVICES_SHARE = 0.85
+# Moving a full node's services counts as much as this much idling.
+MOVING_SECONDS = 24 * 3600.0
+
+
+def node_plans(
+    snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats
+) -> dict[str, NodePlan]:
+    """The nodes that would be hardest to empty are the ones that are wanted longest."""
+    plans = {}
+    commitment = busy @ np.diff(problem.edges)
+    unhoused = 1.0  # the share of the services that has no node yet
+    for index, kind in enumerate(problem.kinds):
+        nodes, cores = solution.nodes[index], solution.cores[index]
+        ceiling = max(kind.best_cores, cores[0] / nodes[0] if nodes[0] > 1e-6 else 0.0)
+        fill = max(room.fixed / max(room.per_node[index], 1e-9) for room in problem.rooms)
+        homes = min(math.ceil(unhoused * fill / SERVICES_SHARE), len(kind.rows))
+        unhoused = max(unhoused - homes * SERVICES_SHARE / fill, 0.0) if fill else 0.0
+        for rank, row in enumerate(_ranked(snapshot, kind, commitment, homes)):
+            plans[snapshot.cluster.nodes[row].name] = NodePlan(
+                index, np.clip(nodes - rank, 0, 1), ceiling, rank < homes
+            )
+    return plans
+
+
+def _ranked(snapshot: Snapshot, kind: Kind, commitment: Floats, homes: int) -> list[int]:
+    cluster, rows = snapshot.cluster, kind.rows.tolist()
+    served = {row: _served(snapshot, row, kind) for row in rows}
+    fullest = {row for row in sorted(rows, key=lambda row: -served[row])[:homes] if served[row]}
+
+    def claim(row: int) -> tuple[float, ...]:
+        node = cluster.nodes[row]
+        held = commitment[row] + MOVING_SECONDS * served[row]
+        awake = node.state in (NodeState.ON, NodeState.BOOTING)
+        wakeable = node.state is NodeState.OFF and node.retry_at <= snapshot.now
+        rested = -len(node.powered_off_at)
+        return bool(node.stays_on), row in fullest, held, cluster.load[row], awake, wakeable, rested
+
+    return sorted(rows, key=claim, reverse=True)
+
+
+def _served(snapshot: Snapshot, row: int, kind: Kind) -> float:
+    """The share of a node that services hold."""
+    cluster = snapshot.cluster
+    pods = cluster.pods_on(cluster.nodes[row].name)
+    services = [pod for pod in pods if not (pod.is_batch or pod.daemon)]
+    return max(
+        sum(pod.cpu_request for pod in services) / kind.cores,
+        sum(pod.memory_bytes for pod in services) / max(kind.memory_bytes, 1.0),
+    )
