@@ -15,6 +15,7 @@ from controller.api.envelope import PowerEnvelopeSpec
 from controller.errors import UserError
 from controller.kube.resources import ENVELOPES
 from controller.operator.sites.forecasts import Forecasts
+from controller.tables.documents import refuse_yaml_bombs
 from controller.tables.files import MIB, read_bytes
 
 MAX_BYTES = 4 * MIB  # the API server stores no envelope of even half this size
@@ -45,6 +46,7 @@ def _in_file(path: Path) -> list[Candidate]:
     label = "stdin" if str(path) == "-" else str(path)
     content = sys.stdin.buffer.read(MAX_BYTES) if str(path) == "-" else read_bytes(path, MAX_BYTES)
     try:
+        refuse_yaml_bombs(content)
         documents = list(yaml.load_all(content, yaml.CSafeLoader))
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{label}: is not YAML: {' '.join(str(error).split())}") from None

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from controller.api.base import first_problem
 from controller.errors import UserError
 from controller.tables import read_text
+from controller.tables.documents import refuse_yaml_bombs
 from policies.model.envelope import Objective, Prices
 from simulator.scenario import tables
 from simulator.scenario.limits import MAX_SETTINGS_BYTES
@@ -77,6 +78,7 @@ def with_objective(scenario: Scenario, objective: Objective) -> Scenario:
 def read_settings(path: Path) -> Settings:
     text = read_text(path, MAX_SETTINGS_BYTES)
     try:
+        refuse_yaml_bombs(text)
         raw = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         raise UserError(f"{_where(path, error.problem_mark)}: {error.problem}") from error
