@@ -55,7 +55,7 @@ class Model(BaseModel):
 def first_problem(error: ValidationError) -> str:
     """One line that names the field, such as `grid.limitWatts: Input should be a number`."""
     problem = error.errors()[0]
-    where = ".".join(map(str, problem["loc"]))
+    where = ".".join(str(part)[:80] for part in problem["loc"])
     what = problem["msg"].removeprefix("Value error, ")
     return f"{where}: {what}" if where else what
 

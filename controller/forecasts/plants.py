@@ -34,7 +34,7 @@ def solar_watts(panels: Panels, latitude: float, longitude: float, sky: Sky) -> 
 
     diffuse = sky.diffuse
     if diffuse is None:
-        diffuse = irradiance.erbs(sky.total, zenith, times.dayofyear.to_numpy())["dhi"]
+        diffuse = irradiance.erbs(sky.total, zenith, times.day_of_year.to_numpy())["dhi"]
     beam = np.nan_to_num(irradiance.dni(pd.Series(sky.total), diffuse, zenith).to_numpy())
     on_panels = irradiance.get_total_irradiance(
         panels.tilt, panels.azimuth, zenith, azimuth, beam, sky.total, diffuse

@@ -7,10 +7,11 @@ import pytest
 
 from policies.cycle import place, plan_is_due, tend
 from policies.model.actions import Bind, Evict, PowerOff, PowerOn
-from policies.model.envelope import NodePower
+from policies.model.envelope import NodePower, Prices
 from policies.model.node import NodeState
 from policies.presets import PRESETS, build_policy
 from policies.rules.turns import as_if_all_fit, as_they_are_bound
+from policies.value import claimed_value
 from tests.controller.read import objects
 from tests.policies.sites import job, node, service, site
 
@@ -132,3 +133,10 @@ def test_tiny_pods_with_huge_claims_keep_no_more_nodes_on_than_honest_ones(polic
 
     phases = "[{duration: 90d, cpu: 4096, memory: 9Ei}]"
     assert nodes_on(phases=phases, latency="high", **{"min-cpu": "4096"}) <= nodes_on() < 4
+
+
+def test_no_annotation_makes_a_pod_worth_more_than_a_day_of_its_requests():
+    claims = {"duration": "90d", "phases": "[{duration: 90d, cpu: 4096, memory: 9Ei}]"}
+    (pod,) = job_pods("greedy", 1, 2, **claims)
+    prices = Prices(cpu_hour=1, memory_gib_hour=16)  # it requests a sixteenth of a GiB
+    assert claimed_value(pod, pod.estimate_seconds, prices) == 24 * (2 + 1)

@@ -21,6 +21,7 @@ MAX_PHASES = 96  # a day in quarters of an hour
 MAX_RUN_DAYS = 90
 MAX_WAIT_DAYS = 366
 MAX_CORES = 4096
+MAX_UNKNOWN = 16  # that are checked for a slip in spelling, which is slow; a pod can have 10,000
 DAY_SECONDS = 86_400
 
 
@@ -50,12 +51,11 @@ class Declared:
 @shared
 def read_annotations(annotations: Mapping[str, str]) -> Declared:
     values: dict[str, Any] = {}
-    malformed, misspelt = [], []
+    malformed, unknown = [], []
     for key, text in annotations.items():
         name = key.removeprefix(PREFIX)
         if name not in DECLARATIONS:
-            for meant in difflib.get_close_matches(name.lower(), DECLARATIONS, n=1, cutoff=0.75):
-                misspelt.append(f"annotation {key} is unknown; did you mean {PREFIX}{meant}?")
+            unknown.append(name)
             continue
         field, parse, _ = DECLARATIONS[name]
         try:
@@ -64,6 +64,11 @@ def read_annotations(annotations: Mapping[str, str]) -> Declared:
             values[field] = parse(text.strip())
         except ValueError as error:
             malformed.append(complaint(name, f"{_excerpt(text)} {error}"))
+    misspelt = [
+        f"annotation {PREFIX}{name} is unknown; did you mean {PREFIX}{meant}?"
+        for name in unknown[:MAX_UNKNOWN]
+        for meant in difflib.get_close_matches(name.lower(), DECLARATIONS, n=1, cutoff=0.75)
+    ]
     return Declared(**values, malformed=tuple(malformed), misspelt=tuple(misspelt[:3]))
 
 
@@ -144,7 +149,8 @@ def _phase(number: int, entry: object) -> Phase:
 
 def _flat_yaml(text: str) -> object:
     """Every scalar stays text. Aliases and deep nesting are refused before anything is built."""
-    text = text.expandtabs(2)  # JSON may be indented with tabs, which YAML forbids
+    # JSON may be indented with tabs, which YAML forbids, and web pages have no-break spaces.
+    text = text.expandtabs(2).replace("\N{NO-BREAK SPACE}", " ")
     depth = 0
     try:
         for event in yaml.parse(text, yaml.CBaseLoader):
@@ -153,8 +159,10 @@ def _flat_yaml(text: str) -> object:
             if isinstance(event, yaml.AliasEvent) or depth > 2:
                 raise ValueError("is not a plain list: it has YAML aliases or nesting")
         return yaml.load(text, yaml.CBaseLoader)
-    except yaml.YAMLError:
-        raise ValueError("is neither JSON nor YAML") from None
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise ValueError(f"is neither JSON nor YAML{where}") from None
 
 
 _flag = _one_of({"true": True, "false": False})

@@ -38,6 +38,7 @@ def test_run_now_releases_a_pod():
     [
         "[{duration: 20m, cpu: 500m}, {duration: 1h, cpu: 4, memory: 1Ki}]",
         "- duration: 20m\r\n  cpu: 0.5\r\n- {duration: 1h, cpu: '4', memory: 1024} # peak\r\n",
+        "[{duration:\u00a020m, cpu: 500m}, {duration: 1h, cpu: 4, memory: 1Ki}]",
         json.dumps(
             [{"duration": "20m", "cpu": 0.5}, {"duration": "1h", "cpu": 4, "memory": "1Ki"}],
             indent="\t",
@@ -69,7 +70,7 @@ def test_phases_may_be_yaml_or_json_and_give_the_duration(text):
         ("phases", "[{duration: 1h, cpu: .nan}]", "cpu in phase 1"),
         ("phases", "[{duration: 1h, cpu: 1e99}]", "more than 4096"),
         ("phases", "[{duration: 1h, cpus: 1}]", "needs duration, cpu"),
-        ("phases", "[{duration: 1h", "neither JSON nor YAML"),
+        ("phases", "[{duration: 1h]", "neither JSON nor YAML at line 1, column 15"),
         ("phases", "[]", "1 to 96 phases"),
         ("phases", "[" + "{duration: 1d, cpu: 1}," * 91 + "]", "more than 90 days"),
         ("phases", BOMB, "aliases"),
