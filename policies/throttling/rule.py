@@ -16,7 +16,7 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.power import envelope_watts
-from policies.throttling.costs import Harm, cuts_of, overrides_limit
+from policies.throttling.costs import Harm, cuts_of, least_cpu, overrides_limit
 from policies.throttling.draw import LAG_SECONDS, Draw, Gauge
 from policies.throttling.lifting import Throttle, is_throttled, lift, raise_limit, throttle_on
 from policies.throttling.obstacles import why_over
@@ -36,6 +36,13 @@ def unthrottled(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
     if pod.guaranteed and policy.size is not None:
         return min(policy.size(pod, snapshot), pod.declared_limit)
     return pod.declared_limit
+
+
+def _keep_floors(draft: Draft, policy: Policy) -> None:
+    """A `min-cpu` that was raised above a throttle holds whatever the supply."""
+    for pod in draft.snapshot.running():
+        if pod.resized_limit is not None and pod.resized_limit < (floor := least_cpu(pod) or 0.0):
+            raise_limit(draft, policy, pod, floor)
 
 
 @dataclass
@@ -58,6 +65,7 @@ class HoldEnvelope:
         self._forget(snapshot.now, allowed)
         correction = self._gauge.correction(snapshot)
         before = len(draft.actions)
+        _keep_floors(draft, policy)
         self._keep_due_dates(draft, policy)
         # Cuts answer only to use that has been seen; lifts also count what is about to show.
         draw = Draw(snapshot, correction, {})

@@ -151,6 +151,24 @@ def test_a_due_date_that_takes_precedence_keeps_its_cpu():
     assert "whose due date takes precedence" in world.draft.over_envelope
 
 
+def test_where_due_dates_take_precedence_a_throttle_ends_with_the_slack_whatever_the_supply():
+    world = Tended(job("a", 8, due=2, min_cpu=1), precedence=Precedence.DUE_DATE)
+    world.at(111)
+    assert world.limit("a") == 1
+    world.at(111, after=1.1 * HOUR)
+    assert world.limit("a") == math.inf
+    assert [world.at(111, after=60) for _ in range(40)] == [[]] * 40
+
+
+def test_a_floor_that_is_raised_above_a_throttle_holds_whatever_the_supply():
+    world = Tended(service("web", 8, min_cpu=1))
+    world.at(105)
+    cluster = world.snapshot.cluster
+    cluster.put_pod(replace(cluster.pods["web"], min_cpu=4))
+    world.at(105)
+    assert (cluster.pods["web"].cpu_request, world.limit("web")) == (4, 4)
+
+
 def test_a_job_that_runs_out_of_slack_takes_power_from_one_that_has_it():
     world = Tended(job("soon", 8, due=2, min_cpu=1))
     world.at(111)
