@@ -136,7 +136,7 @@ def _revised(old: Series | None, new: Series | None, now: float) -> bool:
     if old is None or new is None:
         return old is not new
     edges = np.union1d(np.append(old.edges, now), new.edges)
-    edges = edges[(edges >= now) & (edges <= min(old.end, new.end))]
+    edges = edges[(edges >= max(now, new.start)) & (edges <= min(old.end, new.end))]
     if len(edges) < 2:
         return True
     before, after = old.means(edges), new.means(edges)

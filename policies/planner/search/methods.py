@@ -19,7 +19,8 @@ from policies.value import MAX_CLAIM_SECONDS, claimed_value
 
 # A start that is a day away must promise this share of the peak supply more than one now,
 # since forecasts err and pods that have not arrived yet will want the power too.
-PATIENCE_PER_DAY = 0.25
+# Under a grid limit, power that goes unused now is lost, and what that costs is due dates.
+PATIENCE_PER_DAY, LIMITED_PATIENCE_PER_DAY = 0.25, 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +97,8 @@ def most_spare_energy(options: Options) -> Floats:
     if board.supply.limited or mean.max() > 0:
         mean = mean - least_waking(options) * board.pue / seconds
     days = (starts - starts[0]) / 86_400
-    costs: Floats = days * PATIENCE_PER_DAY * board.supply.renewable.max() - mean
+    patience = LIMITED_PATIENCE_PER_DAY if board.supply.limited else PATIENCE_PER_DAY
+    costs: Floats = days * patience * board.supply.renewable.max() - mean
     return costs.round(3)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from policies.cycle import place, tend
 from policies.model.actions import Bind, Resize
+from policies.model.series import Series
 from policies.model.snapshot import Readings
 from policies.planner.online.events import Event, events
 from policies.presets import build_policy
@@ -29,6 +30,14 @@ def replanned(snapshot, event):
 def test_while_all_goes_as_planned_nothing_is_planned_again():
     snapshot, plan = queue()
     assert events(plan, later(snapshot, plan, 0.5)) == set()
+
+
+def test_a_forecast_that_only_rolls_on_is_no_event_but_a_revised_one_is():
+    snapshot, plan = queue(renewable=hourly(500, 600, 700, 800))
+    for watts, expected in ((700, set()), (100, {Event.ENVELOPE})):
+        rolled = Series.from_points([HOUR, 2 * HOUR, 3 * HOUR, 4 * HOUR], [600, watts, 800, 900])
+        envelope = replace(snapshot.envelope, renewable=rolled)
+        assert events(plan, later(snapshot, plan, 1, envelope=envelope)) == expected
 
 
 def test_an_arrival_is_booked_without_moving_those_before_it():
