@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3, help="of each scheduler in each case")
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--pods", type=int, default=3000, help="bound in a throughput run")
-    parser.add_argument("--seconds", type=int, default=20, help="of a latency run")
+    parser.add_argument("--seconds", type=int, default=15, help="of each phase of a latency run")
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 5000], help="nodes replayed")
     parser.add_argument("--idle-seconds", type=int, default=60)
     arguments = parser.parse_args()

@@ -18,11 +18,12 @@ from tests.support.operator import Operator
 WATTSHED, KUBE_SCHEDULER = "wattshed", "default-scheduler"
 # Without the node controller, nodes stay Ready although nothing reports for them.
 FEW_CONTROLLERS = ["--controllers=serviceaccount-controller"]
+QUICK_DELETES = ["--delete-collection-workers=8"]
 
 
 @contextlib.contextmanager
 def installed_cluster(nodes):
-    with ControlPlane(controller_flags=FEW_CONTROLLERS) as plane:
+    with ControlPlane(apiserver_flags=QUICK_DELETES, controller_flags=FEW_CONTROLLERS) as plane:
         cluster = Cluster(plane.kubeconfig, plane)
         cluster.install()
         cluster.add(objects.profile(), objects.envelope(nodes))
@@ -82,6 +83,10 @@ class Arena:
         _check(specs)
         everything = f"{self.cluster.path('Pod')}?gracePeriodSeconds=0"
         await asyncio.to_thread(self.cluster.request, "DELETE", everything)
+
+    def count_events(self):
+        page = self.cluster.request("GET", f"{self.cluster.path('Event')}?limit=1")
+        return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
 
 
 async def until(check, child):

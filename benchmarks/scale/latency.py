@@ -18,21 +18,22 @@ from tests.support.manifests import timestamp
 PODS_PER_SECOND = 20
 WARM_UP_PODS = 60
 WAITING_JOBS, EDIT_SECONDS = 1000, 1.0
-STEPS = {"Nothing": None, "Planning": "plan", "Training": "train"}
+# What goes on meanwhile, and Wattshed's name for that step.
+PHASES = {"Nothing": None, "Training": "train", "Planning": "plan"}
 
 
 async def report(arena, seconds, runs):
+    results = {KUBE_SCHEDULER: [], WATTSHED: []}
+    for _ in range(runs):
+        for scheduler, each in results.items():
+            each.append(await _run(arena, scheduler, seconds))
     print(f"\n{PODS_PER_SECOND} new pods a second for {seconds} s on {arena.nodes:,} nodes\n")
     print("| Meanwhile | Scheduler | p50, ms | p99, ms | Ratio | p99 of each run | Time at it |")
     print("|---|---|---|---|---|---|---|")
-    for title, step in STEPS.items():
-        results = {KUBE_SCHEDULER: [], WATTSHED: []}
-        for _ in range(runs):
-            for scheduler, each in results.items():
-                each.append(await _trickle(arena, scheduler, seconds, step))
-        reference = np.percentile([delays for delays, _ in results[KUBE_SCHEDULER]], 99)
+    for title, step in PHASES.items():
+        reference = np.percentile([run[step][0] for run in results[KUBE_SCHEDULER]], 99)
         for scheduler, each in results.items():
-            delays, shares = zip(*each, strict=True)
+            delays, shares = zip(*(run[step] for run in each), strict=True)
             p50, p99 = np.percentile(delays, (50, 99))
             by_run = ", ".join(f"{np.percentile(run, 99):.0f}" for run in delays)
             share = f"{np.mean(shares):.0%}" if step and scheduler == WATTSHED else ""
@@ -42,30 +43,27 @@ async def report(arena, seconds, runs):
             )
 
 
-async def _trickle(arena, scheduler, seconds, step):
-    """Each pod's delay in milliseconds, and the share of the time that Wattshed spent on `step`."""
-    pods = seconds * PODS_PER_SECOND
-    if step == "plan":
-        await arena.create(*map(objects.job, range(WAITING_JOBS)))
-    if step == "train":
-        homes = (objects.node_name(number % arena.nodes) for number in range(pods))
-        await arena.create(*(objects.job(n, nodeName=home) for n, home in enumerate(homes)))
+async def _run(arena, scheduler, seconds):
+    """By step: each pod's delay in milliseconds, and the share of the time spent on the step."""
+    pods, numbers, results = seconds * PODS_PER_SECOND, itertools.count(), {}
     async with arena.bindings() as bound_at, asyncio.TaskGroup() as tasks:
         with arena.running(scheduler) as (child, operator):
-            await arena.create(objects.service(0, scheduler))
-            await until(lambda: bound_at, child)
-            await _create_steadily(arena, scheduler, range(1, WARM_UP_PODS))
-            if operator:
+
+            async def trickle(count):
+                sent_at = await _create_steadily(arena, scheduler, itertools.islice(numbers, count))
+                await until(lambda: sent_at.keys() <= bound_at.keys(), child)
+                return [1000 * (bound_at[name] - sent) for name, sent in sent_at.items()]
+
+            await trickle(1)
+            await trickle(WARM_UP_PODS)
+            for step in PHASES.values():
+                work = await {None: _nothing, "train": _jobs_end, "plan": _edits}[step](arena, pods)
                 await _settle(operator)
-            before = _seconds_at(operator, step)
-            work = {None: _nothing, "plan": _edit_forecasts, "train": _end_jobs}[step]
-            meanwhile = tasks.create_task(work(arena, pods))
-            numbers = range(WARM_UP_PODS, WARM_UP_PODS + pods)
-            sent_at = await _create_steadily(arena, scheduler, numbers)
-            await until(lambda: len(bound_at) == WARM_UP_PODS + pods, child)
-            meanwhile.cancel()
-            share = (_seconds_at(operator, step) - before) / seconds
-    return [1000 * (bound_at[name] - sent) for name, sent in sent_at.items()], share
+                before, meanwhile = _seconds_at(operator, step), tasks.create_task(work)
+                delays = await trickle(pods)
+                meanwhile.cancel()
+                results[step] = delays, (_seconds_at(operator, step) - before) / seconds
+    return results
 
 
 async def _create_steadily(arena, scheduler, numbers):
@@ -80,35 +78,57 @@ async def _create_steadily(arena, scheduler, numbers):
 
 
 async def _settle(operator):
-    """Wait until it has told the jobs that were there from the start why they wait."""
+    """Wait until Wattshed has told the new jobs why they wait."""
     before = None
-    while before != (before := operator.metric("wattshed_api_writes_total")):  # noqa: ASYNC110
+    while True:
         await asyncio.sleep(1.1)
+        writes = operator.metric("wattshed_api_writes_total") if operator else 0
+        if before is not None and writes - before < PODS_PER_SECOND:
+            return
+        before = writes
+
+
+# Each of these sets the scene, and returns the work to be done during the measurement.
 
 
 async def _nothing(arena, pods):
-    pass
+    return asyncio.sleep(0)
 
 
-async def _edit_forecasts(arena, pods):
-    """Each edit makes Wattshed plan afresh."""
-    for edit in itertools.count(1):
-        await arena.change_forecast(sunshine=1 + edit / 10_000)
-        await asyncio.sleep(EDIT_SECONDS)
+async def _edits(arena, pods):
+    """Each edit of the forecast makes Wattshed plan afresh for the waiting jobs."""
+
+    async def edit():
+        for edits in itertools.count(1):
+            await arena.change_forecast(sunshine=1 + edits / 10_000)
+            await asyncio.sleep(EDIT_SECONDS)
+
+    await arena.create(*map(objects.job, range(pods, pods + WAITING_JOBS)))
+    return edit()
 
 
-async def _end_jobs(arena, pods):
-    """The run-time model is trained again after each hundred."""
-    for number in range(pods):
-        now = time.time()
-        start = timestamp(round(now) - random.Random(number).randint(60, 7200))
-        state = {"terminated": {"exitCode": 0, "finishedAt": timestamp(round(now))}}
-        container = {"name": "main", "image": "", "imageID": "", "ready": False, "state": state}
-        path = PODS.path(f"default/job-{number:05}", "status")
-        await arena.api.patch(path, {"status": {"phase": "Running", "startTime": start}})
-        ended = {"phase": "Succeeded", "containerStatuses": [container | {"restartCount": 0}]}
-        await arena.api.patch(path, {"status": ended})
-        await asyncio.sleep(now + 1 / PODS_PER_SECOND - time.time())
+async def _jobs_end(arena, pods):
+    """The run-time model is trained after a hundred jobs, and again as more come."""
+
+    async def end():
+        for number in range(pods):
+            now = time.time()
+            await _end_job(arena, number, round(now))
+            await asyncio.sleep(now + 1 / PODS_PER_SECOND - time.time())
+
+    homes = (objects.node_name(number % arena.nodes) for number in range(pods))
+    await arena.create(*(objects.job(n, nodeName=home) for n, home in enumerate(homes)))
+    return end()
+
+
+async def _end_job(arena, number, now):
+    start = timestamp(now - random.Random(number).randint(60, 7200))
+    state = {"terminated": {"exitCode": 0, "finishedAt": timestamp(now)}}
+    container = {"name": "main", "image": "", "imageID": "", "ready": False, "state": state}
+    path = PODS.path(f"default/job-{number:05}", "status")
+    await arena.api.patch(path, {"status": {"phase": "Running", "startTime": start}})
+    ended = {"phase": "Succeeded", "containerStatuses": [container | {"restartCount": 0}]}
+    await arena.api.patch(path, {"status": ended})
 
 
 def _seconds_at(operator, step):

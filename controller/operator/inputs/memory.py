@@ -14,6 +14,7 @@ from controller.errors import UserError
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import CONFIG_MAPS
 from controller.operator.background import in_thread
+from controller.operator.reporting import metrics
 from controller.operator.sites.catalog import Sites
 from controller.read.pod.record import Outcome
 from controller.telemetry.polling import Telemetry
@@ -104,7 +105,8 @@ class Memory:
         async with self._slow_call:
             await self._read_history(telemetry)
             if self._learned.training_due:
-                await in_thread(self._learned.train)
+                with metrics.STEP_SECONDS.labels("train").time():
+                    await in_thread(self._learned.train)
             for site in list(self._sites.envelopes.values()):
                 if site.thermometry.training_due:
                     await in_thread(site.thermometry.train)

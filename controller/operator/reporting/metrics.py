@@ -233,7 +233,7 @@ CONDITION = _operator(
 POLICY_ERRORS = _operator(
     Counter,
     "policy_errors_total",
-    "Exceptions in a policy, by step: place, tend or plan.",
+    "Exceptions in a policy, by step: place, tend, plan or train.",
     "envelope",
     "step",
 )
