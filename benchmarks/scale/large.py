@@ -57,6 +57,10 @@ async def _idle(operator, replay, seconds):
     return {"Idle, share of a core": f"{share:.1%}", f"Idle, writes in {seconds} s": writes}
 
 
+def _bound(operator):
+    return operator.metric("wattshed_binding_duration_seconds_count")
+
+
 def _plan(operator, cluster, nodes):
     """An edit of the forecast makes it plan for every job from nothing."""
     jobs, began = JOBS_PER_NODE * nodes, time.monotonic()
@@ -71,8 +75,6 @@ def _plan(operator, cluster, nodes):
 
     eventually(decided, PATIENCE_SECONDS)
     all_decided = time.monotonic() - began
-    eventually(lambda: operator.metric("wattshed_api_writes_total") >= 2 * jobs, PATIENCE_SECONDS)
-    waiting = eventually(lambda: operator.metric("wattshed_waiting_pods"))
     before, _ = plans()
     edited = time.monotonic()
     cluster.patch("PowerEnvelope", "site", {"spec": objects.envelope(nodes, 0.9)["spec"]})
@@ -82,6 +84,6 @@ def _plan(operator, cluster, nodes):
     return {
         "Jobs submitted at once": f"{jobs:,}",
         "All held or bound after, s": f"{all_decided:.1f}",
-        "Jobs held": f"{waiting:,.0f}",
+        "Jobs held": f"{jobs - _bound(operator):,.0f}",
         "From a forecast edit to a new plan, s": f"{replanned:.1f}",
     }

@@ -12,9 +12,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # Repeated work rests this many times its own length: a fifth of a core at most while things
-# change, and a two-hundredth while they do not.
-BUSY_REST, IDLE_REST = 4, 200
-LONGEST_REST_SECONDS = 60.0
+# change, and a four-hundredth while they do not.
+BUSY_REST, IDLE_REST = 4, 400
+LONGEST_REST_SECONDS = 300.0
 
 
 async def in_thread(work: Callable[[], T]) -> T:

@@ -26,6 +26,7 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Readings, Snapshot
 
 SWEEP_SECONDS = 1.0
+SWEPT_PER_SECOND = 300  # nodes, so that a large cluster at rest costs little
 
 
 class PowerControl:
@@ -133,7 +134,7 @@ class PowerControl:
                 while True:
                     self._redate_records()
                     self._wake_those_that_must_run()
-                    await asyncio.sleep(SWEEP_SECONDS)
+                    await asyncio.sleep(max(SWEEP_SECONDS, len(self.nodes) / SWEPT_PER_SECOND))
         finally:
             self._group = None
             self._tasks.clear()
@@ -206,6 +207,9 @@ class PowerControl:
             self._changed(tracked.described())
 
     def _redfish_nodes(self) -> dict[str, DriverSpec]:
+        drivers = (spec.driver for spec in self._profiles.assignments.specs.values())
+        if not any(driver and driver.read_every is not None for driver in drivers):
+            return {}
         return {
             name: driver
             for name, each in self.nodes.items()

@@ -56,6 +56,7 @@ def status_of(
 
 
 def decisions_json(site: Site, pods: Mapping[str, Pod]) -> str:
+    """It only looks pods up, so it may run in a thread while they change."""
     limit = MAX_LISTED
     while True:
         text = _decisions(site, pods, limit).model_dump_json(exclude_none=True)
@@ -67,9 +68,8 @@ def decisions_json(site: Site, pods: Mapping[str, Pod]) -> str:
 def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
     plan, findings = _plan(site), site.findings
     off = dict(site.shadow.off) if site.shadow else {}
-    starts = (
-        [(pods[key], start) for key, start in plan.starts.items() if key in pods] if plan else []
-    )
+    planned = plan.starts if plan else {}
+    starts = [(pod, start) for key, start in planned.items() if (pod := pods.get(key))]
     starts.sort(key=lambda each: (each[0].node is not None, each[1].at, each[0].key))
     node_limit = 4 * limit  # a node's name is much shorter than a start
     omitted = sum(max(len(each) - limit, 0) for each in (starts, findings.at_risk))

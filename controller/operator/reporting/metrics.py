@@ -233,7 +233,7 @@ CONDITION = _operator(
 POLICY_ERRORS = _operator(
     Counter,
     "policy_errors_total",
-    "Exceptions in a policy, by step: place, tend, plan or train.",
+    "Exceptions in a policy, by step: place, tend or plan.",
     "envelope",
     "step",
 )
@@ -250,7 +250,7 @@ BINDING_SECONDS = _operator(
     "From the decision to bind a pod until the API server has accepted it.",
 )
 STEP_SECONDS = _operator(
-    Histogram, "step_duration_seconds", "The time of one step: place, tend or plan.", "step"
+    Histogram, "step_duration_seconds", "The time of one step: place, tend, plan or train.", "step"
 )
 
 

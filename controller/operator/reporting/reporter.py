@@ -132,7 +132,7 @@ class Reporter:
         inputs = self._changes.count, site.findings
         if site.name is None or not self._publishing.due(inputs):
             return
-        work = partial(decisions_json, site, self._sites.cluster.pods.copy())
+        work = partial(decisions_json, site, self._sites.cluster.pods)
         text = await in_thread(partial(self._publishing.timed, work))
         if text == self._decisions:
             return
