@@ -34,7 +34,9 @@ PAPER_KWH = {
     "mixed": (19713.72, 19763.63, 16304.38, 16214.49, 15110.33),
 }
 GRID_CORE_HOURS_A_DAY = 6000 / 7
-SERVICES, SERVICE_CORES = 300, (1.0, 1.0, 1.5, 2.0, 2.0)  # 450 cores; the paper's fill 109 nodes
+# As in the paper, the services take 300 nodes in turn, or fill 109.
+SERVICE_CORES = (1.0,) * 165 + (2.0,) * 135
+SERVICES = len(SERVICE_CORES)
 
 
 def grid_jobs(days: int, draw: np.random.Generator) -> tuple[Job, ...]:
@@ -62,7 +64,7 @@ def services(days: int, draw: np.random.Generator) -> tuple[tuple[Service, ...],
     plain = np.interp(hours, (0, 4, 7, 10, 18, 24), (0.35, 0.2, 0.3, 0.85, 0.8, 0.35))
     afternoon = np.interp(hours, (0, 4, 7, 10, 16, 24), (0.3, 0.15, 0.25, 0.6, 0.9, 0.3))
     shapes = np.column_stack([plain, afternoon, plain * np.where(weekend, 0.6, 1.0)])
-    cores = draw.choice(SERVICE_CORES, SERVICES)
+    cores = draw.permutation(SERVICE_CORES)
     shares = shapes[:, np.arange(SERVICES) % 3] * draw.lognormal(0, 0.07, (len(times), SERVICES))
     specs = [Service(f"web-{index}", cpu, 1, 0.1) for index, cpu in enumerate(cores.tolist())]
     return tuple(specs), Usage(times, np.minimum(shares, 1.0) * cores)

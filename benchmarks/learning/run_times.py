@@ -68,9 +68,20 @@ def predictions(jobs: list[Logged]) -> dict[str, np.ndarray]:
         for name, quantile in (("learned", 0.5), ("90%", 0.9), ("99%", 0.99)):
             found[name].append(learned.run_seconds(pod, quantile))
         if job.mean_cpu is not None:
-            found["cpu covered"].append(max(job.mean_cpu, 0.001) <= learned.mean_cpu(pod, 0.9))
+            in_use = any(each.model == "job_cpu" and each.in_use for each in learned.scores())
+            covered = max(job.mean_cpu, 0.001) <= learned.mean_cpu(pod, 0.9)
+            found["cpu in use"].append(in_use)
+            found["cpu covered"].append(covered)
         heapq.heappush(running, (job.started_at + job.run_seconds, index))
     return {name: np.array(values) for name, values in found.items()}
+
+
+def cpu_coverage(found: dict[str, np.ndarray]) -> str:
+    """While the model is not in use the request stands, and in these logs that covers every job."""
+    if "cpu covered" not in found:
+        return "not logged"
+    covered, in_use = found["cpu covered"], found["cpu in use"]
+    return f"{covered.mean():.1%}; {covered[in_use].mean():.1%} of the {in_use.mean():.0%} learned"
 
 
 def main() -> None:
@@ -97,7 +108,7 @@ def main() -> None:
                 f"{np.exp(np.abs(np.log(found[name] / true)).mean()):.2f}" for name in rivals
             ),
             *(f"{np.mean(true <= found[name] + 1e-6):.1%}" for name in ("90%", "99%")),
-            f"{found['cpu covered'].mean():.1%}" if "cpu covered" in found else "not logged",
+            cpu_coverage(found),
             f"{(time.process_time() - began) / len(jobs) * 1000:.2f}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)

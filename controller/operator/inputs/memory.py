@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -30,6 +31,7 @@ LOOK_SECONDS = 2.0
 # Finished jobs cannot be observed again, so they are saved soon. Daily use can wait.
 SAVE_JOBS_SECONDS, SAVE_SECONDS = 60.0, 1800.0
 HISTORY_DAYS, HISTORY_STEP_SECONDS = 7, 900.0
+HISTORY_RETRY_SECONDS = 300.0
 HISTORY_REPLICAS = 3  # of one workload; more say little that is new
 
 
@@ -41,7 +43,7 @@ class Memory:
         self._saved, self._saved_at = b"", time.monotonic() - SAVE_JOBS_SECONDS
         self._unsaved_jobs = 0
         self._job_cpu: dict[str, tuple[float, int]] = {}  # by pod: the sum and count of samples
-        self._with_history: set[str | None] = set()
+        self._history_due: dict[str | None, float] = {}
         self._slow_call = asyncio.Lock()
 
     async def load(self) -> None:
@@ -118,9 +120,10 @@ class Memory:
         """Once for each envelope with a Prometheus, so a new install need not wait for days."""
         for site in list(self._sites.envelopes.values()):
             prometheus = site.spec.telemetry.prometheus if site.spec else None
-            if prometheus is None or prometheus.pod_cpu is None or site.name in self._with_history:
+            due = self._history_due.get(site.name, -math.inf) <= time.monotonic()
+            if prometheus is None or prometheus.pod_cpu is None or not due:
                 continue
-            self._with_history.add(site.name)
+            self._history_due[site.name] = time.monotonic() + HISTORY_RETRY_SECONDS
             snapshot = self._sites.snapshot(site, ())
             services, now = _some_replicas(snapshot.running()), snapshot.now
             past = telemetry.history(
@@ -132,6 +135,7 @@ class Memory:
                 log.warning("cannot read the past CPU use of %s: %s", site.name, error)
                 continue
             await in_thread(partial(self._learned.add_usage_history, history, now))
+            self._history_due[site.name] = math.inf
 
 
 def _some_replicas(pods: list[Pod]) -> list[Pod]:
