@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 PICTURE = Path(__file__).parent.parent / "docs/images/report.png"
-WIDTH, HEIGHT = 1080, 1000
+WIDTH, HEIGHT = 1080, 1020
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
