@@ -23,10 +23,13 @@ def cheapest(costs: Floats, among: Mask, cluster: Cluster) -> int:
 
 
 def watts_per_core(cluster: Cluster) -> Floats:
-    """At full load."""
+    """At full load, with any GPUs idle, which makes their node the last choice for other work."""
     watts = np.zeros(len(cluster.nodes))
     for profile, rows in cluster.rows_by_profile().items():
         watts[rows] = profile.watts[-1]
+        for device in profile.devices:
+            if device.resource in cluster.allocatable:
+                watts[rows] += device.idle_watts * cluster.allocatable[device.resource][rows]
     return watts / np.maximum(cluster.allocatable[CPU], TIE)
 
 

@@ -1,11 +1,12 @@
 """Powering nodes off once they have had little or nothing to do for a while."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from policies.guard.draft import Draft
+from policies.guard.refusals import why_not_off
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.arrays import Mask
 from policies.model.cluster import CPU, MEMORY, Cluster
@@ -13,7 +14,8 @@ from policies.model.node import NodeState
 from policies.model.snapshot import Snapshot
 from policies.model.wording import clock, count, span
 from policies.policy import Policy
-from policies.rules.choices import watts_per_core
+from policies.power import watts_when_on
+from policies.rules.choices import cheapest, watts_per_core
 from policies.rules.headroom import Headroom
 from policies.rules.timing import boot_seconds
 from policies.rules.waking import expecting
@@ -22,6 +24,8 @@ from policies.rules.waking import expecting
 Prepare = Callable[[Draft, str], None]
 # Finding out whether a node's pods fit elsewhere is dear, so a refusal stands for a while.
 RETRY_STEPS = 5
+# A stand-in is worth a power cycle if it idles on under this share of the other node's watts.
+STAND_IN_SHARE = 0.7
 
 
 def empty(snapshot: Snapshot) -> Mask:
@@ -110,6 +114,30 @@ def power_off(
             draft.kept_on.pop(name, None)
         else:
             draft.kept_on[name] = draft.refused[-1][1]
+            if before[row] < 1 and cluster.nodes[row].profile.devices:
+                _wake_stand_in(draft, policy, row)
+
+
+def _wake_stand_in(draft: Draft, policy: Policy, row: int) -> None:
+    """Let a cheaper node make up `nodePower.minOn` in place of one with idle GPUs."""
+    snapshot = draft.snapshot
+    cluster, envelope = snapshot.cluster, snapshot.envelope
+    unbound = replace(envelope, node_power=replace(envelope.node_power, min_on=0))
+    if snapshot.usable(NodeState.BOOTING).any() or why_not_off(
+        cluster.nodes[row], replace(snapshot, envelope=unbound)
+    ):
+        return
+    idle, hunger = watts_when_on(cluster, np.zeros(len(cluster.nodes))), watts_per_core(cluster)
+    # It must be the less hungry too, or it would be the one that goes off again.
+    among = snapshot.usable(NodeState.OFF) & (hunger < hunger[row])
+    among &= idle < STAND_IN_SHARE * idle[row]
+    if not among.any():
+        return
+    node = cluster.nodes[cheapest(idle, among, cluster)]
+    needs = max(node.profile.boot_watts, idle[cluster.rows[node.name]]) * envelope.pue
+    if not policy.keeps_envelope or Headroom(snapshot).watts >= needs:
+        why = f"it can make up nodePower.minOn on less power than {cluster.nodes[row].name}"
+        draft.propose(PowerOn(node.name, why))
 
 
 def _drained(draft: Draft, action: PowerOff, prepare: Prepare | None) -> bool:

@@ -109,6 +109,8 @@ def test_what_an_owners_gpus_draw_is_learned_from_the_nodes_meter():
     profile = PowerProfile((100, 260), devices=(DevicePower(GPU, 40, 300),))
     learned, nodes = Learned(), [node("n0", profile=profile, extended={GPU: 4})]
 
+    noise = np.random.default_rng(0)
+
     def pod(owner, key="next", **fields):
         return job(key, 4, owner=owner, extended={GPU: 2}, **fields)
 
@@ -117,7 +119,7 @@ def test_what_an_owners_gpus_draw_is_learned_from_the_nodes_meter():
         owner, watts = ("light", 120) if index % 2 else ("heavy", 270)
         now = 1000.0 * index
         running = pod(owner, f"job-{index}", node="n0", started_at=now, created_at=now)
-        readings = Readings(gpu_watts={"n0": 2 * watts + 2 * 40})
+        readings = Readings(gpu_watts={"n0": 2 * watts + 2 * 40 + noise.normal(0, 2)})
         learned.observe(replace(site([running], nodes, now=now + 300), readings=readings))
         learned.job_ended(running, now + 600, 600)
         learned.train()

@@ -8,11 +8,15 @@ import pytest
 from policies.cycle import place, tend
 from policies.model.actions import Bind, Hold, PowerOff, PowerOn
 from policies.model.envelope import NodePower, Thermal
-from policies.model.node import DevicePower, NodeState, PowerProfile
+from policies.model.node import DevicePower, NodeState
 from policies.presets import build_policy
 from policies.thermal.optimum import Problem
+from simulator.replay.run import replay_preset
+from simulator.scenario.model import Job, Scenario
 from tests.policies.sites import job, node, service, site
 from tests.policies.thermal.rooms import room, taken
+from tests.simulator.scenarios import LINEAR
+from tests.simulator.scenarios import nodes as group
 
 GPU = "nvidia.com/gpu"
 
@@ -98,14 +102,15 @@ def test_a_missing_spare_is_woken_where_the_air_is_coolest():
     assert [each.node for each in taken(tend(build_policy("thermal"), snapshot), PowerOn)] == ["n2"]
 
 
-@pytest.mark.parametrize(("gpus", "woken"), [(0, "plain"), (1, "gpu")])
-def test_a_gpu_node_is_woken_only_for_a_pod_that_needs_it(gpus, woken):
-    profile = PowerProfile((100, 260), devices=(DevicePower(GPU, 40, 300),))
-    nodes = [
-        node("gpu", state=NodeState.OFF, profile=profile, extended={GPU: 4}),
-        node("plain", state=NodeState.OFF),
+@pytest.mark.parametrize("policy", ["thermal", "autoscale", "adaptive", "first-fit-due"])
+def test_a_gpu_node_is_on_only_while_a_pod_needs_it(policy):
+    devices = replace(LINEAR, devices=(DevicePower(GPU, 40, 300),))
+    groups = group(name="gpu", profile=devices, extended={GPU: 4}) + group(name="plain")
+    jobs = (Job("sums", 1200, 600, cpu=1), Job("train", 2400, 600, cpu=1, extended={GPU: 1}))
+    result = replay_preset(Scenario(1.5, groups, jobs, node_power={"min_on": 1}), policy)
+    assert [each.action for each in result.actions if each.node == "gpu-0"] == [
+        "power_off",
+        "power_on",
+        "bind",
+        "power_off",
     ]
-    snapshot = site([job("a", 4, extended={GPU: gpus})], nodes)
-    policy = build_policy("thermal")
-    place(policy, snapshot)
-    assert [each.node for each in taken(tend(policy, snapshot), PowerOn)] == [woken]
