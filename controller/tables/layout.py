@@ -12,7 +12,7 @@ from controller.tables.table import column_key
 HEAD_ROWS = 100
 
 _MOMENT = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d|\d+:\d\d|\d{1,2}[ -]\w{3,9}[ -]\d\d")
-_UNIT = re.compile(r"[\[(].*[\])]|[kMG]?Wh?|[-%s]|UTC|g\S*/kWh|\S+/[kM]Wh")
+_UNIT = re.compile(r"[\[(].*[\])]|[kMG]?Wh?|[-%s€$£]|UTC|g\S*/kWh|\S+/[kM]Wh")
 _TOTAL = re.compile(r"(Grand )?(Totals?|TOTALS?|Sum|SUM):?")
 
 

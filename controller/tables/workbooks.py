@@ -22,6 +22,8 @@ def workbook_rows(path: Path, required: Collection[str], max_bytes: int) -> list
     engine = WORKBOOKS[kind_of(path)]
     __import__(engine)  # pandas would hide which module is missing
     content = io.BytesIO(read_bytes(path, max_bytes))
+    if not content.getbuffer().nbytes:
+        raise UserError(f"{path}: is empty")
     try:
         if zipfile.is_zipfile(content):
             unpacked = sum(member.file_size for member in zipfile.ZipFile(content).infolist())

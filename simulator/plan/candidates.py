@@ -17,6 +17,7 @@ from controller.kube.resources import ENVELOPES
 from controller.operator.sites.forecasts import Forecasts
 from controller.tables.documents import refuse_yaml_bombs
 from controller.tables.files import MIB, read_bytes
+from controller.tables.table import listed
 
 MAX_BYTES = 4 * MIB  # the API server stores no envelope of even half this size
 MAX_CANDIDATES = 20
@@ -52,7 +53,9 @@ def _in_file(path: Path) -> list[Candidate]:
         raise UserError(f"{label}: is not YAML: {' '.join(str(error).split())}") from None
     found = [_candidate(label, raw) for raw in _envelopes(documents)]
     if not found:
-        raise UserError(f"{label}: holds no object of kind {ENVELOPES.kind}")
+        kinds = sorted({str(each.get("kind")) for each in documents if isinstance(each, dict)})
+        only = f", only {listed(kinds)}" if kinds else ""
+        raise UserError(f"{label}: holds no object of kind {ENVELOPES.kind}{only}")
     return found
 
 

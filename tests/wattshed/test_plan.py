@@ -131,6 +131,7 @@ def test_a_file_may_hold_lists_and_other_kinds(tmp_path, encoding):
     ("text", "message"),
     [
         ("", "holds no object of kind PowerEnvelope"),
+        ("kind: powerenvelope", "PowerEnvelope, only 'powerenvelope'"),
         ("a: [", "is not YAML: .* line 2"),
         (HEAD + "spec: {grid: {limitwatts: 5}}", "spec.grid.limitwatts: Extra inputs"),
         (HEAD + "spec: {grid: {limit_watts: 5}}", "spec.grid.limit_watts: Extra inputs"),

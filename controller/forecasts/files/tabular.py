@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # With this share of equal steps, a longer one means that rows are missing.
 EVEN_SHARE = 0.75
 
+_NUMBER_AND_UNIT = re.compile(r"[-+]?[\d.,]*\d\s*([^\d\s.,]\S{0,15})")
 _NAMED_AFTER = {Quantity.CARBON: r"carbon|co2|intensity", Quantity.PRICE: r"price|preis|prix"}
 
 
@@ -29,6 +30,7 @@ def from_table(table: Table, options: ReadOptions) -> Series:
     if not len(table):
         raise UserError(f"{table.source}: has no rows below its column names")
     table = replace(table, decimal=options.decimal, decimal_hint="give --decimal . or --decimal ,")
+    table = _with_units_in_names(table)
     column = _value_column(table, options)
     unit = _unit(table, column, options)
     periods = read_periods(table, options)
@@ -45,6 +47,19 @@ def from_table(table: Table, options: ReadOptions) -> Series:
         log.warning("%s: %s below zero read as 0 W", table.source, count(negative, "value"))
         series = Series(series.edges, np.maximum(series.values, 0.0))
     return series
+
+
+def _with_units_in_names(table: Table) -> Table:
+    """Cells such as `1.5 kW` give their unit to their column, unless its name has another."""
+    names, cells = list(table.columns), list(table.cells)
+    for position, name in enumerate(names):
+        first = next((cell for cell in cells[position] if not numerals.is_missing(cell)), "")
+        match = _NUMBER_AND_UNIT.fullmatch(first.strip())
+        if match and (unit := unit_in(match[1])) and unit_in(name) in (None, unit):
+            names[position] = name if unit_in(name) else f"{name} [{match[1]}]"
+            ending = re.compile(rf"(?<=\d)\s*{re.escape(match[1])}\s*$")
+            cells[position] = [ending.sub("", cell) for cell in cells[position]]
+    return replace(table, columns=tuple(names), cells=tuple(cells))
 
 
 def _value_column(table: Table, options: ReadOptions) -> str:

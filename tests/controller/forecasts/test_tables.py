@@ -41,6 +41,9 @@ SPELLINGS = [
     (f"timestamp,watts|{SIX:.0f},1500|{SIX + 3600:.0f}000,250", {}),
     ("time,watts|46559.25,1500|46559.2917,250", {"timezone": "UTC"}),
     ("time,P|20270621:0600,150|20270621:0700,25||P: power (W)", {"unit": "W", "scale": 10}),
+    ("date,time,watts|46559,06:00,1500|46559,07:00,250", {"timezone": "UTC"}),
+    ("time;pv|2027-06-21T06:00Z;1,5 kW|2027-06-21T07:00Z;0,25kW", {}),
+    ("time,PV [W]|2027-06-21T06:00Z,1500 W|2027-06-21T07:00Z,250 W", {}),
     ("time,pv|-,kW|2027-06-21T06:00Z,1.5|2027-06-21T07:00Z,0.25", {}),
     ("t,Sun [kW],Wind [kW]|2027-06-21T06:00Z,1.5,9|2027-06-21T07:00Z,0.25,9", {"column": "sun"}),
     ("t,watts,°C|2027-06-21T06:00Z,1500,9|2027-06-21T07:00Z,250,9|2027-06-21T08:00Z,n/a,9", {}),
@@ -52,6 +55,19 @@ def test_one_forecast_reads_the_same_in_every_spelling(tmp_path, text, options):
     series = read(tmp_path, text, **options)
     assert hours(series) == [0, 1, 2]
     assert series.values.tolist() == pytest.approx([1500, 250])
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "refused"), [("pv", "950 W", "1.5 kW"), ("PV [kW]", "950 W", "950 W")]
+)
+def test_units_that_disagree_are_not_guessed_at(tmp_path, name, first, refused):
+    with pytest.raises(UserError, match=f"'{refused}' is not a number"):
+        read(tmp_path, f"time,{name}|2027-06-21T06:00Z,{first}|2027-06-21T07:00Z,1.5 kW")
+
+
+def test_a_row_of_units_may_hold_just_a_currency(tmp_path):
+    text = "time,EUR/MWh|,€|2027-06-21T06:00Z,120|2027-06-21T07:00Z,-5"
+    assert read(tmp_path, text, quantity=Quantity.PRICE).values.tolist() == [0.12, -0.005]
 
 
 def test_a_workbook_reads_like_its_csv(tmp_path):

@@ -82,6 +82,7 @@ def _texts(
     texts = table.texts(column)
     dates = [re.sub(r"[T ]00:00(:00)?$", "", text) for text in texts]  # as a workbook has them
     if of_day and not any(":" in date for date in dates):
+        dates = list(map(stamps.as_date, dates))
         clock = map(stamps.split_interval, table.texts(of_day[0]))
         pairs = [(f"{day} {a}", f"{day} {b}") for day, (a, b) in zip(dates, clock, strict=True)]
     else:

@@ -43,6 +43,12 @@ def is_date(text: str) -> bool:
     return any(spelling.fullmatch(start.lower()) for spelling in _SPELLINGS)
 
 
+def as_date(text: str) -> str:
+    """A spreadsheet's count of whole days as a date that a time of day can follow."""
+    serial = text.isdecimal() and len(text) == 5 and _from_number(text)
+    return f"{serial:%Y-%m-%d}" if serial else text
+
+
 def split_interval(text: str) -> tuple[str, str]:
     """The start, and the end or nothing. An end without a date gets the start's."""
     start, end, *_ = (*_INTERVAL.split(text, maxsplit=1), "")
