@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from controller.errors import UserError
+from policies.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_NODE
 from tests.support import manifests
 from tests.support.commands import Commands, follow_advice
 from tests.support.waiting import eventually
@@ -128,6 +129,25 @@ def test_a_pod_that_wattshed_is_not_holding_says_so(cluster, wattshed, spec, sta
     cluster.add(manifests.node("a"), manifests.pod("p", **spec))
     assert wattshed.json("explain", "pod/p")["state"] == state
     assert phrase in wattshed.text("explain", "pod/p")
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "advice"),
+    [
+        ("WaitingForNode", WAITING_FOR_NODE, "nodePower.spare"),
+        ("WaitingForNode", WAITING_FOR_COOL_NODE, "thermal.maxCelsius"),
+        ("WaitingForRelease", "held", "run-now=true"),
+        ("WaitingForEnvelope", "held", '{"spec":{"precedence":"DueDate"}}'),
+        ("Unschedulable", "0/1 nodes fit", "Power is not the cause"),
+    ],
+)
+def test_the_advice_fits_the_cause_of_a_wait(cluster, wattshed, reason, message, advice):
+    declared = {"class": "batch", "not-before": "1h", "due": "2h"}
+    cluster.add(manifests.envelope(grid={"limitWatts": 0}), manifests.pod("p", wattshed=declared))
+    waits = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+    status = json.dumps({"status": {"conditions": [waits]}})
+    cluster.kubectl("patch", "pod/p", "--subresource=status", "-p", status)
+    assert advice in wattshed.text("explain", "pod/p")
 
 
 def test_each_kind_of_node_has_its_reason(cluster, wattshed):

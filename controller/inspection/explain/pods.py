@@ -20,13 +20,24 @@ from policies.model.actions import Wait
 from policies.model.envelope import Precedence
 from policies.model.pod import Control, Pod
 from policies.model.wording import cores
+from policies.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_CORES, WAITING_FOR_NODE
 
 WAITS: dict[str, str] = {
     Wait.GREEN_POWER: "is waiting for green power",
     Wait.ENVELOPE: "is waiting for room in the power envelope",
     Wait.RELEASE: "is waiting for its release time",
-    Wait.NODE: "is waiting for a node to power on",
+    Wait.NODE: "is waiting for a node",
     Wait.UNSCHEDULABLE: "fits no node",
+}
+COOL_IT = "Improve the cooling, or raise thermal.maxCelsius in the envelope."
+# By the operator's message: what ends the wait, and what to do about it.
+NODE_WAITS = {
+    WAITING_FOR_NODE: (
+        "that node is Ready.",
+        "Raise nodePower.spare in the envelope, so that pods need not wait for a boot.",
+    ),
+    WAITING_FOR_COOL_NODE: ("a node has cooled down, or another is Ready.", COOL_IT),
+    WAITING_FOR_CORES: ("other work ends. Until then it would slow the rest.", "Add a node."),
 }
 
 
@@ -110,7 +121,7 @@ def _pending(case: _Case) -> None:
     else:
         cause, message = record.waiting
         told.finds(cause, WAITS.get(cause, "is pending"), sentence(message))
-        _held(case, cause)
+        _held(case, cause, message)
 
 
 def _with_its_own_scheduler(case: _Case) -> None:
@@ -125,7 +136,7 @@ def _with_its_own_scheduler(case: _Case) -> None:
     case.told.lasts("it is bound. If it fits a node that is off, Wattshed powers that on.")
 
 
-def _held(case: _Case, cause: str) -> None:
+def _held(case: _Case, cause: str, message: str) -> None:
     pod, told, start = case.pod, case.told, case.start
     planned = start.at.timestamp() if start and start.at else None
     if cause == Wait.UNSCHEDULABLE:
@@ -133,8 +144,9 @@ def _held(case: _Case, cause: str) -> None:
         told.advise("Lower its requests, loosen its placement rules, or add or uncordon a node.")
         return
     if cause == Wait.NODE:
-        told.lasts("that node is Ready.")
-        told.advise("Raise nodePower.spare in the envelope, so that pods need not wait for a boot.")
+        outlook, advice = NODE_WAITS.get(message, NODE_WAITS[WAITING_FOR_NODE])
+        told.lasts(outlook)
+        told.advise(advice)
         return
     if cause == Wait.RELEASE:
         told.lasts("when it may first start.", pod.not_before)
@@ -174,8 +186,13 @@ def _resized(case: _Case) -> None:
     # A Guaranteed pod's limit follows its request down, which is sizing and no lack of power.
     unlimited = case.envelope is not None and case.envelope.status.envelope_watts is None
     sized = pod.guaranteed and (unlimited or why[0].startswith("Request"))
-    if pod.throttled and not sized:
-        told.finds("Throttled", f"is throttled to {cores(pod.cpu_limit)} on {pod.node}", *why)
+    throttled = f"is throttled to {cores(pod.cpu_limit)} on {pod.node}"
+    if pod.throttled and "°C" in why[0]:
+        told.finds("Throttled", throttled, *why)
+        told.lasts("its node has cooled down.")
+        told.advise(COOL_IT)
+    elif pod.throttled and not sized:
+        told.finds("Throttled", throttled, *why)
         told.lasts("the envelope has room for it again. The limit is then lifted at once.")
         _advise_on_envelope(case)
     else:
