@@ -1,6 +1,6 @@
 """Predicted renewable output against persistence and the raw forecast.
 
-    python -m benchmarks.learning.nowcast DATA [--year 2024] [--days 365] [--forecast KIND]...
+    python -m benchmarks.learning.nowcast DATA [--days 365] [--source S]... [--forecast KIND]...
 
 Elia's measured output is fed every 15 minutes, starting cold, with the next 24 hours of its
 day-ahead forecast. Each hour, the quarter hours that begin 1, 3 and 12 hours later are predicted.
@@ -20,6 +20,7 @@ from policies.model.snapshot import Readings, Snapshot
 
 STEP, DAY = 900.0, 96
 LEADS = {"1 h": 4, "3 h": 12, "12 h": 48}
+SOURCES = ("solar", "wind")
 FORECASTS = {
     "as-published": lambda forecast: forecast,
     "30%-high": lambda forecast: forecast * 1.3,
@@ -54,10 +55,11 @@ def main() -> None:
     parser.add_argument("--first-day", type=int, default=0)
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--forecast", action="append", choices=FORECASTS)
+    parser.add_argument("--source", action="append", choices=SOURCES)
     arguments = parser.parse_args()
     leads = " | ".join(f"{name}: persistence / forecast / learned" for name in LEADS)
     print(f"| source | forecast | {leads} |\n{'|---' * 5}|")
-    for source in ("solar", "wind"):
+    for source in arguments.source or SOURCES:
         table = read_elia(arguments.data, source, arguments.year).resample("15min").ffill()
         table = table[arguments.first_day * DAY :][: arguments.days * DAY]
         times = table.index[0].timestamp() + np.arange(len(table)) * STEP

@@ -54,6 +54,10 @@ class ExpectedUse:
         return min(max(rounded, pod.min_cpu, GRAIN), pod.cpu)
 
 
+# Enough for a policy in which a node's predicted peak, and not its requests, decides what fits.
+MEDIAN_PEAK = ExpectedUse(quantile=0.5)
+
+
 def _never_short(pod: Pod, snapshot: Snapshot) -> float:
     if pod.is_batch:
         return pod.peak_cpu

@@ -1,6 +1,7 @@
 """Following the wind, after Osnes: work that can wait runs on the nodes that the wind carries."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from policies.consolidation.sizing import resizable
 from policies.model.actions import Wait
 from policies.model.arrays import Floats, Mask
 from policies.model.cluster import CPU
-from policies.model.node import NodeState
+from policies.model.node import Node, NodeState
 from policies.model.plan import Plan, Start
 from policies.model.pod import Latency, Pod
 from policies.model.series import Series
@@ -57,6 +58,14 @@ class FirstWithRoom:
         order = np.lexsort((first(pod, snapshot), watts_per_core(cluster), cluster.workloads < 1))
         costs: Floats = order.argsort() + len(order) * self.crowded(pod, snapshot).astype(float)
         return costs
+
+    def judge(self, snapshot: Snapshot, node: Node) -> Callable[[set[int]], str | None]:
+        def verdict(rows: set[int]) -> str | None:
+            if self.loads.peak_share(snapshot)[sorted(rows)].max(initial=0.0) > MOST_USE:
+                return f"its pods are predicted to take another node over {MOST_USE:.0%}"
+            return None
+
+        return verdict
 
     def crowded(self, pod: Pod, snapshot: Snapshot) -> Mask:
         """A pod that is over the bound by itself may still have an empty node."""

@@ -3,7 +3,7 @@
 from policies.consolidation.emptying import EmptyLightNodes
 from policies.consolidation.predicted import Healthiest
 from policies.consolidation.relief import Relieve
-from policies.consolidation.sizing import ExpectedUse, RightSize
+from policies.consolidation.sizing import MEDIAN_PEAK, RightSize
 from policies.consolidation.thresholds import SwitchNodes
 from policies.policy import NodeChoice, Policy, Preset
 from policies.rules.choices import InTurn, at_random, fullest
@@ -26,9 +26,9 @@ def ml_backfill() -> Policy:
     healthiest = Healthiest()
     emptying = EmptyLightNodes(healthiest.judge)
     rules = (RightSize(), Relieve(), wake_for_waiting, keep_minimum, SwitchNodes(), emptying)
-    # Requests may follow the median, because it is the predicted peak that decides what fits.
-    size = ExpectedUse(quantile=0.5)
-    return Policy(by_arrival, emptying.elsewhere(healthiest), size=size, rules=rules, learns=True)
+    return Policy(
+        by_arrival, emptying.elsewhere(healthiest), size=MEDIAN_PEAK, rules=rules, learns=True
+    )
 
 
 PRESETS = {

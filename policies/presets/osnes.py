@@ -1,7 +1,8 @@
 """The wind-following policy of Osnes, 2018."""
 
+from policies.consolidation.emptying import EmptyLightNodes
 from policies.consolidation.relief import Relieve
-from policies.consolidation.sizing import ExpectedUse, RightSize
+from policies.consolidation.sizing import MEDIAN_PEAK, RightSize
 from policies.consolidation.wind import FirstWithRoom, FollowWind, by_latency
 from policies.policy import Policy, Preset
 from policies.rules.sleeping import SleepWhen, empty, keep_minimum
@@ -12,14 +13,16 @@ from policies.throttling.rule import HoldEnvelope
 
 
 def wind_aware() -> Policy:
-    size = ExpectedUse()
-    power = (wake_for_waiting, keep_minimum, SleepWhen(empty))
+    choose = FirstWithRoom()
+    # When the wind drops, half-used nodes would take the power that their pods need.
+    emptying = EmptyLightNodes(choose.judge)
+    power = (wake_for_waiting, keep_minimum, SleepWhen(empty), emptying)
     return Policy(
         order=by_latency,
-        choose=FirstWithRoom(),
+        choose=emptying.elsewhere(choose),
         start=as_planned,
-        size=size,
-        planner=FollowWind(size),
+        size=MEDIAN_PEAK,
+        planner=FollowWind(MEDIAN_PEAK),
         rules=(HoldEnvelope(), RightSize(), Relieve(), *power, FlagLateJobs()),
         keeps_envelope=True,
         learns=True,

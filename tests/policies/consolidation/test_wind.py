@@ -87,6 +87,14 @@ def test_a_sleeping_node_is_woken_when_the_wind_carries_it():
     assert [action.node for action in bench.tend(0)] == ["n0"]
 
 
+@pytest.mark.parametrize(("cpu", "drained"), [(4, ["n1"]), (5, [])])
+def test_a_light_node_is_emptied_if_the_others_stay_under_80_percent(cpu, drained):
+    pods = [service("db", 8, node="n0", pinned="has local storage"), service("web", cpu, node="n1")]
+    bench = Bench(build_policy("wind-aware"), pods, 2)
+    assert bench.tend(0) == []
+    assert [action.node for action in bench.tend(600)] == drained
+
+
 def replayed(wind, forecast, jobs, hours):
     supply = Supply(np.arange(len(wind)) * HOUR, np.array(wind, float), np.array(forecast, float))
     nodes = (NodeGroup("n", 3, 16, 64, PROFILE),)
