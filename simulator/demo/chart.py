@@ -5,7 +5,7 @@ from rich.text import Text
 
 from policies.model.arrays import Floats
 
-GREEN, GRID, SUN, FORECAST = "green3", "indian_red", "gold1", "grey42"
+GREEN, GRID, SUN, FORECAST = "sea_green3", "indian_red", "gold1", "grey42"
 EIGHTHS = " ▁▂▃▄▅▆▇█"
 AXIS_WIDTH = 8
 LEGEND = Text.assemble(

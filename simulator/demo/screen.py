@@ -97,7 +97,7 @@ def _jobs_heading(moment: Moment) -> Text:
 
 
 def _waiting(moment: Moment, rows: int) -> list[Text]:
-    lines = [Text.assemble(f"{name:<10} ", (why, "dim")) for name, why in moment.waiting]
+    lines = [Text.assemble((f"{name:<10} ", chart.SUN), why) for name, why in moment.waiting]
     if len(lines) > rows:
         lines[rows - 1 :] = [Text(f"and {len(lines) - rows + 1} more", style="dim")]
     return lines + [Text()] * (rows - len(lines))
