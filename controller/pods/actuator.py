@@ -80,7 +80,8 @@ class PodActuator:
         record = read_record(await self._api.get(PODS.path(record.key)))
         if record.uid != pod.uid:
             raise UserError(f"{pod.key} is gone")
-        notes = progress_of(pod).written() if pod.is_batch and record.node else {}
+        # For a service the note only says when, which keeps a hot node from cutting it twice.
+        notes = progress_of(pod).written() if record.node else {}
         if await resize(self._api, record, action.cpu_request, action.cpu_limit, notes):
             self._tell(record, "Throttled" if pod.throttled else "Resized", action.reason)
 

@@ -922,8 +922,8 @@ spec:
                 type: integer
                 description: The generation of the spec that is in force.
               conditions:
-                description: Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy
-                  and TelemetryHealthy.
+                description: Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy,
+                  TelemetryHealthy, and with a temperature ceiling WithinTemperature.
                 items:
                   description: One aspect of an object's state.
                   properties:

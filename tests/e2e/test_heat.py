@@ -6,7 +6,8 @@ from simulator.local.admin import Refused
 from simulator.local.sensors import Sensors
 from simulator.scenario.model import Room
 from tests.support import manifests
-from tests.support.waiting import eventually
+from tests.support.cluster import condition
+from tests.support.waiting import consistently, eventually
 from tests.support.website import exporter_config
 
 GPU = "nvidia.com/gpu"
@@ -20,6 +21,9 @@ def test_a_hot_node_is_throttled_and_spared_and_a_gpu_node_sleeps_until_it_is_ne
 
     def chip(node):
         return prometheus.value(f'ipmi_temperature_celsius{{instance="{node}",name="CPU1 Temp"}}')
+
+    def temperature():
+        return condition(cluster.get("PowerEnvelope", "site"), "WithinTemperature")
 
     def set_spec(**spec):
         cluster.patch("PowerEnvelope", "site", {"spec": spec})
@@ -51,11 +55,14 @@ def test_a_hot_node_is_throttled_and_spared_and_a_gpu_node_sleeps_until_it_is_ne
         eventually(lambda: chip("a") < 65)
         eventually(lambda: "over the ceiling of 55 °C" in str(cluster.events("hot")))
 
+        # One cut is given time to show before the next.
+        set_spec(thermal={"maxCelsius": 40})
+        eventually(lambda: "over 40 °C: a;" in temperature()["message"])
+        throttled = cpu_limit()
+        assert throttled != "500m"
+        consistently(lambda: cpu_limit() == throttled, seconds=3)
+
         # The throttle has made room on `a`, but it has no degrees to spare.
-        set_spec(thermal={"maxCelsius": 45})
-        eventually(
-            lambda: cluster.get("PowerEnvelope", "site")["status"]["observedGeneration"] == 3
-        )
         cluster.add(manifests.pod("next", cpu=1))
         eventually(lambda: cluster.phase("next") == "Running")
         assert cluster.node_of("next") == "gpu"
@@ -63,6 +70,8 @@ def test_a_hot_node_is_throttled_and_spared_and_a_gpu_node_sleeps_until_it_is_ne
 
         set_spec(mode="Observe")
         eventually(lambda: cpu_limit() == "7")
+        set_spec(telemetry=None)
+        eventually(lambda: temperature()["reason"] == "NoSensors")
     assert "Traceback" not in operator.log()
 
 

@@ -22,7 +22,7 @@ def nodes_to_release(site: Site, snapshot: Snapshot) -> list[str]:
 
 
 def release_pods(site: Site, draft: Draft, resized: Iterable[str]) -> None:
-    if site.policy.keeps_envelope or site.policy.size is not None:
+    if site.policy.keeps_envelope:
         return
     snapshot = draft.snapshot
     cluster = snapshot.cluster
@@ -31,7 +31,12 @@ def release_pods(site: Site, draft: Draft, resized: Iterable[str]) -> None:
         row = cluster.rows.get(pod.node or "")
         if row is None or not snapshot.members[row] or pod.min_cpu is None:
             continue
+        sized = (
+            site.policy.size is not None
+        )  # then its request, and a Guaranteed limit, are managed
+        if sized and pod.guaranteed:
+            continue
         whole = Resize(key, pod.cpu, math.inf, REASON)
         # Its request may have to wait for room on the node, but its throttle need not.
-        if not draft.propose(whole) and pod.throttled:
+        if (sized or not draft.propose(whole)) and pod.throttled:
             draft.propose(Resize(key, pod.cpu_request, math.inf, REASON))

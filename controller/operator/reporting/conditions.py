@@ -1,5 +1,6 @@
 """An envelope's conditions. Their messages hold no figure that moves, so each change is news."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -49,6 +50,21 @@ def within_envelope(site: Site, power: Balance) -> Condition:
     if site.findings.over_envelope:
         return condition(kind, False, "CannotShed", site.findings.over_envelope)
     return condition(kind, False, "Shedding", "load is being shed")
+
+
+def within_temperature(site: Site, snapshot: Snapshot) -> Condition | None:
+    kind, ceiling = "WithinTemperature", site.envelope.thermal.max_celsius
+    if math.isinf(ceiling):
+        return None
+    heat = site.thermometry.heat
+    if heat is None or np.isnan(heat.celsius).all():
+        return condition(kind, False, "NoSensors", "no node reports a CPU or GPU temperature")
+    hot = snapshot.nodes(heat.of(snapshot.cluster).celsius > ceiling)
+    if not hot:
+        return condition(kind, True, "Within", f"no node is over {ceiling:g} °C")
+    effect = "consenting pods are throttled" if site.enforced else "in Observe mode nothing is done"
+    names = _some(sorted(node.name for node in hot))
+    return condition(kind, False, "OverCeiling", f"over {ceiling:g} °C: {names}; {effect}")
 
 
 def due_dates_met(site: Site) -> Condition:

@@ -111,6 +111,7 @@ class Reporter:
             conditions.ready(site, snapshot, self._sites.stale_kinds()),
             site.forecasts.condition(site.spec, snapshot.now) if site.spec else None,
             conditions.within_envelope(site, power),
+            conditions.within_temperature(site, snapshot),
             conditions.due_dates_met(site),
             conditions.overlapping(site, self._nodes.contested),
             conditions.policy_healthy(site),
