@@ -36,6 +36,7 @@ _OVERRUN_SHARES = np.array([0.45, 0.45, 0.07, 0.025, 0.005])
 RUNS_OF_WORKLOAD, RUNS_OF_OWNER = 3, 16
 # Outcomes closer than this, as a ratio, are the same: nothing can be learned from them.
 RESOLUTION = 1e-3
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, with no random state to keep
 
 
 class _Cached(NamedTuple):
@@ -139,7 +140,7 @@ class JobModel:
         median, high = np.interp(levels, LEVELS, quantiles).tolist()
         error, declared_error = (max(abs(miss), RESOLUTION) for miss in (outcome - median, outcome))
         self.score.record(error, declared_error, outcome <= high + RESOLUTION)
-        self._ranks.append(float(quantiles.searchsorted(outcome)))
+        self._ranks.append(_rank(outcome, quantiles, self.score.samples * _GOLDEN % 1))
         if len(self._ranks) == CALIBRATE_EVERY:
             self.calibration.record(np.array(self._ranks))
             self._ranks = []
@@ -148,6 +149,18 @@ class JobModel:
         self._history.add(ended)
         self._examples.append((row, ended))
         self._unfitted += 1
+
+
+def _rank(outcome: float, quantiles: Floats, share: float) -> float:
+    """How many quantiles an outcome passed. One that equals several lies at `share` among them.
+
+    Were it always the lowest, a job that repeats itself exactly would drag every quantile down.
+    """
+    below, through = quantiles.searchsorted([outcome - 1e-9, outcome + 1e-9]).tolist()
+    if through - below < 2:
+        return float(below)
+    level = LEVELS[below] + share * (LEVELS[through - 1] - LEVELS[below])
+    return float(LEVELS.searchsorted(level, "right"))
 
 
 class UndeclaredModel(JobModel):

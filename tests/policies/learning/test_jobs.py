@@ -58,6 +58,16 @@ def test_a_model_that_does_worse_than_the_estimates_is_dropped():
     assert learned.run_seconds(next_job(), 0.5) == HOUR
 
 
+def test_jobs_that_repeat_themselves_exactly_do_not_drag_the_quantiles_down():
+    learned, now = Learned(), START
+    for _ in range(150):
+        now = run_jobs(learned, [1440], at=now, owner="short")
+        now = run_jobs(learned, [3240], at=now, owner="long")
+    for owner, seconds in (("short", 1440), ("long", 3240)):
+        pod = job(owner, 4, owner=owner, created_at=now)
+        assert learned.run_seconds(pod, 0.5) == pytest.approx(seconds)
+
+
 def test_a_nightly_job_is_not_drowned_by_its_owners_other_jobs():
     learned = Learned()
     now = run_jobs(learned, [3000] * 3, workload="CronJob/nightly")
