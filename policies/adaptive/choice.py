@@ -62,14 +62,14 @@ class LeastEnergy:
         watts += guide.idle_watts * ~guide.wanted_now * guide.emptied[:, 0]
         if self.levers.alignment:
             watts += self.idle_watts(job, guide, TRUST)
-            life = 1 - _off(guide, TRUST) @ _shares(guide)
+            life = 1 - _off(guide, TRUST) @ guide.plan.shares
             watts += LONG_LIFE * job.cores * life
         overloads = (load + job.cores > guide.full_cores) & (snapshot.cluster.workloads > 0)
         return np.where(overloads, math.inf, watts + tie)
 
     def idle_watts(self, job: JobPlan, guide: Guide, trust: float) -> Floats:
         """What each node would idle away for this job alone, averaged over the job's run."""
-        shares = _shares(guide)
+        shares = guide.plan.shares
         kept_on: Floats = _off(guide, trust) @ (job.pinning * shares)
         return guide.idle_watts * kept_on / max(float(job.running @ shares), 1e-12)
 
@@ -79,7 +79,7 @@ class LeastEnergy:
         cores = pod.cpu_request if measured is None else measured
         covered = cluster.requested[CPU] + pod.cpu_request + 1e-6
         risky = cluster.load + cores > np.maximum(guide.full_cores, covered)
-        unwanted = 1 - guide.wanted @ _shares(guide)
+        unwanted = 1 - guide.wanted @ guide.plan.shares
         watts: Floats = cores * guide.watts_per_core + guide.idle_watts * (unwanted > 0.5)
         if guide.plan.spreads_services:
             share = np.maximum(*(_share(cluster, resource) for resource in (CPU, MEMORY)))
@@ -89,11 +89,6 @@ class LeastEnergy:
 
 def _share(cluster: Cluster, resource: str) -> Floats:
     return cluster.requested[resource] / np.maximum(cluster.allocatable[resource], 1e-9)
-
-
-def _shares(guide: Guide) -> Floats:
-    edges = guide.plan.edges
-    return np.diff(edges) / float(edges[-1] - edges[0])
 
 
 def _off(guide: Guide, trust: float) -> Floats:

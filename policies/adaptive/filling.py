@@ -1,6 +1,7 @@
 """Keeping the wanted nodes full, which is where most of the saving on batch work lies."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,12 +62,18 @@ class _Filling:
         self.room = np.where(is_open, guide.ceiling_cores * OVERSHOOT - load, -math.inf)
         self.unspent = (np.array(self.plan.cores) - by_kind)[guide.kind]
         self.most_room = float(self.room.max())
+        if self.headroom:
+            cheapest_core = guide.added_watts_per_core[is_open].min(initial=math.inf)
+            affordable = self.headroom.watts / max(cheapest_core * snapshot.envelope.pue, 1e-9)
+            self.room = np.minimum(self.room, affordable)
+            self.most_room = min(self.most_room, affordable)
         self.most_early = float(np.minimum(self.room, 2 * self.unspent).max())
 
     def start_jobs(self) -> list[float]:
         """Returns the cores of each job whose turn has come and that is still waiting."""
         pending, now = self.snapshot.cluster.pending, self.snapshot.now
         soon, overdue = now + boot_seconds(self.snapshot), []
+        failed: set[Hashable] = set()
         for key in self.plan.queue:
             job, pod = self.plan.jobs[key], pending.get(key)
             if job.turn > soon and self.most_early <= 0:
@@ -74,9 +81,12 @@ class _Filling:
             if pod is None or pod.terminating or pod.not_before > now:
                 continue
             may_fit = job.cores <= (self.most_room if job.turn <= now else self.most_early)
-            if may_fit and self._start(pod, job):
+            like = (job.cores, job.turn > now, job.pausable, pod.workload, pod.estimate_seconds)
+            if may_fit and like not in failed and self._start(pod, job):
                 self._take_stock()
-            elif job.turn <= soon:
+                continue
+            failed.add(like)
+            if job.turn <= soon:
                 overdue.append(job.cores)
         return overdue
 

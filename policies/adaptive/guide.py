@@ -87,7 +87,7 @@ class Guide:
     def job(self, pod: Pod, snapshot: Snapshot) -> JobPlan:
         job = self.plan.jobs.get(pod.key) or self.unplanned.get(pod.key)
         if job is None:
-            work = describe([pod], snapshot)
+            work = describe([pod], snapshot, short_of_power=self.plan.short_of_power)
             [job] = job_plans(work, work.release, self.plan.edges)
             self.unplanned[pod.key] = job
         return job

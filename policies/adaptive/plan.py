@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -35,4 +36,10 @@ class CapacityPlan(Plan):
     queue: tuple[str, ...] = ()  # the jobs that may fill room early, in their turn
     cores: tuple[float, ...] = ()  # the load to run now on each kind of node
     spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
+    short_of_power: bool = False  # jobs have lately had to wait for the envelope
     crowded: bool = False  # enough jobs come and go that room is worth waiting for
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each slot's share of the horizon."""
+        return np.diff(self.edges) / float(self.edges[-1] - self.edges[0])

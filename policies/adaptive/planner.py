@@ -109,6 +109,7 @@ class Planner:
             queue=tuple(jobs[index].key for index in in_turn if patient[index]),
             cores=tuple(solution.cores[:, 0].tolist()),
             spreads_services=self.size is not None and any(map(resizable, services)),
+            short_of_power=now < self.short_until,
             crowded=bool(crowded),
         )
 

@@ -3,6 +3,7 @@
 import math
 
 from policies.adaptive.plan import CapacityPlan
+from policies.adaptive.work import KEPT_WHEN_SHORT
 from policies.model.plan import Start
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
@@ -10,6 +11,8 @@ from policies.rules.timing import UNDECIDED, as_planned, latest_start
 
 # On a crowded cluster, new jobs gather for this many steps and are then planned together.
 GATHERING_STEPS = 20
+# A job waits for that only if it keeps this share of its slack.
+KEPT_GATHERING = 0.5
 
 
 def pressing_first(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
@@ -23,12 +26,12 @@ def start(pod: Pod, snapshot: Snapshot) -> Start | None:
     planned = as_planned(pod, snapshot)
     if planned is not None or not pod.may_wait:
         return planned
-    gathering = GATHERING_STEPS * snapshot.step_seconds
-    if _gathering(snapshot, gathering) and snapshot.now + 2 * gathering < latest_start(
-        pod, snapshot
-    ):
-        return UNDECIDED
-    return None
+    gathering, plan = GATHERING_STEPS * snapshot.step_seconds, snapshot.plan
+    if not (isinstance(plan, CapacityPlan) and _gathering(snapshot, gathering)):
+        return None
+    kept = max(KEPT_WHEN_SHORT) if plan.short_of_power else KEPT_GATHERING
+    spendable = (1 - kept) * (latest_start(pod, snapshot) - snapshot.now)
+    return UNDECIDED if spendable > gathering else None
 
 
 def outdated(snapshot: Snapshot) -> bool:
