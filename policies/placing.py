@@ -104,7 +104,7 @@ class _Placer:
         self.draft, self.policy, self.snapshot = draft, policy, draft.snapshot
         self.on = self.snapshot.usable()
         limited = policy.keeps_envelope and math.isfinite(self.snapshot.envelope.grid_limit_watts)
-        self.headroom = Headroom(self.snapshot) if limited else None
+        self.headroom = Headroom(self.snapshot, policy) if limited else None
         self.unplaced: dict[Hashable, tuple[Wait, str]] = {}
         self.bindings = 0
 
@@ -114,6 +114,7 @@ class _Placer:
         headroom = self.headroom if self.headroom and self.headroom.binds(pod) else None
         kind = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
         kind += (pod.priority, pod.namespace, *pod.labels.items(), headroom and cluster.use(pod))
+        kind += (headroom and (pod.interruptible, pod.estimate_seconds),)
         if kind in self.unplaced:
             self._wait(pod, *self.unplaced[kind])
             return

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from policies.guard.draft import Draft
-from policies.model.arrays import Floats
+from policies.model.arrays import Floats, Mask
 from policies.model.plan import Plan, Start
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
@@ -35,6 +35,8 @@ class Policy:
     planner: Planner | None = None
     # Whether the plan must be made again before it expires. Default: for a pod that it lacks.
     outdated: Callable[[Snapshot], bool] | None = None
+    # Under a grid limit: the nodes on which power will last for a job. Default: all.
+    sustains: Callable[[Pod, Snapshot], Mask] | None = None
     rules: tuple[Rule, ...] = ()
     keeps_envelope: bool = False
     learns: bool = False  # whether it asks `Snapshot.knowledge` for more than was declared

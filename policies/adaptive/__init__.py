@@ -4,6 +4,7 @@ from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.closing import MakeWay, Unwanted, pause_jobs
 from policies.adaptive.filling import Fill
 from policies.adaptive.levers import Levers
+from policies.adaptive.pacing import Pace, paced_limit
 from policies.adaptive.planner import Planner
 from policies.adaptive.pressing import GiveWay
 from policies.adaptive.sizing import usual_use
@@ -29,12 +30,14 @@ def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
         size=size,
         planner=Planner(levers, size),
         outdated=outdated,
+        sustains=choice.sustains,
         rules=(
-            HoldEnvelope(),
+            HoldEnvelope(paced_limit),
             RightSize(),
             Relieve(),
             GiveWay(choice),
             MakeWay(choice),
+            Pace(choice),
             wake_for_waiting,
             keep_minimum,
             Fill(choice),

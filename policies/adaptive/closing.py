@@ -20,7 +20,7 @@ CROWDED_NODE = 1.1
 LEAST_RUN_STEPS = 20
 
 
-def _current(snapshot: Snapshot) -> CapacityPlan | None:
+def current_plan(snapshot: Snapshot) -> CapacityPlan | None:
     """The plan, unless planning has fallen behind."""
     plan = snapshot.plan
     fresh = isinstance(plan, CapacityPlan) and snapshot.now <= plan.expires_at + boot_seconds(
@@ -29,11 +29,15 @@ def _current(snapshot: Snapshot) -> CapacityPlan | None:
     return plan if fresh and isinstance(plan, CapacityPlan) else None
 
 
-def _can_pause(pod: Pod, snapshot: Snapshot, plan: CapacityPlan) -> bool:
+def can_pause(pod: Pod, snapshot: Snapshot, plan: CapacityPlan) -> bool:
     job = plan.jobs.get(pod.key)
     return (
         job is not None and job.pausable and job.latest > snapshot.now + 2 * boot_seconds(snapshot)
     )
+
+
+def settled(pod: Pod, snapshot: Snapshot) -> bool:
+    return (pod.started_at or 0) <= snapshot.now - LEAST_RUN_STEPS * snapshot.step_seconds
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,12 @@ class Unwanted:
 
     def __call__(self, snapshot: Snapshot) -> Mask:
         cluster, unneeded = snapshot.cluster, empty(snapshot)
-        if (plan := _current(snapshot)) is None:
+        if (plan := current_plan(snapshot)) is None:
             return unneeded
         unwanted = snapshot.usable() & ~self.choice.guide(snapshot).wanted_now & ~unneeded
         for node in snapshot.nodes(unwanted):
             unneeded[cluster.rows[node.name]] = all(
-                _can_pause(pod, snapshot, plan) if pod.is_batch else why_pinned(pod) is None
+                can_pause(pod, snapshot, plan) if pod.is_batch else why_pinned(pod) is None
                 for pod in tenants(cluster, node.name)
             )
         return unneeded
@@ -58,7 +62,7 @@ class Unwanted:
 def pause_jobs(draft: Draft, node: str) -> None:
     """Pause the jobs that can wait, so that only the others need somewhere to go."""
     snapshot = draft.snapshot
-    if (plan := _current(snapshot)) is None:
+    if (plan := current_plan(snapshot)) is None:
         return
     for pod in tenants(snapshot.cluster, node):
         job = plan.jobs.get(pod.key)
@@ -74,19 +78,16 @@ class MakeWay:
 
     def __call__(self, draft: Draft, policy: Policy) -> None:
         snapshot, cluster = draft.snapshot, draft.snapshot.cluster
-        if (plan := _current(snapshot)) is None or not plan.crowded:
+        if (plan := current_plan(snapshot)) is None or not plan.crowded:
             return
         ceilings = self.choice.guide(snapshot).ceiling_cores
-        settled = snapshot.now - LEAST_RUN_STEPS * snapshot.step_seconds
         for node in snapshot.nodes(snapshot.usable() & (cluster.load > CROWDED_NODE * ceilings)):
             pods, row = cluster.pods_on(node.name), cluster.rows[node.name]
             if any(pod.terminating for pod in pods):
                 continue
             excess = cluster.load[row] - ceilings[row]
             pods = [
-                pod
-                for pod in pods
-                if _can_pause(pod, snapshot, plan) and (pod.started_at or 0) <= settled
+                pod for pod in pods if can_pause(pod, snapshot, plan) and settled(pod, snapshot)
             ]
             if pods:
                 pod = min(pods, key=lambda pod: abs(cluster.use(pod) - excess))

@@ -51,7 +51,7 @@ class _Filling:
         self.draft, self.policy, self.choice, self.plan = draft, policy, choice, plan
         self.snapshot = snapshot = draft.snapshot
         limited = math.isfinite(snapshot.envelope.grid_limit_watts)
-        self.headroom = Headroom(snapshot) if limited else None
+        self.headroom = Headroom(snapshot, policy) if limited else None
         self._take_stock()
 
     def _take_stock(self) -> None:

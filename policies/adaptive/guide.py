@@ -39,6 +39,7 @@ class Guide:
     counted: Floats
     emptied: Floats  # by node and slot: the chance that nothing keeps it on
     pausable_cores: Floats
+    withheld_cores: Floats  # from jobs that are slowed
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
@@ -74,6 +75,7 @@ class Guide:
             counted=np.zeros(len(cluster.nodes)),
             emptied=np.ones(shape),
             pausable_cores=np.zeros(len(cluster.nodes)),
+            withheld_cores=np.zeros(len(cluster.nodes)),
         )
 
     def follows(self, snapshot: Snapshot) -> bool:
@@ -95,14 +97,23 @@ class Guide:
     def recounted(self, snapshot: Snapshot) -> Self:
         """Brought up to date for the nodes whose pods have changed. Threads share it, so a copy."""
         cluster = snapshot.cluster
-        trace = (cluster.requested[MEMORY] + cluster.workloads) * snapshot.members
+        trace = (
+            cluster.requested[MEMORY] + cluster.requested[CPU] + cluster.workloads
+        ) * snapshot.members
         changed = np.flatnonzero(trace != self.counted).tolist()
         if not changed:
             return self
         emptied, pausable = self.emptied.copy(), self.pausable_cores.copy()
+        withheld = self.withheld_cores.copy()
         for row in changed:
             pods = cluster.pods_on(cluster.nodes[row].name)
             jobs = [self.job(pod, snapshot) for pod in pods if pod.is_batch]
             emptied[row] = chance_of_emptying(cluster.nodes[row], pods, jobs)
             pausable[row] = sum(job.cores for job in jobs if job.pausable)
-        return replace(self, counted=trace, emptied=emptied, pausable_cores=pausable)
+            slowed = [pod for pod in pods if pod.is_batch and pod.throttled]
+            withheld[row] = sum(
+                max(self.job(pod, snapshot).cores - pod.cpu_limit, 0) for pod in slowed
+            )
+        return replace(
+            self, counted=trace, emptied=emptied, pausable_cores=pausable, withheld_cores=withheld
+        )

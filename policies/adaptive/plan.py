@@ -16,6 +16,7 @@ class JobPlan:
     turn: float  # when the program would start it
     latest: float  # to start, or to go on after a pause
     pausable: bool
+    slows: bool  # it cannot pause, but it runs and may be slowed until its turn
     running: Floats  # for each slot, the share of it that the job would still run, from now
     pinning: Floats  # the same, but only for as long as it could not be paused
 
@@ -35,6 +36,8 @@ class CapacityPlan(Plan):
     nodes: Mapping[str, NodePlan] = field(default_factory=dict)
     queue: tuple[str, ...] = ()  # the jobs that may fill room early, in their turn
     cores: tuple[float, ...] = ()  # the load to run now on each kind of node
+    most_watts: Floats = field(default_factory=lambda: np.array([np.inf]))  # for nodes that are on
+    why: str = ""  # a job is made to wait
     spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
     short_of_power: bool = False  # jobs have lately had to wait for the envelope
     crowded: bool = False  # enough jobs come and go that room is worth waiting for

@@ -9,7 +9,7 @@ from policies.adaptive import problem as problems
 from policies.adaptive.fleet import kinds
 from policies.adaptive.levers import Levers
 from policies.adaptive.plan import CapacityPlan
-from policies.adaptive.program import Solution, slot_range, solve
+from policies.adaptive.program import Problem, Solution, slot_range, solve
 from policies.adaptive.ranking import node_plans
 from policies.adaptive.slots import signals, slot_edges
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
@@ -66,12 +66,15 @@ class Planner:
             np.count_nonzero(running) >= CROWDED_JOBS
             or len(self.arrivals.past or ()) >= 5 * CROWDED_JOBS
         )
-        flows = work.pausable & (work.release <= now)
+        if not (crowded and self.levers.slowing and self.levers.shifting) or now < self.short_until:
+            work = replace(work, elastic=np.zeros(len(work)))
+        flows = work.pausable & (work.release <= now) | (work.elastic > 0)
         coming = self.arrivals.expected(now, edges[-1]) if crowded and self.levers.arrivals else []
         every = Work.join(work, *coming)
         starting = np.append(~running & ~flows, np.ones(len(every) - len(work), dtype=bool))
         blocks = problems.groups(every, starting, horizon, by_slack=False)
-        fluids = problems.groups(work, flows, horizon, by_slack=True)
+        every = replace(every, cores=every.cores * np.where(every.elastic > 0, every.elastic, 1))
+        fluids = problems.groups(every[: len(work)], flows, horizon, by_slack=True)
         plans = dict(
             zip((pod.key for pod in jobs), job_plans(work, work.latest, edges), strict=True)
         )
@@ -86,7 +89,7 @@ class Planner:
             jobs,
             work,
             [every[group] for group in blocks],
-            [work[group] for group in fluids],
+            [every[group] for group in fluids],
         )
         solution = solve(problem, snapshot)
 
@@ -108,6 +111,8 @@ class Planner:
             nodes=node_plans(snapshot, problem, solution, busy),
             queue=tuple(jobs[index].key for index in in_turn if patient[index]),
             cores=tuple(solution.cores[:, 0].tolist()),
+            most_watts=_most_watts(problem, snapshot),
+            why=_why(snapshot),
             spreads_services=self.size is not None and any(map(resizable, services)),
             short_of_power=now < self.short_until,
             crowded=bool(crowded),
@@ -122,6 +127,17 @@ class Planner:
         if not self.levers.shifting or not _has_reason_to_wait(snapshot):
             work = replace(work, latest=work.release)
         return replace(work, pausable=work.pausable & (work.latest > work.release))
+
+
+def _why(snapshot: Snapshot) -> str:
+    return REASONS[snapshot.envelope.objective] if signals(snapshot) else "to even out the load"
+
+
+def _most_watts(problem: Problem, snapshot: Snapshot) -> Floats:
+    envelope = snapshot.envelope
+    stored = envelope.battery.max_watts if envelope.battery else 0.0
+    site = problem.renewable_watts + envelope.grid_limit_watts + stored
+    return site / envelope.pue - sum(kind.off_watts * len(kind.rows) for kind in problem.kinds)
 
 
 def _keys(jobs: list[Pod]) -> list[str]:
@@ -176,10 +192,10 @@ def _turns(
 def _starts(
     snapshot: Snapshot, jobs: list[Pod], work: Work, turns: Floats, patient: Mask, horizon: float
 ) -> dict[str, Start]:
-    now, envelope = snapshot.now, snapshot.envelope
+    now = snapshot.now
     times = np.where(patient, np.minimum(turns + PATIENCE * horizon, work.latest), turns)
     ends = times + work.mean_seconds
-    why = REASONS[envelope.objective] if signals(snapshot) else "to even out the load"
+    why = _why(snapshot)
     starts = {}
     for pod, turn, at, end in zip(jobs, turns.tolist(), times.tolist(), ends.tolist(), strict=True):
         if pod.node is None and pod.control is not Control.NONE:

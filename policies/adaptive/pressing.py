@@ -83,11 +83,17 @@ class GiveWay:
     def _row_for(self, pod: Pod, snapshot: Snapshot) -> int | None:
         """A node that is on and has the cores; else one to wake, unless one is waking already."""
         cluster, costs = snapshot.cluster, self.choice(pod, snapshot)
+        guide = self.choice.recounted(snapshot)
         spare = cluster.allocatable[CPU] - cluster.load
-        among = feasible(pod, cluster, snapshot.usable() & (spare >= cluster.use(pod)))
+        if not guide.job(pod, snapshot).pausable:  # `MakeWay` pauses those that it displaces
+            spare = spare + guide.pausable_cores
+        lasting = self.choice.sustains(pod, snapshot)
+        among = feasible(pod, cluster, snapshot.usable() & lasting & (spare >= cluster.use(pod)))
         among = cool_enough(pod, snapshot, among)
         if not among.any() and not snapshot.usable(NodeState.BOOTING).any():
-            among = feasible(pod, cluster, snapshot.usable(NodeState.OFF) & snapshot.reachable())
+            among = feasible(
+                pod, cluster, snapshot.usable(NodeState.OFF) & snapshot.reachable() & lasting
+            )
         if not among.any():
             return None
         return cheapest(costs if np.isfinite(costs[among]).any() else -spare, among, cluster)

@@ -1,5 +1,7 @@
 """Turning a Snapshot into the planning problem."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from policies.adaptive.fleet import Kind
@@ -52,7 +54,7 @@ def build(
     fluids: list[Work],
 ) -> Problem:
     running = np.array([pod.node is not None for pod in jobs], dtype=bool)
-    committed = work[running & ~work.pausable]
+    committed = replace(work, cores=work.cores * (1 - work.elastic))[running & ~work.pausable]
     awake = snapshot.usable() | snapshot.usable(NodeState.BOOTING)
     effort = work.cores * work.mean_seconds
     return Problem(

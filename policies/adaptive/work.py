@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from policies.adaptive.plan import JobPlan
+from policies.consolidation.sizing import resizable
 from policies.guard.disruption import why_pinned
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.knowledge import DAY_SECONDS
@@ -35,6 +36,7 @@ class Work:
     release: Floats
     latest: Floats  # to start, or to go on after a pause
     pausable: Mask
+    elastic: Floats  # the share of its cores that slowing it would free
 
     def __len__(self) -> int:
         return len(self.cores)
@@ -73,13 +75,21 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
     kept = np.where(pausable, *KEPT_WHEN_SHORT) if short_of_power else KEPT_SLACK
     margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
     latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
+    cores = np.array([knowledge.mean_cpu(pod, 0.5) for pod in pods])
+    floors = np.maximum([_floor(pod) for pod in pods], 1e-9)
     return Work(
-        cores=np.array([knowledge.mean_cpu(pod, 0.5) for pod in pods]),
+        cores=cores,
         seconds=np.maximum(np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS), snapshot.step_seconds),
         release=release,
         latest=latest,
         pausable=pausable,
+        elastic=np.where(pausable | (latest <= release), 0, 1 - floors / np.maximum(cores, floors)),
     )
+
+
+def _floor(pod: Pod) -> float:
+    slows = pod.node is not None and resizable(pod) and not pod.guaranteed
+    return pod.min_cpu if slows and pod.min_cpu is not None else pod.cpu
 
 
 def _seconds_left(pod: Pod, snapshot: Snapshot) -> list[float]:
@@ -103,7 +113,7 @@ def job_plans(work: Work, turns: Floats, edges: Floats) -> list[JobPlan]:
 
     # A pausable job can wait out its slack, so only what is left after that pins a node.
     slack = np.where(work.pausable, work.latest - work.release, 0.0)
-    columns = (work.cores, turns, work.latest, work.pausable)
+    columns = (work.cores, turns, work.latest, work.pausable, work.elastic > 0)
     curves = (running(work.seconds), running(work.seconds * (slack <= 0)[:, None]))
     return [
         JobPlan(*row) for row in zip(*(each.tolist() for each in columns), *curves, strict=True)
@@ -149,6 +159,7 @@ class Arrivals:
                 past.release + shift,
                 past.latest + shift,
                 np.zeros(len(past), dtype=bool),
+                np.zeros(len(past)),
             )
             coming.append(again[(again.release > now) & (again.release < until)])
         return coming

@@ -12,6 +12,7 @@ from policies.model.envelope import Precedence
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.policy import Policy
 from policies.power import added_watts, envelope_watts, modelled_watts, site_watts, watts_when_on
 from policies.rules.timing import latest_start
 from policies.rules.turns import Shares
@@ -33,8 +34,8 @@ def needs_headroom(pod: Pod, snapshot: Snapshot) -> bool:
 class Headroom:
     """The watts left in an envelope, kept current through the changes of one cycle."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, policy: Policy | None = None) -> None:
+        self._snapshot, self._sustains = snapshot, policy and policy.sustains
         self._ceiling = envelope_watts(snapshot)
         # Meters lag, so they only correct the model: what this cycle adds is always modelled.
         if snapshot.readings.node_watts:
@@ -76,7 +77,8 @@ class Headroom:
     def allows(self, pod: Pod) -> Mask:
         """The nodes on which the pod stays inside, counting the waking of those that are off."""
         snapshot = self._snapshot
-        return starting_watts(pod, snapshot.cluster) * snapshot.envelope.pue <= self.watts
+        within = starting_watts(pod, snapshot.cluster) * snapshot.envelope.pue <= self.watts
+        return within & self._sustains(pod, snapshot) if self._sustains and within.any() else within
 
 
 def starting_watts(pod: Pod, cluster: Cluster) -> Floats:

@@ -59,7 +59,7 @@ def _starts_by(pod: Pod, time: float) -> bool:
 def _book(snapshot: Snapshot, policy: Policy, pods: Iterable[Pod], wanted: dict[str, Pod]) -> None:
     cluster = snapshot.cluster
     limited = policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts)
-    headroom = Headroom(snapshot) if limited else None
+    headroom = Headroom(snapshot, policy) if limited else None
     reachable, trial = snapshot.reachable(), Draft(snapshot)
     for pod in pods:
         if pod.control is not Control.NONE:
