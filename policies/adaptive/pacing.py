@@ -56,8 +56,5 @@ class Pace:
                 reason = f"slowed to {cores(pod.min_cpu)} {until}; it has time to catch up"
                 if draft.propose(Resize(pod.key, pod.min_cpu, pod.min_cpu, reason)):
                     excess -= used - pod.min_cpu
-            elif PAUSE and can_pause(pod, snapshot, plan) and settled(pod, snapshot):
+            elif can_pause(pod, snapshot, plan) and settled(pod, snapshot):
                 excess -= used * draft.propose(Evict(pod.key, f"paused {until}"))
-
-
-PAUSE = True

@@ -3,7 +3,7 @@
 import math
 
 from policies.adaptive.plan import CapacityPlan
-from policies.adaptive.work import KEPT_WHEN_SHORT
+from policies.adaptive.work import kept_when_short
 from policies.model.plan import Start
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
@@ -29,7 +29,7 @@ def start(pod: Pod, snapshot: Snapshot) -> Start | None:
     gathering, plan = GATHERING_STEPS * snapshot.step_seconds, snapshot.plan
     if not (isinstance(plan, CapacityPlan) and _gathering(snapshot, gathering)):
         return None
-    kept = max(KEPT_WHEN_SHORT) if plan.short_of_power else KEPT_GATHERING
+    kept = max(kept_when_short(pod), KEPT_GATHERING) if plan.short_of_power else KEPT_GATHERING
     spendable = (1 - kept) * (latest_start(pod, snapshot) - snapshot.now)
     return UNDECIDED if spendable > gathering else None
 

@@ -23,8 +23,9 @@ UNKNOWN_SECONDS = 3600.0
 # The share of its slack that a job never spends waiting: its estimate may be short, and many
 # jobs may want a node at once.
 KEPT_SLACK = 0.1
-# The same where power has lately run short, for jobs that can pause and for those that cannot.
-KEPT_WHEN_SHORT = (0.4, 0.85)
+# The same where power has lately run short. The less a job can give way once it runs, the sooner
+# it is fitted in, and the others fill the room around it.
+KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.4, 0.7, 1.0
 ARRIVAL_DAYS = 7
 MAX_ARRIVALS = 50_000
 
@@ -72,7 +73,7 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
     window = due - np.array([max(pod.created_at, pod.not_before) for pod in pods])
     safe = left[:, -1]
     pausable = np.array([why_pinned(pod) is None for pod in pods], dtype=bool)
-    kept = np.where(pausable, *KEPT_WHEN_SHORT) if short_of_power else KEPT_SLACK
+    kept = np.array([kept_when_short(pod) for pod in pods]) if short_of_power else KEPT_SLACK
     margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
     latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
     cores = np.array([knowledge.mean_cpu(pod, 0.5) for pod in pods])
@@ -85,6 +86,12 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
         pausable=pausable,
         elastic=np.where(pausable | (latest <= release), 0, 1 - floors / np.maximum(cores, floors)),
     )
+
+
+def kept_when_short(pod: Pod) -> float:
+    if why_pinned(pod) is None:
+        return KEPT_IF_PAUSABLE
+    return KEPT_IF_SLOWABLE if resizable(pod) and pod.min_cpu != pod.cpu else KEPT_IF_RIGID
 
 
 def _floor(pod: Pod) -> float:
