@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 from benchmarks.scale import objects
 from benchmarks.scale.arena import installed_cluster
@@ -34,7 +35,7 @@ async def _measure(nodes, idle_seconds):
             kubeconfig.write_text(kubeconfig.read_text().replace(plane.server, address))
             began = time.monotonic()
             operator = Operator(plane.processes, kubeconfig)
-            await asyncio.to_thread(operator.wait_until_ready)
+            await asyncio.to_thread(eventually, partial(operator.get, "/readyz"), PATIENCE_SECONDS)
             figures = {
                 "Ready after, s": f"{time.monotonic() - began:.1f}",
                 "CPU until then, s": f"{cpu_seconds(operator.child):.1f}",

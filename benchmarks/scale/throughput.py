@@ -34,7 +34,7 @@ async def report(arena, pods, runs):
 
 
 async def _bind_all(arena, scheduler, pods, with_rules):
-    """Wattshed's clock starts once it has read the cluster; the other's at its first binding."""
+    """Wattshed's clock starts once it has read the cluster; its rival's at a first binding."""
     await arena.create(*(objects.service(number, scheduler, with_rules) for number in range(pods)))
     plane, events_before = arena.cluster.control_plane, arena.count_events()
     async with arena.bindings() as bound_at:
