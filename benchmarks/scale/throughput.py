@@ -29,7 +29,8 @@ async def report(arena, pods, runs):
             print(
                 f"| {title} | {scheduler} | {', '.join(f'{rate:.0f}' for rate in rates)} "
                 f"| {median(rates):.0f} | {median(rates) / reference:.2f} "
-                f"| {1000 * median(own):.2f} | {1000 * median(servers):.2f} | {median(events):.0%} |"
+                f"| {1000 * median(own):.2f} | {1000 * median(servers):.2f} "
+                f"| {median(events):.0%} |"
             )
 
 

@@ -22,7 +22,8 @@ JSON_PATCH = "application/json-patch+json"
 
 REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30)
 TOKEN_SECONDS = 30.0  # the kubelet rotates a token minutes before it expires
-PAGE_SIZE = 500
+# A larger page of pods has so many objects that parsing each sets off the garbage collector.
+PAGE_SIZE = 200
 WRITES_IN_FLIGHT = 32  # enough to keep an API server busy; more only queue there
 ATTEMPTS_WHEN_BUSY = 10  # as client-go
 
