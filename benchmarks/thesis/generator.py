@@ -6,6 +6,7 @@ envelopes. Its traces are not published, so every other distribution here is mad
 
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,12 +15,14 @@ from policies.model.arrays import Floats, Mask
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope, NodePower
 from policies.model.node import Node, PowerProfile
-from policies.model.pod import Pod, PodClass
+from policies.model.pod import Phase, Pod, PodClass
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
+from simulator.replay.view import ENVELOPE, job_pod, nodes_of, service_pod
 from simulator.scenario.model import (
     DEFAULT_START,
     GIB,
+    STEP_SECONDS,
     Job,
     NodeGroup,
     Scenario,
@@ -44,7 +47,7 @@ FREE_SWITCHING = {
 BATCH_ENVELOPES = {"I": (7249, 2879), "II": (7249, 2893), "III": (6387, 2756)}
 # Chapter 5: each envelope has a tenth less wind.
 WIND_SHARES = (1.0, 0.9, 0.8, 0.7)
-SOLAR_PEAK_WATTS, MEAN_WIND_WATTS = 700, 950
+SOLAR_PEAK_WATTS, MEAN_WIND_WATTS = 700, 1150
 
 
 def batch_site(seed: int, envelope: str, tasks: int = 1029) -> Snapshot:
@@ -110,6 +113,24 @@ def mixed_site(seed: int, wind_share: float) -> Scenario:
         grid_limit_watts=0.0,
         node_power=FREE_SWITCHING,
     )
+
+
+def known_in_advance(scenario: Scenario) -> Snapshot:
+    """Its start, with every job submitted, and each service's last day declared hour by hour."""
+    start, supply, usage = scenario.start, scenario.supply, scenario.wanted
+    cluster = Cluster(nodes_of(scenario))
+    for job in scenario.jobs:
+        cluster.put_pod(
+            replace(job_pod(job, start), created_at=start, not_before=start + job.submit_s)
+        )
+    yesterday = usage.cores[(usage.times_s >= -DAY) & (usage.times_s < 0)]
+    by_hour = yesterday.reshape(24, -1, len(scenario.services)).mean(axis=1)
+    for service, cores in zip(scenario.services, by_hour.T.tolist(), strict=True):
+        phases = tuple(Phase(HOUR, each) for each in cores)
+        cluster.put_pod(replace(service_pod(service, start), phases=phases))
+    forecast = Series.from_points(start + supply.times_s, supply.renewable_watts)
+    envelope = Envelope(ENVELOPE, forecast, 0.0, node_power=NodePower(min_on=0))
+    return Snapshot(start, cluster, envelope, step_seconds=STEP_SECONDS)
 
 
 def _job(name: str, draw: random.Random) -> Job:

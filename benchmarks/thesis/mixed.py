@@ -1,29 +1,67 @@
-"""Chapter 5, simulated: 10 nodes, 20 services and 114 jobs under four tightening envelopes.
+"""Chapter 5: 10 nodes, 20 services and 114 jobs under four tightening envelopes, off the grid.
 
-    python -m benchmarks.thesis.mixed [--seed N] [--envelope 1-4]... [--policy P]...
+    python -m benchmarks.thesis.mixed [--seed N] [--envelope 1-4]... [--policy P]... [--online]
 
+As in the thesis, one plan is made with everything known in advance. With --online the simulator
+plays the two days instead: jobs are unknown until they arrive, and services' phases are learned.
 Value is a share of what all the work would earn on time and in full.
 """
 
 import argparse
 from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
 
-from benchmarks.thesis.generator import WIND_SHARES, mixed_site
+import numpy as np
+
+from benchmarks.thesis.generator import WIND_SHARES, known_in_advance, mixed_site
 from policies import value
+from policies.planner.board.board import TENANTS, USED
+from policies.planner.online.planner import SlotPlanner
+from policies.planner.plan import is_late
+from policies.planner.search.degrading import qos_of
+from policies.planner.search.methods import Method
 from policies.presets.rostirolla import METHODS, planned
 from simulator.replay.run import replay
 from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import Scenario
 
 POLICIES = [name for name in METHODS if "-fit-" not in name]
-ALSO_WITHOUT_THROTTLING = ("cross-correlation", "first-fit")
-COLUMNS = {
-    "jobs_late": "Late jobs",
-    "service_qos": "Service QoS",
-    "cores_used_share": "Cores used",
-    "energy_kwh": "kWh",
-    "over_limit_kwh": "kWh over",
-}
+
+
+class Figures(NamedTuple):
+    """Named as in summary.json."""
+
+    value: float
+    jobs_late: float
+    service_qos: float
+    cores_used_share: float
+    over_limit_kwh: float
+
+
+def offline(scenario: Scenario, method: Method) -> Figures:
+    plan = SlotPlanner(method)(known_in_advance(scenario))
+    board, prices, end = plan.board, scenario.prices, scenario.start + scenario.end_s
+    jobs = [each for each in plan.bookings.values() if each.pod.is_batch and each.end <= end]
+    services = [
+        (each.pod, qos_of(each)) for each in plan.bookings.values() if not each.pod.is_batch
+    ]
+    earned = sum(value.job_value(j.pod, j.pod.estimate_seconds or 0, j.end, prices) for j in jobs)
+    earned += sum(value.service_value(pod, scenario.end_s, qos, prices) for pod, qos in services)
+    seconds = np.diff(np.minimum(board.edges, end))
+    cores_on = board.fleet.cpu @ (board.cells[TENANTS] > 0.5) @ seconds
+    return Figures(
+        value=earned,
+        jobs_late=len(scenario.jobs) - sum(not is_late(each) for each in jobs),
+        service_qos=fmean(qos for _, qos in services),
+        cores_used_share=board.cells[USED].sum(axis=0) @ seconds / cores_on,
+        over_limit_kwh=board.excess_watts @ seconds / 3.6e6,
+    )
+
+
+def online(scenario: Scenario, method: Method) -> Figures:
+    summary = replay(scenario, planned(method)).summary
+    return Figures(*(summary[key] or 0.0 for key in Figures._fields))
 
 
 def full_value(scenario: Scenario) -> float:
@@ -32,12 +70,9 @@ def full_value(scenario: Scenario) -> float:
     return sum(value.price(pod, seconds, scenario.prices) for pod, seconds in runs)
 
 
-def row(scenario: Scenario, policy: str, throttles: bool) -> list[str]:
-    method = replace(METHODS[policy][0], degrades=throttles)
-    summary = replay(scenario, planned(method)).summary
-    earned = (summary["value"] or 0.0) / full_value(scenario)
-    figures = [f"{summary[key]:.4g}" for key in COLUMNS]
-    return [policy, "yes" if throttles else "no", f"{earned:.1%}", *figures]
+def cells(figures: Figures, scenario: Scenario) -> str:
+    earned, late, qos, used, over = figures
+    return f"{earned / full_value(scenario):.1%} | {late:.0f} | {qos:.2%} | {used:.0%} | {over:.2f}"
 
 
 def main() -> None:
@@ -46,16 +81,18 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--envelope", action="append", type=int, choices=envelopes)
     parser.add_argument("--policy", action="append", choices=METHODS)
+    parser.add_argument("--online", dest="run", action="store_const", const=online, default=offline)
     arguments = parser.parse_args()
 
-    print(f"| Envelope | Policy | Throttling | Value | {' | '.join(COLUMNS.values())} |")
-    print("|---" * (len(COLUMNS) + 4) + "|")
+    print("| Envelope | Policy | Throttling | Value | Late | Service QoS | Cores used | kWh over |")
+    print("|---" * 8 + "|")
     for envelope in arguments.envelope or envelopes:
         scenario = mixed_site(arguments.seed, WIND_SHARES[envelope - 1])
         for policy in arguments.policy or POLICIES:
-            for throttles in (True, False) if policy in ALSO_WITHOUT_THROTTLING else (True,):
+            for answer, degrades in (("yes", True), ("no", False)):
+                figures = arguments.run(scenario, replace(METHODS[policy][0], degrades=degrades))
                 print(
-                    f"| {envelope} | {' | '.join(row(scenario, policy, throttles))} |", flush=True
+                    f"| {envelope} | {policy} | {answer} | {cells(figures, scenario)} |", flush=True
                 )
 
 

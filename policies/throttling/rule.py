@@ -72,7 +72,7 @@ class HoldEnvelope:
         if draw.watts > allowed:
             draw = self._come_inside(draft, draw, correction, allowed)
         else:
-            self._give_back(draft, policy, draw.pods, correction, allowed)
+            self._give_back(draft, policy, draw, correction, allowed)
         if draw.watts + draw.leaving_watts > allowed:
             draft.over_envelope = why_over(draft, draw, allowed)
         if len(draft.actions) > before:
@@ -109,17 +109,18 @@ class HoldEnvelope:
                 self._used.setdefault(action.pod, used[action.pod])
 
     def _give_back(
-        self, draft: Draft, policy: Policy, pods: list[Pod], correction: float, allowed: float
+        self, draft: Draft, policy: Policy, draw: Draw, correction: float, allowed: float
     ) -> None:
         snapshot = draft.snapshot
-        throttles = self._throttles(draft, policy, pods)
+        throttles = self._throttles(draft, policy, draw.pods)
         if not throttles:
             return
         if snapshot.now < self._wary_until:
             allowed = min(watts for _, watts in self._allowed)
         target = allowed * LIFT_TO
         unseen = {key: cores for key, (_, cores) in self._lifts.items()}
-        draw = Draw(snapshot, correction, unseen)
+        if unseen:
+            draw = Draw(snapshot, correction, unseen)
         dear = [each for each in throttles if each.pressing and each.cut.harm >= Harm.LATE]
         owed = sum(draw.cost(each.cut.pod, each.wants - draw.use(each.cut.pod)) for each in dear)
         if owed > 0 and draw.watts + owed > target and not self._lifts:
