@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from benchmarks.thesis.generator import BATCH_ENVELOPES, batch_site
 from policies.model.snapshot import Snapshot
+from policies.planner.genetic.fill import Genetic
 from policies.planner.online.planner import SlotPlanner
 from policies.planner.plan import is_late
 from policies.presets.rostirolla import ALIGNED, METHODS, PRESETS
@@ -30,7 +31,8 @@ class Figures(NamedTuple):
 
 
 def measure(snapshot: Snapshot, policy: str) -> Figures:
-    planner = SlotPlanner(ALIGNED) if policy == GREEDY_PASS else PRESETS[policy].build().planner
+    unsearched = SlotPlanner(ALIGNED, Genetic(alpha=0.9, budget_seconds=0))
+    planner = unsearched if policy == GREEDY_PASS else PRESETS[policy].build().planner
     assert isinstance(planner, SlotPlanner)
     began = time.process_time()
     plan = planner(snapshot)

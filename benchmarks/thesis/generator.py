@@ -76,7 +76,7 @@ def _task(name: str, draw: random.Random) -> Pod:
         memory_bytes=GIB,
         min_cpu=CORES / 4,  # its lowest frequency is half of its highest
         pod_class=PodClass.BATCH,
-        created_at=DEFAULT_START,
+        created_at=released,
         not_before=released,
         due_at=released + seconds + slack,
         estimate_seconds=seconds,

@@ -1,4 +1,4 @@
-"""`cross-correlation` on the real API server: one node of four cores, 100 to 200 W, off the grid."""
+"""`cross-correlation` on the real API server: one node of four cores, 100 to 200 W, off-grid."""
 
 import time
 

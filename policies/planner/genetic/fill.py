@@ -18,6 +18,7 @@ from policies.planner.genetic.evolving import evolve
 from policies.planner.genetic.pacing import pace
 from policies.planner.plan import is_late
 from policies.planner.planning import Planning, one_by_one
+from policies.planner.search.methods import shortest
 
 GROUP, LEAST_GROUP = 16, 4
 MAX_GENERATIONS, MAX_PASSES = 12, 4
@@ -31,10 +32,11 @@ JOB_SECONDS, PAIR_SECONDS = 6e-3, 5e-5
 @dataclass(frozen=True)
 class Genetic:
     alpha: float  # the weight of due dates; energy has the rest
-    budget_seconds: float = 15.0
+    budget_seconds: float = 12.0
 
     def __call__(self, planning: Planning, pods: list[Pod]) -> Planning:
-        planning = one_by_one(planning, pods)
+        planning = one_by_one(planning, [pod for pod in pods if not pod.is_batch])
+        planning = _seeded(planning, [pod for pod in pods if pod.is_batch])
         keys = [pod.key for pod in pods if pod.may_wait]
         self._search(planning, keys)
         for booking in _whole(planning, keys):
@@ -86,6 +88,21 @@ class Genetic:
     def _cost(self, planning: Planning, group: list[Booking]) -> tuple[int, int]:
         """Between two schedules, any alpha over a half puts due dates first."""
         return sum(map(is_late, group)), round(planning.board.joules[0]) if self.alpha < 1 else 0
+
+
+def _seeded(planning: Planning, jobs: list[Pod]) -> Planning:
+    """The best of the greedy plans. Genes cannot change the order, so it is chosen here."""
+    if len(jobs) < LEAST_GROUP:
+        return one_by_one(planning, jobs)
+    seeds, keys = [], {pod.key for pod in jobs}
+    for order in (planning.method.order, shortest):
+        seed = planning.fork()
+        seed.method = replace(planning.method, order=order)
+        seeds.append(one_by_one(seed, jobs))
+        seed.method = planning.method
+        if not seed.missed() & keys:
+            break
+    return min(seeds, key=lambda seed: len(seed.missed()))
 
 
 def _wakes(board: Board, booking: Booking) -> bool:

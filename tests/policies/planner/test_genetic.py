@@ -45,17 +45,23 @@ def test_it_finds_the_packing_that_keeps_every_due_date(policy):
     assert late(plan_for(snapshot, policy)) == 0
 
 
+def test_it_lets_one_long_job_be_late_rather_than_four_short_ones():
+    short = [job(f"short-{n}", 16, 0.25, due=2.1) for n in range(4)]
+    snapshot = site([job("long", 16, 2, due=2.05), *short])
+    assert late(plan_for(snapshot, "best-fit-due")) == 4
+    assert late(plan_for(snapshot, "genetic")) == 1
+
+
 def test_with_due_dates_alone_it_stops_once_none_is_missed():
     plan = searched(site(badly_packed(), nodes=3), alpha=1.0)
     assert len({start.node for start in plan.starts.values()}) == 3
 
 
-def test_it_repeats_itself_and_improves_on_its_greedy_pass_unless_it_has_no_budget():
+def test_it_repeats_itself_and_improves_on_what_it_finds_with_no_budget():
     snapshot = batch_site(1, "I", tasks=90)
-    greedy, plan = SlotPlanner(ALIGNED)(snapshot), searched(snapshot)
+    greedy, plan = searched(snapshot, seconds=0), searched(snapshot)
     assert searched(snapshot).starts == plan.starts
     assert (late(plan), plan.board.joules[0]) < (late(greedy), greedy.board.joules[0])
-    assert searched(snapshot, seconds=0).starts == greedy.starts
 
 
 def test_fitness_weighs_due_dates_against_energy_and_never_rewards_leaving_a_job_out():
