@@ -190,9 +190,9 @@ class Thermal(Model):
     max_celsius: float | None = Field(default=None, ge=30, le=125)
     """A ceiling on each node's hottest CPU or GPU, under every policy. A node that would pass it
     takes no more pods, and one that has passed it has its consenting pods throttled."""
-    node_cost: float = Field(default=40.0, gt=0, le=1e6)
+    node_cost: float = Field(default=80.0, gt=0, le=1e6)
     """For the thermal policy: the degrees that keeping an average node on is worth."""
-    switch_cost: float = Field(default=10.0, ge=0, le=1e6)
+    switch_cost: float = Field(default=20.0, ge=0, le=1e6)
     """For the thermal policy: the degrees that powering an average node on or off is worth."""
 
     def value(self) -> plain.Thermal:

@@ -697,14 +697,14 @@ spec:
                     maximum: 1000000.0
                     type: number
                     minimum: 0
-                    default: 40.0
+                    default: 80.0
                   switchCost:
                     description: 'For the thermal policy: the degrees that powering an average node on
                       or off is worth.'
                     maximum: 1000000.0
                     minimum: 0
                     type: number
-                    default: 10.0
+                    default: 20.0
                 type: object
                 x-kubernetes-validations:
                 - message: switchCost must be less than nodeCost

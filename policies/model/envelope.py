@@ -59,8 +59,8 @@ class Prices:
 class Thermal:
     max_celsius: float = math.inf  # of a node's hottest chip
     # For the `thermal` policy: the degrees that an average node's being on, or switched, is worth.
-    node_cost: float = 40.0
-    switch_cost: float = 10.0
+    node_cost: float = 80.0
+    switch_cost: float = 20.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,8 +22,10 @@ from policies.rules.waking import wake_for_waiting
 from policies.thermal.ceiling import cool_enough, watts_with
 from policies.thermal.optimum import Problem
 
-# In degrees, and so small that it only orders nodes that cost the same.
-FULLNESS = 0.01
+# The degrees that a pod pays for a node's free CPU, and for its free memory, so that nodes empty.
+FULLNESS = 5.0
+# Above this a degree costs ever more, or a hot node's fans would make it the cheapest to heat.
+HOT_CELSIUS, HOT_WEIGHT = 70.0, 0.1
 
 
 def thermal() -> Policy:
@@ -38,10 +40,12 @@ def coolest(pod: Pod, snapshot: Snapshot) -> Floats:
     fits = cool_enough(pod, snapshot, feasible(pod, cluster, np.isfinite(problem.on)))
     if not pod.is_batch and (fits & on).any():
         fits &= on  # a service never waits for a boot if it need not
-    rise = _heat(snapshot, watts_with(pod, snapshot)) - _heat(snapshot, watts)
+    loaded, costs = watts_with(pod, snapshot), snapshot.envelope.thermal
+    rise = _heat(snapshot, loaded) - _heat(snapshot, watts)
+    power = costs.node_cost * (loaded - watts) / _usual_watts(snapshot)[1]
     # Waiting for a boot counts as one more switch, or spares would never be used.
-    waiting = ~on * snapshot.envelope.thermal.switch_cost
-    hosting = problem.on + rise + waiting + FULLNESS * fullest(pod, snapshot)
+    waiting = ~on * costs.switch_cost
+    hosting = problem.on + rise + power + waiting + FULLNESS * fullest(pod, snapshot)
     totals = problem.totals(np.where(fits, hosting, math.inf))
     if fits.any() and not on[best := cheapest(totals, fits, cluster)]:
         totals[np.arange(len(totals)) != best] = math.inf
@@ -53,7 +57,7 @@ def problem_of(snapshot: Snapshot) -> Problem:
     awake = snapshot.usable() | snapshot.usable(NodeState.BOOTING)
     possible = snapshot.reachable() & ~cluster.in_state[NodeState.STOPPING]
     stays_on = np.array([node.stays_on is not None for node in cluster.nodes], dtype=bool)
-    size = _sizes(snapshot)
+    size = np.divide(*_usual_watts(snapshot))
     heat = _heat(snapshot, watts_when_on(cluster, cluster.load))
     on = size * (costs.node_cost + ~awake * costs.switch_cost) + heat
     off = size * awake * costs.switch_cost
@@ -65,11 +69,11 @@ def problem_of(snapshot: Snapshot) -> Problem:
     )
 
 
-def _sizes(snapshot: Snapshot) -> Floats:
-    """Each node's draw at half load beside the envelope's mean, so that hungry ones cost more."""
+def _usual_watts(snapshot: Snapshot) -> tuple[Floats, float]:
+    """Each node's draw at half load, and the envelope's mean, which is what `nodeCost` prices."""
     cluster, members = snapshot.cluster, snapshot.members
     watts = np.maximum(watts_when_on(cluster, cluster.allocatable[CPU] / 2), 1.0)
-    return watts / float(watts[members].mean()) if members.any() else watts
+    return watts, float(watts[members].mean()) if members.any() else 1.0
 
 
 def _heat(snapshot: Snapshot, watts: Floats) -> Floats:
@@ -77,8 +81,9 @@ def _heat(snapshot: Snapshot, watts: Floats) -> Floats:
     if snapshot.heat is None:
         return np.zeros(len(watts))
     heat = snapshot.heat.of(snapshot.cluster)
-    rise: Floats = np.maximum(heat.ahead(watts) - heat.inlet.min(), 0.0)
-    return rise
+    celsius = heat.ahead(watts)
+    rise: Floats = np.maximum(celsius - heat.inlet.min(), 0.0)
+    return rise + HOT_WEIGHT * np.maximum(celsius - HOT_CELSIUS, 0.0) ** 2
 
 
 @dataclass

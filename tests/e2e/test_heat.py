@@ -77,4 +77,4 @@ def test_a_hot_node_is_throttled_and_spared_and_a_gpu_node_sleeps_until_it_is_ne
 
 def test_the_api_server_refuses_a_switch_that_costs_more_than_staying_on(cluster):
     with pytest.raises(Refused, match="switchCost must be less than nodeCost"):
-        cluster.create(manifests.envelope(thermal={"switchCost": 50}))
+        cluster.create(manifests.envelope(thermal={"switchCost": 90}))
