@@ -12,12 +12,13 @@ from controller.kube.times import timestamp
 from simulator.demo.day import solar_day
 from simulator.live.objects import ENVELOPE
 from simulator.live.replay import LiveReplay
+from tests.support import manifests
 from tests.support.cluster import ROOT
 from tests.support.prometheus import fetch
 from tests.support.waiting import eventually
 
-DAY_SECONDS = 30
-GRAMS_PER_KWH = 300
+DAY_SECONDS, STEADY_SECONDS = 30, 8
+GRAMS_PER_KWH, SUN_WATTS = 300, 500
 BOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
 PANELS = {panel["title"]: panel for panel in BOARD["panels"] if panel["type"] != "row"}
 
@@ -58,8 +59,9 @@ def test_every_query_has_data_after_the_demos_day(cluster, kubelets, operator, s
     cluster.patch("PowerEnvelope", ENVELOPE, {"spec": {"grid": {"carbon": {"forecast": carbon}}}})
     for _ in hours:
         pass
-    end = time.time()
-    cluster.patch("PowerEnvelope", ENVELOPE, {"spec": {"mode": "Observe"}})
+    # Then every node comes on under a steady sun, which gives figures that can be checked.
+    sun = {"forecast": manifests.forecast([(start, SUN_WATTS), (start + 3600, SUN_WATTS)])}
+    cluster.patch("PowerEnvelope", ENVELOPE, {"spec": {"mode": "Observe", "renewable": sun}})
 
     def all_have_data():
         empty = [
@@ -73,14 +75,19 @@ def test_every_query_has_data_after_the_demos_day(cluster, kubelets, operator, s
 
     eventually(all_have_data, interval=2)
 
-    def shown(title):
-        return sum(ask(prometheus, PANELS[title]["targets"][0], start, end))
+    def agrees_with_the_kubelets_meters():
+        end = time.time()
 
-    # The kubelets' own meters are the truth. A second of this day is 48 minutes, hence the margin.
-    truth = replay.outcome(day.end_s)
-    assert shown("Energy") == pytest.approx(truth.energy_kwh / replay.clock.speed, rel=0.3)
-    assert shown("Energy by namespace") == pytest.approx(shown("Energy"), rel=0.2)
-    assert shown("Green share") == pytest.approx(truth.green_share, abs=0.2)
-    grid_kwh = shown("Energy") * (1 - shown("Green share"))
-    assert shown("Carbon") == pytest.approx(grid_kwh * GRAMS_PER_KWH, rel=0.3)
-    assert not ask(prometheus, PANELS["Energy"]["targets"][0], start, end, "another")
+        def shown(title):
+            return sum(ask(prometheus, PANELS[title]["targets"][0], end - STEADY_SECONDS, end))
+
+        kwh = day.pue * kubelets.joules(end - STEADY_SECONDS, end) / 3.6e6
+        green_kwh = SUN_WATTS * STEADY_SECONDS / 3.6e6
+        assert shown("Energy") == pytest.approx(kwh, rel=0.1)
+        assert shown("Energy by namespace") == pytest.approx(kwh, rel=0.1)
+        assert shown("Green share") == pytest.approx(green_kwh / kwh, rel=0.1)
+        assert shown("Carbon") == pytest.approx((kwh - green_kwh) * GRAMS_PER_KWH, rel=0.1)
+        return True
+
+    eventually(agrees_with_the_kubelets_meters, interval=1)
+    assert not ask(prometheus, PANELS["Energy"]["targets"][0], start, time.time(), "another")
