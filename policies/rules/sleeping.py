@@ -58,12 +58,9 @@ class SleepWhen:
         cluster, now = snapshot.cluster, snapshot.now
         wait = snapshot.envelope.node_power.idle_after_seconds
         names = [node.name for node in snapshot.nodes(snapshot.usable() & self.unneeded(snapshot))]
-        # A time that is too far ahead was taken before the clock was stepped back.
-        self.since = {name: min(self.since.get(name, now), now) for name in names}
+        self.since = {name: self.since.get(name, now) for name in names}
         retry_at = now + RETRY_STEPS * snapshot.step_seconds
-        self.refused = {
-            name: kept for name, kept in self.refused.items() if now < kept[0] <= retry_at
-        }
+        self.refused = {name: kept for name, kept in self.refused.items() if now < kept[0]}
         ripe = {}
         for name, since in self.since.items():
             if reason := cluster.node(name).stays_on:

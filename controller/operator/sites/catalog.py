@@ -19,6 +19,7 @@ from policies.model.snapshot import Readings, Snapshot
 log = logging.getLogger(__name__)
 
 AS_DECLARED = Knowledge()
+CLOCK_STEP_SECONDS = 5.0
 
 
 class Sites:
@@ -32,6 +33,7 @@ class Sites:
         self.stale_kinds: Callable[[], list[str]] = list
         self.readings: Callable[[Site], Readings] = lambda site: Readings()
         self._nodes, self._changes = nodes, changes
+        self._clock_offset = time.time() - time.monotonic()
 
     def __iter__(self) -> Iterator[Site]:
         return iter([*self.envelopes.values(), self.unselected])
@@ -68,6 +70,15 @@ class Sites:
                 if site.spec is not None
             }
         )
+
+    def follow_clock(self) -> None:
+        """After a step back, every time that a policy remembers would keep it waiting."""
+        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if (step := before - self._clock_offset) > CLOCK_STEP_SECONDS:
+            log.warning("the clock went back by %.0f s, so the policies start afresh", step)
+            for site in self:
+                if site.spec is not None:
+                    site.renew_policy(site.spec)
 
     def snapshot(self, site: Site, pods: Iterable[str] | None = None) -> Snapshot:
         """Of the live Cluster, with all the site's waiting pods or only these."""

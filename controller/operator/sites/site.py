@@ -71,14 +71,19 @@ class Site:
     def adopt(self, spec: PowerEnvelopeSpec) -> None:
         """Follow an edited spec. The policy keeps its memory unless it or the mode has changed."""
         if self.spec is None or (self.spec.policy, self.spec.mode) != (spec.policy, spec.mode):
-            policy, observing = build_policy(spec.policy), spec.mode == "Observe"
-            self.policy = FALLBACK if observing else policy
-            self.shadow = Shadow(policy) if observing else None
-            self.planning = Planning(unplanned=set(self.waiting))
-            self.findings, self.errors = Findings(), {}
+            self.renew_policy(spec)
         self.spec = spec
         self.forecasts.adopt(spec)
         self.envelope = spec.envelope(self.name or "")
+        self._start_afresh()
+
+    def renew_policy(self, spec: PowerEnvelopeSpec) -> None:
+        """Start the policy with no memory and no plan."""
+        policy, observing = build_policy(spec.policy), spec.mode == "Observe"
+        self.policy = FALLBACK if observing else policy
+        self.shadow = Shadow(policy) if observing else None
+        self.planning = Planning(unplanned=set(self.waiting))
+        self.findings, self.errors = Findings(), {}
         self._start_afresh()
 
     def follow_forecasts(self, now: float) -> None:

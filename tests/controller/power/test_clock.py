@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.chaos.replicas import Replicas
 from controller.power.steps import going_down, sequencer, work
 from tests.support import manifests
-from tests.support.power import machine, quick_profile, reaches, secret
+from tests.support.power import machine, operator_kubeconfig, quick_profile, reaches, secret
 from tests.support.waiting import consistently, eventually
 
 DAY = 86_400
@@ -45,3 +46,20 @@ def test_a_pause_that_was_set_by_a_fast_clock_keeps_its_length(cluster, power):
         found = machine(cluster, name)
         assert found.record.retry_at - found.record.since == pytest.approx(300)
         assert found.cordoned
+
+
+def test_a_policy_does_not_wait_for_a_clock_that_has_gone_back(cluster, kubelets):
+    def off():
+        return sum(machine(cluster, name).record.step == "off" for name in "ab")
+
+    cluster.add(quick_profile(), manifests.node("a"), manifests.node("b"))
+    replicas = Replicas(cluster, operator_kubeconfig(cluster), count=1, lease_seconds=60)
+    try:
+        replicas.set_clock(DAY)
+        cluster.add(manifests.envelope(policy="autoscale", nodePower={"idleAfter": "0s"}))
+        eventually(lambda: off() == 1)  # so the other has been idle since tomorrow
+        replicas.set_clock(0)
+        cluster.patch("PowerEnvelope", "site", {"spec": {"nodePower": {"minOn": 0}}})
+        eventually(lambda: off() == 2)
+    finally:
+        replicas.started[0].kill()
