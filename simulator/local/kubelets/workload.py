@@ -11,6 +11,7 @@ from kubernetes.utils import parse_quantity
 
 from controller.api.base import parse_duration
 from controller.kube.resources import Raw
+from controller.read.pod.annotations import read_annotations
 
 # Read by simulated kubelets alone: duration, cpu, phases, exit-code and stop-after.
 TRUTH = "simulation.wattshed.dev/"
@@ -50,15 +51,14 @@ def read_workload(pod: Raw) -> Workload:
 
 def _annotated_workload(pod: Raw, steady: tuple[tuple[float, float], ...]) -> Workload:
     annotations = pod["metadata"].get("annotations", {})
-
-    def true_or_declared(name: str) -> str | None:
-        value: str | None = annotations.get(TRUTH + name, annotations.get(DECLARED + name))
-        return value
-
-    listed = yaml.safe_load(true_or_declared("phases") or "[]")
-    phases = [(parse_duration(each["duration"]), quantity(each["cpu"])) for each in listed]
+    if TRUTH + "phases" in annotations:
+        listed = yaml.safe_load(annotations[TRUTH + "phases"] or "[]")
+        phases = [(parse_duration(each["duration"]), quantity(each["cpu"])) for each in listed]
+    else:  # whatever a user wrote
+        ours = {key: text for key, text in annotations.items() if key.startswith(DECLARED)}
+        phases = [(each.seconds, each.cpu) for each in read_annotations(ours).phases]
     phase_seconds = sum(seconds for seconds, _ in phases)
-    duration = true_or_declared("duration")
+    duration = annotations.get(TRUTH + "duration", annotations.get(DECLARED + "duration"))
     seconds = parse_duration(duration) if duration else phase_seconds or math.inf
     if pod["spec"]["restartPolicy"] == "Always":
         seconds = math.inf
