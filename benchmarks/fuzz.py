@@ -54,7 +54,8 @@ def fuzz(name: str, seconds: float, random: Random, folder: Path) -> int:
                 refusals.setdefault(re.sub(r"""'.*'|".*"|\d+""", "", message)[-40:], content)
         signal.setitimer(signal.ITIMER_PROF, 0)
         inputs, slowest = inputs + 1, max(slowest, time.process_time() - started)
-    print(f"| {name} | {inputs:,} | {accepted:,} | {slowest * 1000:.0f} | {len(failures)} |")
+    row = f"| {name} | {inputs:,} | {accepted:,} | {slowest * 1000:.0f} | {len(failures)} |"
+    print(row, flush=True)
     for where, content in failures.items():
         shortened = re.sub(rb"(.)\1{40,}", rb"\1\1\1...", content)
         print(f"  {where}\n    {shortened!r}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """A check on YAML files, before anything is built from them."""
 
 import math
+from typing import cast
 
 import yaml
 
@@ -29,4 +30,5 @@ def refuse_yaml_bombs(text: str | bytes) -> None:
             sizes[anchor] = values - before
         if values > MAX_VALUES:
             problem = f"has more than {MAX_VALUES:,} values once its aliases are written out"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+            mark = cast(yaml.Mark, event.start_mark)
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)

@@ -20,7 +20,7 @@ from tests.controller.read import objects
 
 MIB = 2**20
 MAX_BYTES, MAX_CPU_SECONDS = 512 * MIB, 30
-LARGEST_ANNOTATION = 256 * 1024 - 64  # the API server's limit is on all of a pod's, with their keys
+LARGEST_ANNOTATION = 256 * 1024 - 200  # the API server limits all of them together, with keys
 
 
 def alias_bomb(merged=False):
