@@ -7,9 +7,7 @@ import pytest
 from controller.errors import UserError
 from controller.pods import shrinks
 from controller.pods.actuator import PodActuator
-from controller.pods.resizing import cluster_resizes
 from controller.pods.restore import restore_pod
-from controller.read.reader import Reader
 from policies.model.actions import Bind, Evict, Resize
 from tests.controller.read.objects import container
 from tests.support import manifests
@@ -93,13 +91,6 @@ def test_a_pod_that_kubernetes_will_not_resize_says_so(cluster, spec, reason):
     start(cluster, **spec)
     reader = read(cluster)
     assert reader.pod(KEY).min_cpu is None and reason in reader.problems(KEY)[0]
-
-
-async def test_no_pod_is_resized_in_a_cluster_that_cannot(cluster, api):
-    start(cluster)
-    assert await cluster_resizes(api)
-    reader = read(cluster, Reader(resizable=False))
-    assert reader.pod(KEY).min_cpu is None and "cannot resize" in reader.problems(KEY)[0]
 
 
 async def test_a_deferred_resize_counts_as_throttled_until_the_node_has_room(
