@@ -47,7 +47,7 @@ TOKENS = [
 ]
 START = 1_811_808_000
 # A field whose infinity means "no limit".
-UNBOUNDED = {"declared_limit", "grid_limit_watts"}
+UNBOUNDED = {"declared_limit", "grid_limit_watts", "max_celsius"}
 
 
 class Parser(NamedTuple):
