@@ -16,7 +16,8 @@ from hack.screenshot import IMAGES, screenshot
 
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 12.05, 23, 20  # pixels
 PAGE = (
-    '<meta charset="utf-8"><body style="margin: 20px; color: {foreground}; background: {background}">'
+    '<meta charset="utf-8">'
+    '<body style="margin: 20px; color: {foreground}; background: {background}">'
     "<pre style=\"font: 20px/23px 'DejaVu Sans Mono'\">{code}</pre>"
 )
 
