@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from benchmarks.scale import objects
 from controller.kube.client import Api, connect
-from controller.kube.resources import ENVELOPES, NODES, PODS
+from controller.kube.resources import ENVELOPES, NODES, PODS, key_of
 from controller.kube.watch import Watch
 from controller.read.quantities import quantity
 from simulator.local.control_plane import ControlPlane
@@ -18,12 +18,11 @@ from tests.support.operator import Operator
 WATTSHED, KUBE_SCHEDULER = "wattshed", "default-scheduler"
 # Without the node controller, nodes stay Ready although nothing reports for them.
 FEW_CONTROLLERS = ["--controllers=serviceaccount-controller"]
-QUICK_DELETES = ["--delete-collection-workers=8"]
 
 
 @contextlib.contextmanager
 def installed_cluster(nodes):
-    with ControlPlane(apiserver_flags=QUICK_DELETES, controller_flags=FEW_CONTROLLERS) as plane:
+    with ControlPlane(controller_flags=FEW_CONTROLLERS) as plane:
         cluster = Cluster(plane.kubeconfig, plane)
         cluster.install()
         cluster.add(objects.profile(), objects.envelope(nodes))
@@ -81,8 +80,8 @@ class Arena:
             yield bound_at
             watching.cancel()
         _check(specs)
-        everything = f"{self.cluster.path('Pod')}?gracePeriodSeconds=0"
-        await asyncio.to_thread(self.cluster.request, "DELETE", everything)
+        paths = [PODS.path(key_of(pod)) for pod in await self.api.items(PODS.path())]
+        await asyncio.gather(*(self.api.delete(path, {"gracePeriodSeconds": 0}) for path in paths))
 
     def count_events(self):
         page = self.cluster.request("GET", f"{self.cluster.path('Event')}?limit=1")

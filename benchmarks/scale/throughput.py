@@ -23,7 +23,7 @@ async def report(arena, pods, runs):
         for _ in range(runs):
             for scheduler, each in results.items():
                 each.append(await _bind_all(arena, scheduler, pods, with_rules))
-        reference = median(rate for rate, _ in results[KUBE_SCHEDULER])
+        reference = median(rate for rate, *_ in results[KUBE_SCHEDULER])
         for scheduler, each in results.items():
             rates, own, servers, events = zip(*each, strict=True)
             print(
