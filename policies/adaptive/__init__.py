@@ -3,6 +3,7 @@
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.closing import MakeWay, Unwanted, pause_jobs
 from policies.adaptive.filling import Fill
+from policies.adaptive.lasting import Sustains
 from policies.adaptive.levers import Levers
 from policies.adaptive.pacing import Pace, paced_limit
 from policies.adaptive.planner import Planner
@@ -30,7 +31,7 @@ def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
         size=size,
         planner=Planner(levers, size),
         outdated=outdated,
-        sustains=choice.sustains,
+        sustains=Sustains(choice),
         rules=(
             HoldEnvelope(paced_limit),
             RightSize(),

@@ -12,7 +12,7 @@ import numpy as np
 from policies.adaptive.guide import Guide
 from policies.adaptive.levers import Levers
 from policies.adaptive.plan import JobPlan
-from policies.model.arrays import Floats, Mask
+from policies.model.arrays import Floats
 from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
@@ -27,9 +27,7 @@ LONG_LIFE = 0.3
 TRUST = 0.7
 # Services are spread evenly over their nodes, so that each has room for jobs. More than FULLNESS.
 SPREADING_WATTS = 5.0
-# A node is worth keeping on only if there is power to load it this far.
-USEFUL_LOAD = 0.55
-LIKELY = 0.25
+# A job that cannot pause leaves room for this share of what slowed jobs there will want back.
 WITHHELD = 0.7
 # A service goes where it risks an overload only if nothing else that is on fits.
 OVERLOAD_WATTS = 1e6
@@ -73,24 +71,6 @@ class LeastEnergy:
             snapshot.cluster.workloads > 0
         )
         return np.where(overloads, math.inf, watts + tie)
-
-    def sustains(self, pod: Pod, snapshot: Snapshot) -> Mask:
-        """Not the nodes that a job would keep on after the power for them has gone.
-
-        Their idle draw would then leave too little for any work, and services would be throttled.
-        """
-        guide = self.recounted(snapshot)
-        job, plan = guide.job(pod, snapshot), guide.plan
-        if job.pausable or not (plan.crowded and plan.short_of_power):
-            return np.ones(len(guide.kind), dtype=bool)
-        kept = np.where(guide.for_services[:, None], 1.0, 1 - guide.emptied)
-        kept *= snapshot.members[:, None]
-        watts = guide.idle_watts + USEFUL_LOAD * guide.full_cores * guide.added_watts_per_core
-        added = job.pinning * (1 - kept)
-        over = watts @ kept + added * watts[:, None] > plan.most_watts
-        unsustained = over & (added > LIKELY) & (kept.sum(axis=0) >= 1)
-        sustained: Mask = ~unsustained.any(axis=1)
-        return sustained
 
     def idle_watts(self, job: JobPlan, guide: Guide, trust: float) -> Floats:
         """What each node would idle away for this job alone, averaged over the job's run."""

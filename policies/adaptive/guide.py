@@ -7,7 +7,7 @@ import numpy as np
 
 from policies.adaptive.fleet import FULL_LOAD, kinds
 from policies.adaptive.plan import CapacityPlan, JobPlan
-from policies.adaptive.work import chance_of_emptying, describe, job_plans
+from policies.adaptive.work import chance_of_emptying, describe, floor_cores, job_plans
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.cluster import CPU, MEMORY
 from policies.model.plan import Plan
@@ -27,6 +27,7 @@ class Guide:
     kind: Ints
     wanted: Floats  # by node and slot
     for_services: Mask
+    serves: Mask
     ceiling_cores: Floats
     full_cores: Floats
     idle_watts: Floats
@@ -39,6 +40,7 @@ class Guide:
     counted: Floats
     emptied: Floats  # by node and slot: the chance that nothing keeps it on
     pausable_cores: Floats
+    floor_cores: Floats  # by node and slot: what no throttle or pause could take from its jobs
     withheld_cores: Floats  # from jobs that are slowed
 
     @classmethod
@@ -53,11 +55,11 @@ class Guide:
             excess[kind.rows] = kind.watts_per_core_above - kind.watts_per_core_below
         index, wanted = np.zeros(len(cluster.nodes), dtype=np.intp), np.ones(shape)
         ceiling = cluster.allocatable[CPU].copy()
-        for_services = np.zeros(len(cluster.nodes), dtype=bool)
+        for_services, serves = np.zeros((2, len(cluster.nodes)), dtype=bool)
         for name, node in plan.nodes.items():
             if (row := cluster.rows.get(name)) is not None:
                 index[row], wanted[row], ceiling[row] = node.kind, node.wanted, node.ceiling_cores
-                for_services[row] = node.for_services
+                for_services[row], serves[row] = node.for_services, node.serves
         return cls(
             source=snapshot.plan,
             plan=plan,
@@ -65,6 +67,7 @@ class Guide:
             kind=index,
             wanted=wanted,
             for_services=for_services,
+            serves=serves,
             ceiling_cores=ceiling,
             full_cores=np.maximum(ceiling, FULL_LOAD * cluster.allocatable[CPU]),
             idle_watts=idle,
@@ -75,6 +78,7 @@ class Guide:
             counted=np.zeros(len(cluster.nodes)),
             emptied=np.ones(shape),
             pausable_cores=np.zeros(len(cluster.nodes)),
+            floor_cores=np.zeros(shape),
             withheld_cores=np.zeros(len(cluster.nodes)),
         )
 
@@ -104,16 +108,24 @@ class Guide:
         if not changed:
             return self
         emptied, pausable = self.emptied.copy(), self.pausable_cores.copy()
-        withheld = self.withheld_cores.copy()
+        withheld, floors = self.withheld_cores.copy(), self.floor_cores.copy()
         for row in changed:
             pods = cluster.pods_on(cluster.nodes[row].name)
             jobs = [self.job(pod, snapshot) for pod in pods if pod.is_batch]
             emptied[row] = chance_of_emptying(cluster.nodes[row], pods, jobs)
             pausable[row] = sum(job.cores for job in jobs if job.pausable)
+            batch = (pod for pod in pods if pod.is_batch)
+            pinned = [pair for pair in zip(batch, jobs, strict=True) if not pair[1].pausable]
+            floors[row] = sum(floor_cores(pod) * job.pinning for pod, job in pinned)
             slowed = [pod for pod in pods if pod.is_batch and pod.throttled]
             withheld[row] = sum(
                 max(self.job(pod, snapshot).cores - pod.cpu_limit, 0) for pod in slowed
             )
         return replace(
-            self, counted=trace, emptied=emptied, pausable_cores=pausable, withheld_cores=withheld
+            self,
+            counted=trace,
+            emptied=emptied,
+            pausable_cores=pausable,
+            floor_cores=floors,
+            withheld_cores=withheld,
         )

@@ -26,7 +26,8 @@ class NodePlan:
     kind: int
     wanted: Floats  # for each slot, the share of this node that the program counts on
     ceiling_cores: float
-    for_services: bool
+    for_services: bool  # one of those that services are to be on
+    serves: bool
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class CapacityPlan(Plan):
     queue: tuple[str, ...] = ()  # the jobs that may fill room early, in their turn
     cores: tuple[float, ...] = ()  # the load to run now on each kind of node
     most_watts: Floats = field(default_factory=lambda: np.array([np.inf]))  # for nodes that are on
+    service_cores: Floats = field(default_factory=lambda: np.zeros(1))  # at their likely peak
     why: str = ""  # a job is made to wait
     spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
     short_of_power: bool = False  # jobs have lately had to wait for the envelope

@@ -9,13 +9,14 @@ from policies.adaptive import problem as problems
 from policies.adaptive.fleet import kinds
 from policies.adaptive.levers import Levers
 from policies.adaptive.plan import CapacityPlan
-from policies.adaptive.program import Problem, Solution, slot_range, solve
+from policies.adaptive.program import Problem, solve
 from policies.adaptive.ranking import node_plans
 from policies.adaptive.slots import signals, slot_edges
+from policies.adaptive.turns import bring_forward, share_out
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
 from policies.consolidation.sizing import resizable
 from policies.model.actions import Wait
-from policies.model.arrays import Floats, Ints, Mask
+from policies.model.arrays import Floats, Mask
 from policies.model.envelope import Objective
 from policies.model.knowledge import DAY_SECONDS
 from policies.model.plan import Plan, Start
@@ -33,6 +34,8 @@ PATIENCE = 1 / 24
 REST_SECONDS = 300.0
 # Once a job has had to wait for power, the site is taken to be short of it for this long.
 SHORTAGE_SECONDS = 3 * DAY_SECONDS
+# Services are then expected to return to the most that they have used within this long.
+PEAK_SECONDS = 3 * 3600.0
 
 REASONS = {
     Objective.GRID_ENERGY: "for renewable power",
@@ -46,6 +49,7 @@ class Planner:
     levers: Levers
     size: Sizing | None
     arrivals: Arrivals = field(default_factory=Arrivals)
+    service_use: list[tuple[float, float]] = field(default_factory=list)  # (when, cores)
     short_until: float = -math.inf
 
     def __call__(self, snapshot: Snapshot) -> Plan:
@@ -93,7 +97,9 @@ class Planner:
         )
         solution = solve(problem, snapshot)
 
-        turns = _turns(every, blocks, fluids, solution, edges)[: len(work)]
+        turns = share_out(every, blocks, fluids, solution, edges)[: len(work)]
+        if not crowded:
+            turns = bring_forward(work, turns, ~running, problem, solution.watts, snapshot.envelope)
         patient = np.array([crowded and _fits_anywhere(pod) for pod in jobs], dtype=bool)
         starts = _starts(snapshot, jobs, work, turns, patient, horizon)
         in_turn = np.lexsort((-work.cores, work.latest, turns))
@@ -112,11 +118,17 @@ class Planner:
             queue=tuple(jobs[index].key for index in in_turn if patient[index]),
             cores=tuple(solution.cores[:, 0].tolist()),
             most_watts=_most_watts(problem, snapshot),
+            service_cores=np.maximum(problem.service_cores, self._service_peak(problem, now)),
             why=_why(snapshot),
             spreads_services=self.size is not None and any(map(resizable, services)),
             short_of_power=now < self.short_until,
             crowded=bool(crowded),
         )
+
+    def _service_peak(self, problem: Problem, now: float) -> float:
+        recent = [seen for seen in self.service_use if 0 <= now - seen[0] < PEAK_SECONDS]
+        self.service_use = [*recent, (now, float(problem.service_cores[0]))]
+        return max(cores for _, cores in self.service_use)
 
     def _work(self, jobs: list[Pod], snapshot: Snapshot) -> Work:
         if any(pod.hold and pod.hold.cause is Wait.ENVELOPE for pod in jobs if pod.node is None):
@@ -160,33 +172,6 @@ def _planning_until(snapshot: Snapshot, work: Work) -> float:
 def _fits_anywhere(pod: Pod) -> bool:
     """The program counts cores only, so it cannot promise room to a pod that needs more."""
     return pod.may_wait and not (pod.constraints.choosy or pod.extended)
-
-
-def _turns(
-    work: Work, blocks: list[Ints], fluids: list[Ints], solution: Solution, edges: Floats
-) -> Floats:
-    """Share each group's cores out to its jobs, the most pressed first."""
-    turns = work.latest.copy()
-    turns[work.cores <= 0] = edges[0]
-    for group, started in zip(blocks, solution.started, strict=True):
-        left = group[work.latest[group].argsort(kind="stable")]
-        first, _ = slot_range(work, edges)
-        budget = 0.0
-        for slot in np.flatnonzero(started > 1e-9):
-            budget += started[slot]
-            cores = np.where(first[left] <= slot, work.cores[left], 0.0)
-            taken = (cores > 0) & (cores.cumsum() - cores / 2 <= budget)
-            turns[left[taken]] = edges[slot]
-            budget -= cores[taken].sum()
-            left = left[~taken]
-    for group, flowing in zip(fluids, solution.flowing, strict=True):
-        order = group[work.latest[group].argsort(kind="stable")]
-        needs = work.cores[order].cumsum() - work.cores[order] / 2
-        if (most := flowing.max()) > 1e-9:
-            turns[order] = edges[
-                np.maximum.accumulate(flowing).searchsorted(np.minimum(needs, most))
-            ]
-    return np.clip(turns, work.release, work.latest)
 
 
 def _starts(

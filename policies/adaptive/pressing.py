@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from policies.adaptive.choice import LeastEnergy
+from policies.adaptive.lasting import Sustains
 from policies.guard.draft import Draft
 from policies.model.actions import Bind, PowerOn, Wait
 from policies.model.cluster import CPU
@@ -87,7 +88,7 @@ class GiveWay:
         spare = cluster.allocatable[CPU] - cluster.load
         if not guide.job(pod, snapshot).pausable:  # `MakeWay` pauses those that it displaces
             spare = spare + guide.pausable_cores
-        lasting = self.choice.sustains(pod, snapshot)
+        lasting = Sustains(self.choice)(pod, snapshot)
         among = feasible(pod, cluster, snapshot.usable() & lasting & (spare >= cluster.use(pod)))
         among = cool_enough(pod, snapshot, among)
         if not among.any() and not snapshot.usable(NodeState.BOOTING).any():

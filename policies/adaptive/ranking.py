@@ -30,16 +30,18 @@ def node_plans(
         fill = max(room.fixed / max(room.per_node[index], 1e-9) for room in problem.rooms)
         homes = min(math.ceil(unhoused * fill / SERVICES_SHARE), len(kind.rows))
         unhoused = max(unhoused - homes * SERVICES_SHARE / fill, 0.0) if fill else 0.0
-        for rank, row in enumerate(_ranked(snapshot, kind, commitment, homes)):
+        served = {row: _served(snapshot, row, kind) for row in kind.rows.tolist()}
+        for rank, row in enumerate(_ranked(snapshot, served, commitment, homes)):
             plans[snapshot.cluster.nodes[row].name] = NodePlan(
-                index, np.clip(nodes - rank, 0, 1), ceiling, rank < homes
+                index, np.clip(nodes - rank, 0, 1), ceiling, rank < homes, served[row] > 0
             )
     return plans
 
 
-def _ranked(snapshot: Snapshot, kind: Kind, commitment: Floats, homes: int) -> list[int]:
-    cluster, rows = snapshot.cluster, kind.rows.tolist()
-    served = {row: _served(snapshot, row, kind) for row in rows}
+def _ranked(
+    snapshot: Snapshot, served: dict[int, float], commitment: Floats, homes: int
+) -> list[int]:
+    cluster, rows = snapshot.cluster, list(served)
     fullest = {row for row in sorted(rows, key=lambda row: -served[row])[:homes] if served[row]}
 
     def claim(row: int) -> tuple[float, ...]:

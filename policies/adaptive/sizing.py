@@ -8,6 +8,7 @@ USUAL = 0.5
 # Jobs are placed by their measured use. Asking for less lets them use the idle cores of nodes that
 # services have filled with requests, and puts services first should a node run short.
 JOB_SHARE = 0.5
+SERVICE_SHARE = 0.6
 _PEAK = ExpectedUse()
 
 
@@ -18,6 +19,6 @@ def usual_use(pod: Pod, snapshot: Snapshot) -> float:
     """
     if pod.guaranteed or pod.min_cpu is None or pod.keeps_request:
         return _PEAK(pod, snapshot)
-    share = JOB_SHARE if pod.is_batch and snapshot.cluster.measures_use else 1.0
+    share = (JOB_SHARE if pod.is_batch else SERVICE_SHARE) if snapshot.cluster.measures_use else 1.0
     cores = round(share * snapshot.knowledge.mean_cpu(pod, USUAL), 2)
     return min(max(cores, pod.min_cpu, 0.01), pod.cpu)

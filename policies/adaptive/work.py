@@ -25,7 +25,7 @@ UNKNOWN_SECONDS = 3600.0
 KEPT_SLACK = 0.1
 # The same where power has lately run short. The less a job can give way once it runs, the sooner
 # it is fitted in, and the others fill the room around it.
-KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.4, 0.7, 1.0
+KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.5, 0.5, 1.0
 ARRIVAL_DAYS = 7
 MAX_ARRIVALS = 50_000
 
@@ -92,6 +92,11 @@ def kept_when_short(pod: Pod) -> float:
     if why_pinned(pod) is None:
         return KEPT_IF_PAUSABLE
     return KEPT_IF_SLOWABLE if resizable(pod) and pod.min_cpu != pod.cpu else KEPT_IF_RIGID
+
+
+def floor_cores(pod: Pod) -> float:
+    """The most that a job may still use when it has been slowed as far as it allows."""
+    return min(pod.peak_cpu, pod.min_cpu) if pod.min_cpu is not None else pod.peak_cpu
 
 
 def _floor(pod: Pod) -> float:
