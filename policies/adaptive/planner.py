@@ -55,13 +55,14 @@ class Planner:
     def __call__(self, snapshot: Snapshot) -> Plan:
         now = snapshot.now
         pods = [pod for pod in snapshot.running() + snapshot.waiting() if not pod.terminating]
-        jobs = [pod for pod in pods if pod.is_batch]
-        services = [pod for pod in pods if not pod.is_batch and _can_run(pod, snapshot)]
+        unfit = {pod.key: Start(now, "") for pod in pods if not _can_run(pod, snapshot)}
+        jobs = [pod for pod in pods if pod.is_batch and pod.key not in unfit]
+        services = [pod for pod in pods if not pod.is_batch and pod.key not in unfit]
         work = self._work(jobs, snapshot)
         self.arrivals.note(jobs, work, now)
         fleet = kinds(snapshot, snapshot.cluster.measures_use and self.levers.best_load)
         if not fleet:
-            return CapacityPlan(now, now + REST_SECONDS, dict.fromkeys(_keys(jobs), Start(now, "")))
+            return CapacityPlan(now, now + REST_SECONDS, dict.fromkeys(_keys(pods), Start(now, "")))
 
         edges = slot_edges(snapshot, _planning_until(snapshot, work))
         horizon = edges[-1] - now
@@ -106,7 +107,7 @@ class Planner:
         return CapacityPlan(
             made_at=now,
             expires_at=edges[2] if jobs else max(edges[2], now + REST_SECONDS),
-            starts=starts,
+            starts=starts | unfit,
             demand=Series(edges, solution.watts),
             supply=Series(edges, problem.renewable_watts),
             edges=edges,
@@ -190,5 +191,5 @@ def _starts(
 
 
 def _can_run(pod: Pod, snapshot: Snapshot) -> bool:
-    """A service that no node could ever hold would otherwise fill the whole plan."""
+    """A pod that no node could ever hold would otherwise fill the whole plan."""
     return bool(pod.node or could_ever_fit(pod, snapshot.cluster, snapshot.members).any())

@@ -16,9 +16,10 @@ KEPT_GATHERING = 0.5
 
 
 def pressing_first(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
-    """Services from the largest, which packs them best; then jobs by due date."""
+    """Services from the largest, which packs them best; then jobs by due date, overdue last."""
     if pod.is_batch:
-        return (1, pod.may_wait, pod.due_at or math.inf, pod.created_at)
+        lost = pod.may_wait and (pod.due_at or math.inf) < snapshot.now
+        return (1, lost, pod.may_wait, pod.due_at or math.inf, pod.created_at)
     return (0, -pod.cpu_request, -pod.memory_bytes)
 
 
