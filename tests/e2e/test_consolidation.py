@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from kubernetes.utils import parse_quantity
 
 from tests.support import manifests
@@ -42,6 +43,7 @@ def use(pods, amount, times=(None,)):
     return "".join(f"{each} {amount}{stamp}\n" for stamp in stamps for each in series)
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_requests_follow_measured_use_and_what_was_learned_outlives_the_operator(
     cluster, kubelets, start_operator, start_prometheus
 ):

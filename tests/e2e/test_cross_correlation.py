@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from kubernetes.utils import parse_quantity
 
 from tests.support import manifests
@@ -34,6 +35,7 @@ def pod_of(cluster, job):
     return eventually(lambda: cluster.job_pods(job))[0]["metadata"]["name"]
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_jobs_wait_for_power_share_cores_by_phase_and_a_service_follows_the_envelope(
     cluster, kubelets, operator
 ):

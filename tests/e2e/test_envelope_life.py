@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from tests.support import manifests
 from tests.support.cluster import ROOT, condition
 from tests.support.waiting import consistently, eventually
@@ -29,6 +31,7 @@ def supply(*steps):
     return {"spec": {"renewable": {"forecast": manifests.forecast(steps)}}}
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_a_drop_in_supply_is_answered_in_ten_seconds_or_the_status_says_why(
     cluster, kubelets, operator
 ):
@@ -90,6 +93,7 @@ def test_observe_only_reports_and_deleting_an_envelope_gives_all_back(cluster, k
     eventually(lambda: not any(node["spec"].get("unschedulable") for node in cluster.list("Node")))
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_restore_undoes_everything_once_no_operator_runs(cluster, kubelets, start_operator):
     operator, now = start_operator("--lease-seconds", "6"), time.time()
     cluster.add(manifests.node("a"), manifests.node("b"), manifests.profile())

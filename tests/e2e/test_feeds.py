@@ -15,6 +15,7 @@ def envelope(cluster):
     return cluster.get("PowerEnvelope", "site")
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_a_measured_drop_in_supply_throttles_whatever_the_forecast_says(
     cluster, kubelets, operator, start_prometheus
 ):

@@ -13,6 +13,7 @@ from tests.support.website import exporter_config
 GPU = "nvidia.com/gpu"
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_a_hot_node_is_throttled_and_spared_and_a_gpu_node_sleeps_until_it_is_needed(
     cluster, kubelets, operator, start_prometheus
 ):

@@ -58,6 +58,7 @@ def node(cluster, kubelets):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 async def test_a_pod_is_throttled_and_given_back_what_it_declared(cluster, act, seen, kind):
     containers, init_containers, declared, throttle, afterwards = KINDS[kind]
     start(cluster, containers=containers, initContainers=init_containers)
@@ -72,6 +73,7 @@ async def test_a_pod_is_throttled_and_given_back_what_it_declared(cluster, act, 
     assert told == [("Throttled", "power is short"), ("Resized", "power is back")]
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 async def test_a_pending_pod_is_resized_before_it_is_bound(cluster, act, seen):
     cluster.add(manifests.pod("p", cpu=6, wattshed=CONSENT))
     await act(Resize(KEY, 1, NONE, "its expected use"))
@@ -87,12 +89,14 @@ async def test_a_pending_pod_is_resized_before_it_is_bound(cluster, act, seen):
         ({"resources": {"requests": {"cpu": "1"}}}, "pod-level resources"),
     ],
 )
+@pytest.mark.needs_kubernetes(34, "pod-level resources")
 def test_a_pod_that_kubernetes_will_not_resize_says_so(cluster, spec, reason):
     start(cluster, **spec)
     reader = read(cluster)
     assert reader.pod(KEY).min_cpu is None and reason in reader.problems(KEY)[0]
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 async def test_a_deferred_resize_counts_as_throttled_until_the_node_has_room(
     cluster, api, act, seen
 ):
@@ -109,6 +113,7 @@ async def test_a_deferred_resize_counts_as_throttled_until_the_node_has_room(
     assert await restore_pod(api, cluster.pod("p")) == []
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 async def test_a_size_that_its_owner_sets_later_is_the_new_original(cluster, act, seen):
     start(cluster, cpu=2, limits={"cpu": "2"})
     await act(Resize(KEY, 1, 1, "power is short"))
@@ -117,6 +122,7 @@ async def test_a_size_that_its_owner_sets_later_is_the_new_original(cluster, act
     assert (seen().cpu, seen().declared_limit, seen().throttled) == (3, 3, False)
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 async def test_progress_is_counted_at_the_throttled_speed_across_restarts(cluster, act, seen):
     start(cluster, cpu=2)
     before = time.time()
@@ -126,6 +132,7 @@ async def test_progress_is_counted_at_the_throttled_speed_across_restarts(cluste
     assert pod.work_done(pod.work_counted_at + 100) == pytest.approx(pod.work_seconds + 25)
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 async def test_a_bind_waits_for_the_kubelet_to_free_the_room(cluster, api, events, monkeypatch):
     start(cluster, cpu=4)
     cluster.add(manifests.pod("next", cpu=3))

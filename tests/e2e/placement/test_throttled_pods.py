@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from simulator.local.kubelets.fleet import Fleet
 from tests.controller.read.objects import container
 from tests.support import manifests
@@ -87,6 +89,7 @@ def supply(cluster, watts):
     cluster.apply(manifests.envelope(points=points, grid={"limitWatts": 0}))
 
 
+@pytest.mark.needs_kubernetes(33, "in-place resize")
 def test_pods_give_up_only_what_they_may_and_get_it_all_back(
     cluster, kubelets, start_operator, request
 ):
