@@ -37,6 +37,8 @@ SHOWN = {
     "jobs_unfinished": "Unfinished",
     "power_ons": "Boots",
     "resizes": "Resizes",
+    "model_error_celsius": "Model error °C",
+    "rule_error_celsius": "Rule's error °C",
 }
 
 
@@ -119,7 +121,7 @@ def main() -> None:
     for policy in arguments.policy or ("spread", "autoscale", "backfill", "thermal"):
         began = time.process_time()
         summary = replay_preset(scenario, policy).summary
-        figures = [*(summary[key] or 0 for key in SHOWN), time.process_time() - began]
+        figures = [*(summary.get(key) or 0 for key in SHOWN), time.process_time() - began]
         cells = (f"{each:,.0f}" if isinstance(each, int) else f"{each:,.1f}" for each in figures)
         print(f"| {policy} | {' | '.join(cells)} |", flush=True)
 

@@ -68,7 +68,11 @@ def replay(
         for pod, job in world.end_step():
             if learned:
                 teach_job(learned, pod, job, world.now)
-    return world.result()
+    result = world.result()
+    for report in thermometry.reports() if thermometry else ():
+        result.summary["model_error_celsius"] = report.error
+        result.summary["rule_error_celsius"] = report.declared_error
+    return result
 
 
 def _with_heat(snapshot: Snapshot, thermometry: Thermometry) -> Snapshot:

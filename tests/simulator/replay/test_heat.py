@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,10 @@ from simulator.replay.physics.heat import RoomHeat
 from simulator.replay.run import replay_preset
 from simulator.report.page import render
 from simulator.scenario.model import Job, Room, Scenario
-from simulator.scenario.reader import read_scenario
+from simulator.scenario.reader import read_scenario, read_settings
 from simulator.scenario.writer import write_scenario
 from tests.simulator.scenarios import HOUR, morning, nodes
+from tests.support.cluster import ROOT
 
 GPU = "nvidia.com/gpu"
 EXACT = Room(nodes_per_rack=5, noise_celsius=0)
@@ -93,6 +95,7 @@ def test_thermal_runs_cooler_than_backfill_on_the_same_energy():
     ours, theirs = (replay_preset(scenario, name).summary for name in ("thermal", "backfill"))
     assert ours["mean_celsius"] < theirs["mean_celsius"] - 1
     assert ours["peak_celsius"] < theirs["peak_celsius"] - 1
+    assert ours["model_error_celsius"] < ours["rule_error_celsius"] / 2
     assert ours["energy_kwh"] < 1.02 * theirs["energy_kwh"]
 
 
@@ -103,6 +106,15 @@ def test_the_report_maps_each_rack_from_the_bottom_up():
     first, _, third = (line for line in page.splitlines() if "<i title=" in line)
     assert f"n-0: mean {result.summary['mean_celsius']:.0f} °C" in first
     assert (first.count("background"), third.count("<i"), "n-4: no work" in third) == (1, 1, True)
+
+
+def test_the_manuals_scenario_and_room_are_read_as_they_stand(tmp_path):
+    def blocks(page):
+        return re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+    (tmp_path / "both.yaml").write_text(blocks("simulator.md")[0] + blocks("thermal.md")[-1])
+    settings = read_settings(tmp_path / "both.yaml")
+    assert (settings.nodes[0].resources, settings.room.value()) == ({GPU: 4}, Room())
 
 
 def test_a_room_is_written_and_read_and_a_ceiling_needs_one(tmp_path):
