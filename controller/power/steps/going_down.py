@@ -10,7 +10,7 @@ from controller.power.machine import read_machine
 from controller.power.record import Step
 from controller.power.steps.drain import Blocked, Drain, guests
 from controller.power.steps.table import Facts
-from controller.power.steps.tracked import Site, Tracked
+from controller.power.steps.tracked import NO_ENVELOPE, Site, Tracked
 from controller.power.steps.work import Work
 from policies.guard.refusals import STALE
 
@@ -69,6 +69,7 @@ class Stopping(Work):
         super().__init__(site, tracked, resumed)
         self._may_be_stopping = resumed  # an earlier command may have reached the machine
         self._sent = False
+        self._called_off: str | None = None
         self._started_at = self._began
 
     def facts(self, now: float) -> Facts:
@@ -80,6 +81,7 @@ class Stopping(Work):
             super().facts(now),
             stopped=self._powered is False and had_time,
             overdue=None if self._powered is False else overdue,
+            called_off=self._called_off,
             may_force=self._sent and driver is not None and driver.force_off,
         )
 
@@ -105,7 +107,13 @@ class Stopping(Work):
                 await self._listen()
             if not self._lease_renewed:
                 return
+        else:
+            self._called_off = self._why_wanted()
         raise Blocked(reason)
+
+    def _why_wanted(self) -> str | None:
+        covered = self._site.snapshot_of(self._name).envelope.name is not None
+        return self._tracked.must_run or (None if covered else NO_ENVELOPE)
 
     async def _why_not_now(self) -> str | None:
         """The last checks, with the API server, since a record is no proof of a drain."""
@@ -117,9 +125,9 @@ class Stopping(Work):
             return f"it {machine.hands_off}"
         if machine.record != self.record or machine.boot_id != self.record.boot_id:
             return "it has changed since it was drained"
-        if tracked.must_run or snapshot.stale:
-            return tracked.must_run or STALE
-        if not self.record.cordoned or snapshot.envelope.name is None:
+        if (wanted := self._why_wanted()) or snapshot.stale:
+            return wanted or STALE
+        if not self.record.cordoned:
             return "it was not drained for a PowerEnvelope"
         if present or guests(snapshot.cluster, self._name):
             return "a pod was placed on it after the drain"

@@ -55,6 +55,7 @@ class Facts:
     stopped: bool = False  # not powered, and the usual time for a shutdown has passed
     stopped_late: bool = False  # no longer Ready, soon after a shutdown was given up on
     drained: bool = False  # empty, detached, and the machine that the driver would switch
+    called_off: str | None = None  # why it must run, found before any shutdown was sent
     objection: str | None = None  # why the step's work was given up
     overdue: str | None = None  # what the step was waiting for when its time ran out
     may_force: bool = False  # it ignored a shutdown, and the profile allows cutting the power
@@ -113,6 +114,8 @@ TABLE: dict[Step, tuple[Row, ...]] = {
     STOPPING: (
         Row(lambda f: f.stopped, OFF, Cause.POWERED_OFF, "it is off until it is needed"),
         Row(lambda f: f.rebooted, BOOTING, Cause.BY_HAND, "it has booted again", LEAVE_ON),
+        Row(lambda f: f.uncordoned and f.called_off, ON, Cause.CALLED_OFF, "{}", LEAVE_ON),
+        Row(lambda f: f.called_off, ON, Cause.CALLED_OFF, "{}"),
         Row(lambda f: f.objection, ON, Cause.SHUTDOWN_FAILED, "{}", BACK_OFF),
         Row(lambda f: f.may_force and f.overdue, FORCING, Cause.FORCING_OFF, "{}"),
         Row(lambda f: f.ready and f.overdue, ON, Cause.SHUTDOWN_FAILED, "{}", BACK_OFF),

@@ -21,6 +21,7 @@ from policies.model.snapshot import Snapshot
 
 # How long after a write the watch may still deliver what came before it.
 WATCH_LAG_SECONDS = 60.0
+NO_ENVELOPE = "no PowerEnvelope in Enforce mode covers it"
 # Stands in for the timeouts of a node whose profile is gone.
 NO_SPEC = NodePowerProfileSpec(watts=(0, 0))
 
@@ -67,7 +68,7 @@ class Tracked:
         if self.stays_on:
             return f"it {self.stays_on}"
         if self.released_at is not None:
-            return "no PowerEnvelope in Enforce mode covers it"
+            return NO_ENVELOPE
         machine = self.machine
         lifted = machine.record.step is not Step.ON and not machine.cordoned
         return "it was uncordoned by hand" if lifted else None

@@ -281,6 +281,19 @@ def test_a_pod_that_arrives_after_the_drain_stops_the_shutdown(cluster, kubelets
     assert pdu.orders("a") == []
 
 
+def test_a_shutdown_that_is_unwanted_before_it_is_sent_is_no_failure(cluster, power, pdu):
+    def let_go(method, node):
+        if machine(cluster, node).record.step == "stopping":
+            power.call(power.control.release, node)
+
+    cluster.add(quick_profile(driver=pdu.driver), *nodes("a"))
+    pdu.before = let_go
+    power.power_off("a")
+    back = reaches(cluster, "a", "on", "DrainCalledOff")
+    assert (back.cordoned, back.record.retry_at, pdu.orders("a")) == (False, 0, [])
+    assert not power.control.shutdown_failures
+
+
 def test_a_forged_record_does_not_power_off_a_node_that_has_pods(cluster, power, pdu):
     profile = quick_profile(driver=pdu.driver, timeouts={"shutdown": "1s"})
     cluster.add(profile, *nodes("a", "b"), manifests.pod("busy", nodeName="a"))

@@ -21,7 +21,7 @@ from tests.support import manifests
 
 NOW = 1_800_000_000.0
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
-TEXTS = ("off_wanted", "on_wanted", "objection", "overdue")
+TEXTS = ("off_wanted", "on_wanted", "called_off", "objection", "overdue")
 FLAGS = "uncordoned ready alive rebooted settled stopped stopped_late drained may_force".split()  # noqa: SIM905
 any_facts = st.builds(
     Facts,
