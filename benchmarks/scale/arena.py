@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -86,6 +87,10 @@ class Arena:
     def count_events(self):
         page = self.cluster.request("GET", f"{self.cluster.path('Event')}?limit=1")
         return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+
+
+def progress(text):
+    print(time.strftime("%X"), text, file=sys.stderr)
 
 
 async def until(check, child):

@@ -11,7 +11,7 @@ import time
 import numpy as np
 
 from benchmarks.scale import objects
-from benchmarks.scale.arena import KUBE_SCHEDULER, WATTSHED, until
+from benchmarks.scale.arena import KUBE_SCHEDULER, WATTSHED, progress, until
 from controller.kube.resources import PODS
 from tests.support.manifests import timestamp
 
@@ -63,6 +63,9 @@ async def _run(arena, scheduler, seconds):
                 delays = await trickle(pods)
                 meanwhile.cancel()
                 results[step] = delays, (_seconds_at(operator, step) - before) / seconds
+                progress(
+                    f"{scheduler}, {step or 'at rest'}: p99 {np.percentile(delays, 99):.0f} ms"
+                )
     return results
 
 

@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.scale import objects
-from benchmarks.scale.arena import KUBE_SCHEDULER, WATTSHED, until
+from benchmarks.scale.arena import KUBE_SCHEDULER, WATTSHED, progress, until
 from benchmarks.scale.processes import cpu_seconds
 
 
@@ -47,7 +47,9 @@ async def _bind_all(arena, scheduler, pods, with_rules):
             own, *servers = ([cpu_seconds(each) for each in programs] - before) / pods
             events = (arena.count_events() - events_before) / pods
     began = _read_at(child) if operator else min(bound_at.values())
-    return pods / (max(bound_at.values()) - began), own, sum(servers), events
+    rate = pods / (max(bound_at.values()) - began)
+    progress(f"{scheduler}: {rate:.0f} pods a second")
+    return rate, own, sum(servers), events
 
 
 def _read_at(operator):

@@ -21,7 +21,7 @@ from controller.operator.endpoints import serving
 from controller.operator.replica import Options, Replica
 
 # A planner thread may keep the event loop from the interpreter this long; the default is 5 ms.
-SWITCH_SECONDS = 0.0005
+SWITCH_SECONDS = 0.0002
 # The view is millions of long-lived objects with no cycles, so collecting seldom finds any.
 COLLECT_EVERY = (50_000, 20, 100)
 

@@ -40,6 +40,7 @@ class Loop:
         self._sites, self._nodes, self._changes = sites, nodes, changes
         self._dispatcher, self._slow, self._may_act = dispatcher, slow, may_act
         self._router = Router(sites)
+        self._owed_seconds = 0.0  # spent on placing that the next cycle might repeat
 
     async def run(self, each_tick: Callable[[], None]) -> None:
         next_tick = 0.0
@@ -58,7 +59,8 @@ class Loop:
                 self._cycle(ticking)
             # Under a flood of changes this leaves half of the time to watches and writes,
             # and the next cycle takes a larger batch.
-            await asyncio.sleep(min(time.monotonic() - began, TICK_SECONDS))
+            rest, self._owed_seconds = min(self._owed_seconds, TICK_SECONDS), 0.0
+            await asyncio.sleep(rest)
 
     def _cycle(self, ticking: bool) -> None:
         self._router.route(self._changes.take_pods())
@@ -81,7 +83,7 @@ class Loop:
         return (ticking or site.placing.hurried) and site.placing.due(self._changes.count)
 
     def _place(self, site: Site, keys: set[str]) -> None:
-        pending = self._sites.cluster.pending
+        pending, began = self._sites.cluster.pending, time.monotonic()
         if looking_at_all := keys is site.waiting:
             site.next_start = math.inf
         keys = keys - self._dispatcher.resting()
@@ -97,10 +99,13 @@ class Loop:
             elif isinstance(action, Hold) and action.cause is Wait.NODE:
                 site.tending.hurry()
         self._changes.count += len(draft.actions)
-        if sum(isinstance(action, Bind) for action in draft.actions) >= BATCH_BINDINGS:
+        more = sum(isinstance(action, Bind) for action in draft.actions) >= BATCH_BINDINGS
+        if more:
             self._changes.hurry()
             site.placing.hurried |= looking_at_all
         self._park(site, keys, draft.snapshot.now)
+        if more or not looking_at_all:
+            self._owed_seconds += time.monotonic() - began
 
     def _park(self, site: Site, keys: set[str], now: float) -> None:
         """Take the pods that no change in the cluster could start off the fast path."""
