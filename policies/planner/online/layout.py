@@ -25,9 +25,6 @@ from policies.planner.planning import Planning
 from policies.planner.search.methods import Method
 from policies.planner.search.running import book_running
 
-# A service's demand is quickest to book if it is cut like the board, and smallest if it is not.
-FEW_SLOTS = 512
-
 
 def laid_out(snapshot: Snapshot, method: Method, old: SlotPlan | None) -> Planning:
     now, running, waiting = snapshot.now, snapshot.running(), plannable(snapshot)
@@ -50,8 +47,6 @@ def laid_out(snapshot: Snapshot, method: Method, old: SlotPlan | None) -> Planni
     booked = [old.bookings.get(pod.key) for pod in waiting if pod.is_batch] if old else []
     changes += [each.start + demands[each.pod.key].offsets for each in booked if each]
     board.split(np.concatenate(changes))
-    if len(board.edges) <= FEW_SLOTS:
-        cut = board.edges
     demands |= {pod.key: demand_of(pod, snapshot, cut) for pod in services}
     bookings = book_running(board, snapshot, demands, method.degrades)
 

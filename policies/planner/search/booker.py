@@ -38,9 +38,6 @@ FIRST_STARTS, SAMPLES_OF_EARLIEST = 64, 4
 MANY_JOBS = 400
 # Degrading is worked out exactly, so only for this many starts and nodes of each sort.
 DEGRADED_STARTS, DEGRADED_NODES = 2, 2
-# A job that is late anyway is slowed no more than this. A crawl spends the power on idling, and
-# leaves throttling nothing to take but services' CPU.
-MOST_STRETCH = 1.5
 
 
 class Booker:
@@ -174,8 +171,6 @@ class Booker:
         late = self._options(pod, demand, rows, low, math.inf, earliest)
         soonest = list(islice(late, 1))
         slow = self._degraded(pod, demand, rows, low, soonest[0].start if soonest else math.inf)
-        if soonest:
-            slow = (each for each in slow if each.demand.seconds <= MOST_STRETCH * demand.seconds)
         return self._first_of(chain(sorted([*soonest, *slow], key=lambda each: each.end), late))
 
     def book_sooner(self, booking: Booking) -> Booking | None:

@@ -149,13 +149,6 @@ def test_a_job_is_slowed_as_little_as_fits_and_takes_longer():
     assert start.ends_at == pytest.approx(1.6 * HOUR, abs=10)
 
 
-def test_a_job_that_is_late_anyway_waits_for_power_rather_than_crawl():
-    snapshot = site([job("a", 8, due=1.5, min_cpu=1)], limit=115, renewable=hourly(0, 0, 0, 99, 99))
-    start = plan_for(snapshot).starts["a"]
-    assert 3 * HOUR < start.at < 3.1 * HOUR  # once the node has booted
-    assert start.cpu_limit is None
-
-
 def test_a_job_that_does_not_fit_at_its_floor_stays_pending_with_a_reason():
     assert plan_for(site([job("a", 8, min_cpu=6)], limit=150)).starts["a"] is NO_ROOM
 
