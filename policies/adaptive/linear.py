@@ -2,8 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import Bounds, LinearConstraint, milp
-from scipy.sparse import csc_array
 
 from policies.model.arrays import Floats, Ints
 
@@ -41,6 +39,10 @@ class LinearProgram:
         self._entries.append(entries[:, entries[2] != 0])
 
     def minimise(self) -> Floats:
+        # These take a second to import, which no other policy should pay.
+        from scipy.optimize import Bounds, LinearConstraint, milp
+        from scipy.sparse import csc_array
+
         cost, least, most = np.hstack(self._columns)
         row, column, coefficient = np.hstack(self._entries)
         where = (row.astype(np.int32), column.astype(np.int32))

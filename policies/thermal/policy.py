@@ -83,7 +83,8 @@ def _heat(snapshot: Snapshot, watts: Floats) -> Floats:
     heat = snapshot.heat.of(snapshot.cluster)
     celsius = heat.ahead(watts)
     rise: Floats = np.maximum(celsius - heat.inlet.min(), 0.0)
-    return rise + HOT_WEIGHT * np.maximum(celsius - HOT_CELSIUS, 0.0) ** 2
+    rise += HOT_WEIGHT * np.maximum(celsius - HOT_CELSIUS, 0.0) ** 2
+    return rise
 
 
 @dataclass
