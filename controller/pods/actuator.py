@@ -9,7 +9,6 @@ from controller.pods.gating import lift_gate
 from controller.pods.progress import hand_on_progress, progress_of
 from controller.pods.provisioning import provision
 from controller.pods.resizing import resize
-from controller.pods.shrinks import Shrinks
 from controller.read.pod.notes import GATE
 from controller.read.pod.record import PodRecord, read_record
 from controller.read.reader import Reader
@@ -23,7 +22,6 @@ class PodActuator:
 
     def __init__(self, api: Api, events: Events, reader: Reader) -> None:
         self._api, self._events, self._reader = api, events, reader
-        self._shrinks = Shrinks(reader)
 
     async def carry_out(self, action: Bind | Hold | Resize | Evict, pod: Pod) -> None:
         """`pod` is as the action leaves it. Raises UserError if the action did not take effect."""
@@ -42,7 +40,6 @@ class PodActuator:
 
     async def _bind(self, action: Bind, record: PodRecord) -> None:
         node = action.node
-        await self._shrinks.accepted(node)
         if GATE in record.gates:
             await lift_gate(self._api, record, node, action.reason)
         if record.control is Control.GATE:
@@ -75,7 +72,6 @@ class PodActuator:
             self._tell(record, action.cause.value, message)
 
     async def _resize(self, action: Resize, record: PodRecord, pod: Pod) -> None:
-        self._shrinks.expect(record, action.cpu_request)
         # The watch may not yet show this pod's last resize.
         record = read_record(await self._api.get(PODS.path(record.key)))
         if record.uid != pod.uid:

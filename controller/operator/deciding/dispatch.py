@@ -21,14 +21,16 @@ from controller.operator.view.pods import Assumption, PodView
 from controller.pods.actuator import PodActuator
 from controller.power.control import PowerControl
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
-from policies.model.cluster import Cluster
+from policies.model.cluster import CPU, Cluster
 from policies.model.pod import Pod
+from policies.placement.fit import ROUNDING
 
 log = logging.getLogger(__name__)
 
 FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 1.0, 60.0
 # A hold only explains. Ten thousand of them must not queue in front of a binding.
 HOLDS_AT_ONCE = 4
+ROOM_SECONDS, ROOM_POLL_SECONDS = 10.0, 0.05
 
 
 class Dispatcher:
@@ -60,7 +62,7 @@ class Dispatcher:
             if isinstance(action, Bind):
                 self._holds.pop(action.pod, None)
             assumption, pod = self._view.assume(action), self._cluster.pods[action.pod]
-            self._in_turn(action.pod, self._act(assumption, pod))
+            self._in_turn(action.pod, self._act(assumption, pod, self._borrows(action, pod)))
         metrics.ACTIONS.labels(type(action).__name__).inc()
 
     def resting(self) -> set[str]:
@@ -86,11 +88,30 @@ class Dispatcher:
         task = self._latest[key] = self._tasks.create_task(run(self._latest.get(key)))
         task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
 
-    async def _act(self, assumption: Assumption, pod: Pod) -> None:
+    def _borrows(self, action: Action, pod: Pod) -> bool:
+        """Whether it takes CPU on a node where a lowered request has yet to be confirmed."""
+        held = 0.0 if isinstance(action, Bind) else self._view.shown_cpu(pod.key)
+        if isinstance(action, Evict) or pod.node is None or pod.cpu_request <= held + ROUNDING:
+            return False
+        return self._view.unconfirmed_cpu(pod.node) > ROUNDING
+
+    async def _wait_for_room(self, node: str) -> None:
+        """A kubelet fails a pod that arrives before a resize has freed its room."""
+        deadline = time.monotonic() + ROOM_SECONDS
+        while (row := self._cluster.rows.get(node)) is not None:
+            free = self._cluster.free(CPU)[row] + ROUNDING
+            if free >= self._view.unconfirmed_cpu(node):
+                return
+            if free < 0 or time.monotonic() > deadline:
+                break
+            await asyncio.sleep(ROOM_POLL_SECONDS)
+        raise UserError(f"{node} has not freed the CPU that a resize was to give up")
+
+    async def _act(self, assumption: Assumption, pod: Pod, borrows: bool) -> None:
         action = assumption.action
         if not self._view.stands(assumption) and not isinstance(action, Resize):
             return  # the pod has gone, or an action that this one built on has failed
-        error = await self._attempt(action, pod)
+        error = await self._attempt(action, pod, borrows)
         if error is None or _may_have_landed(error):
             self._view.written(assumption)
             if error is None and isinstance(action, Bind):
@@ -118,8 +139,12 @@ class Dispatcher:
         self._holds_in_flight -= 1
         self._write_holds()
 
-    async def _attempt(self, action: Bind | Hold | Resize | Evict, pod: Pod) -> Exception | None:
+    async def _attempt(
+        self, action: Bind | Hold | Resize | Evict, pod: Pod, borrows: bool = False
+    ) -> Exception | None:
         try:
+            if borrows and pod.node:
+                await self._wait_for_room(pod.node)
             await self._actuator.carry_out(action, pod)
         except Exception as error:  # one pod's failure must not stop the rest
             self._failed(type(action).__name__, pod, error)

@@ -102,6 +102,20 @@ class PodView:
     def stands(self, assumption: Assumption) -> bool:
         return assumption in self._assumed.get(assumption.action.pod, ())
 
+    def shown_cpu(self, key: str) -> float:
+        """A pod's request as the API server last showed it: the larger one during a resize."""
+        record = self._reader.records.get(key)
+        return record.resources.cpu if record else 0.0
+
+    def unconfirmed_cpu(self, node: str) -> float:
+        """Cores that count as free on a node only because resizes are assumed to have worked."""
+        cores = 0.0
+        for pod in self._cluster.pods_on(node):
+            actions = [each.action for each in self._assumed.get(pod.key, ())]
+            if sizes := [each.cpu_request for each in actions if isinstance(each, Resize)]:
+                cores += max(self.shown_cpu(pod.key), *sizes) - pod.cpu_request
+        return cores
+
     def stop_resizing(self, key: str) -> None:
         self._unresizable[key] = time.monotonic() + UNRESIZABLE_SECONDS
 

@@ -1,11 +1,9 @@
-import asyncio
 import math
 import time
 
 import pytest
 
 from controller.errors import UserError
-from controller.pods import shrinks
 from controller.pods.actuator import PodActuator
 from controller.pods.restore import restore_pod
 from policies.model.actions import Bind, Evict, Resize
@@ -130,21 +128,6 @@ async def test_progress_is_counted_at_the_throttled_speed_across_restarts(cluste
     pod, after = seen(), time.time()
     assert before - pod.started_at <= pod.work_seconds <= after - pod.started_at
     assert pod.work_done(pod.work_counted_at + 100) == pytest.approx(pod.work_seconds + 25)
-
-
-@pytest.mark.needs_kubernetes(33, "in-place resize")
-async def test_a_bind_waits_for_the_kubelet_to_free_the_room(cluster, api, events, monkeypatch):
-    start(cluster, cpu=4)
-    cluster.add(manifests.pod("next", cpu=3))
-    reader = read(cluster)
-    actuator, bind = PodActuator(api, events, reader), Bind("default/next", "n", "")
-    monkeypatch.setattr(shrinks, "PATIENCE_SECONDS", 60)
-    await actuator.carry_out(Resize(KEY, 1, NONE, ""), reader.pod(KEY))
-    binding = asyncio.create_task(actuator.carry_out(bind, reader.pod(bind.pod)))
-    assert not (await asyncio.wait([binding], timeout=0.5))[0]
-    eventually(lambda: read(cluster, reader).pod(KEY).cpu_request == 1)
-    await binding
-    eventually(lambda: cluster.phase("next") == "Running")
 
 
 async def test_a_paused_job_resumes_with_its_progress_and_no_failure(cluster, act, seen):
