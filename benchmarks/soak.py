@@ -1,11 +1,12 @@
 """Churn pods, jobs and nodes under one operator, and follow its resident memory.
 
-python -m benchmarks.soak [--minutes 30] [--pods-per-second 2]
+python -m benchmarks.soak [--minutes 30] [--pods-per-second 2] [--logs DIR]
 """
 
 import argparse
 import statistics
 import time
+from pathlib import Path
 from random import Random
 
 from benchmarks.chaos.observer.rules import judge
@@ -36,6 +37,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--pods-per-second", type=float, default=2)
+    parser.add_argument("--logs", type=Path, help="keep the operator's log and the history here")
     options = parser.parse_args()
     minutes, medians = options.minutes / PARTS, []
     with Stage(replicas=1, lease_seconds=15) as stage:
@@ -47,6 +49,8 @@ def main():
             verdict = judge(stage.history.changes())
             figures = f"{part * minutes:6g}  {medians[-1]:10.1f}  {max(samples):8.1f}"
             print(figures, dict(verdict.seen), flush=True)
+            if options.logs:
+                stage.save_logs(options.logs)
         problems = [*verdict.violations, *stage.replicas.exceptions()]
     growth = medians[-1] / medians[PARTS // 3] - 1
     print(f"memory changed by {growth:+.1%} after the first third")

@@ -18,13 +18,6 @@ def say(line):
     print(time.strftime("%H:%M:%S"), line, flush=True)
 
 
-def save_logs(stage, folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, replica in enumerate(stage.replicas.started):
-        (folder / f"operator-{number}.log").write_text(replica.log())
-    (folder / "history.log").write_text("\n".join(map(str, stage.history.changes())))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=1)
@@ -39,7 +32,7 @@ def main():
             outcome = Run(stage, options.seed, options.gap_seconds, say).play(options.rounds)
         finally:
             if options.logs:
-                save_logs(stage, options.logs)
+                stage.save_logs(options.logs)
     print(f"{outcome.faults.total()} faults of {len(outcome.faults)} kinds")
     print(", ".join(f"{number} {what}" for what, number in sorted(outcome.seen.items())))
     seconds = outcome.settle_seconds

@@ -111,6 +111,12 @@ class Stage:
         )
         self.cluster.apply(envelope)
 
+    def save_logs(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, replica in enumerate(self.replicas.started):
+            (folder / f"operator-{number}.log").write_text(replica.log())
+        (folder / "history.log").write_text("\n".join(map(str, self.history.changes())))
+
     def _start(self, enter):
         plane = self.control_plane = enter(ControlPlane())
         cluster = self.cluster = Cluster(plane.kubeconfig, plane)
