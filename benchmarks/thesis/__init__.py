@@ -1,1 +1,0 @@
-"""Rostirolla's experiments, rebuilt from a seed."""
