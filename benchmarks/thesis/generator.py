@@ -139,8 +139,8 @@ def _job(name: str, draw: random.Random) -> Job:
     submit, cpu = round(draw.uniform(0, WINDOW - window)), float(draw.choice((2, 4, 4, 6)))
     count = draw.randint(2, 6)
     phases = tuple((1 / count, min(max(draw.gauss(0.6, 0.25), 0.1), 1.0)) for _ in range(count))
-    terms = {"due_s": submit + window, "min_cpu": cpu / 10, "estimate_s": seconds}
-    return Job(name, submit, seconds, cpu, 2 * cpu, phases=phases, **terms)
+    job = Job(name, submit, seconds, cpu, 2 * cpu, phases=phases)
+    return replace(job, due_s=submit + window, min_cpu=cpu / 10, estimate_s=seconds)
 
 
 def _daily_use(times: Floats, draw: random.Random) -> Floats:

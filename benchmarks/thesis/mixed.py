@@ -55,7 +55,7 @@ def offline(scenario: Scenario, method: Method) -> Figures:
         jobs_late=len(scenario.jobs) - sum(not is_late(each) for each in jobs),
         service_qos=fmean(qos for _, qos in services),
         cores_used_share=board.cells[USED].sum(axis=0) @ seconds / cores_on,
-        over_limit_kwh=board.excess_watts @ seconds / 3.6e6,
+        over_limit_kwh=float(board.excess_watts @ seconds) / 3.6e6,
     )
 
 

@@ -95,4 +95,4 @@ def widths(edges: Floats) -> Floats:
 
 
 def _lattice(start: float, end: float, step: float) -> Floats:
-    return np.arange(math.ceil(start / step), math.ceil(end / step) + 1) * step
+    return np.arange(math.ceil(start / step), math.ceil(end / step) + 1).astype(float) * step

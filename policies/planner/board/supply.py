@@ -54,7 +54,8 @@ class Supply:
             charge = charges[-1] + gain
             charges.append(full if charge > full else empty if charge < empty else charge)
         levels = np.array(charges)
-        return np.minimum(levels[:-1], levels[1:])
+        least: Floats = np.minimum(levels[:-1], levels[1:])
+        return least
 
 
 def _renewable(snapshot: Snapshot, edges: Floats) -> Floats:

@@ -55,7 +55,7 @@ def _children(genes: Ints, costs: Floats, decode: Decoder, random: np.random.Gen
     mothers, fathers = genes[np.where(costs[one] <= costs[other], one, other)]
     cuts = np.sort(random.integers(length + 1, size=(2, size, 1)), axis=0)
     crossed = (cuts[0] <= np.arange(length)) & (np.arange(length) < cuts[1])
-    children = np.where(crossed & (random.random((size, 1)) < CROSSOVER), fathers, mothers)
+    children: Ints = np.where(crossed & (random.random((size, 1)) < CROSSOVER), fathers, mothers)
     seen = set()
     for child, chance in zip(children, random.random(size).tolist(), strict=True):
         # A twin would be decoded for nothing.

@@ -108,7 +108,8 @@ class Booker:
         boots = booking.start - math.ceil(board.fleet.boot_seconds[row] / step) * step
         stopped = booking.end + math.ceil(board.fleet.shutdown_seconds[row] / step) * step
         times = np.array([boots, stopped])
-        return times[board.cells[TENANTS, row, slots_at(board.edges, times)] < 0.5]
+        off: Floats = times[board.cells[TENANTS, row, slots_at(board.edges, times)] < 0.5]
+        return off
 
     def book_job(self, pod: Pod, demand: Demand) -> Booking | None:
         rows = self._distinct_rows(self.rows_for(pod))
