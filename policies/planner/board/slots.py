@@ -95,4 +95,5 @@ def widths(edges: Floats) -> Floats:
 
 
 def _lattice(start: float, end: float, step: float) -> Floats:
-    return np.arange(math.ceil(start / step), math.ceil(end / step) + 1).astype(float) * step
+    times: Floats = np.arange(math.ceil(start / step), math.ceil(end / step) + 1, dtype=float)
+    return times * step
