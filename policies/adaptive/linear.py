@@ -47,16 +47,15 @@ class LinearProgram:
         row, column, coefficient = np.hstack(self._entries)
         where = (row.astype(np.int32), column.astype(np.int32))
         matrix = csc_array((coefficient, where), shape=(self._height, self._width))
-        result = milp(
-            cost,
-            constraints=LinearConstraint(matrix, *np.hstack(self._rows)),
-            bounds=Bounds(least, most),
-            options={"time_limit": TIME_LIMIT_SECONDS, "presolve": False},
-        )
-        if not result.success:
-            raise Unsolved(result.message)
-        values: Floats = result.x
-        return values
+        rows = LinearConstraint(matrix, *np.hstack(self._rows))
+        # Presolve is slower here, but gets past the rare program that is too ill-conditioned.
+        for presolve in (False, True):
+            options = {"time_limit": TIME_LIMIT_SECONDS, "presolve": presolve}
+            result = milp(cost, constraints=rows, bounds=Bounds(least, most), options=options)
+            if result.success:
+                values: Floats = result.x
+                return values
+        raise Unsolved(result.message)
 
 
 def _stacked(count: int, *parts: ArrayLike) -> Floats:

@@ -5,10 +5,10 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
 USUAL = 0.5
-# Jobs are placed by their measured use. Asking for less lets them use the idle cores of nodes that
-# services have filled with requests, and puts services first should a node run short.
-JOB_SHARE = 0.5
-SERVICE_SHARE = 0.6
+# Where use is measured, pods are placed by that, and ask for only this share of it. Otherwise pods
+# that never consent would fill nodes with requests and leave their cores idle. Jobs ask for the
+# smaller share, so that services come first should a node run short.
+JOB_SHARE, SERVICE_SHARE = 0.5, 0.6
 _PEAK = ExpectedUse()
 
 

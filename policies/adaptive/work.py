@@ -26,6 +26,8 @@ KEPT_SLACK = 0.1
 # The same where power has lately run short. The less a job can give way once it runs, the sooner
 # it is fitted in, and the others fill the room around it.
 KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.5, 0.5, 1.0
+# There, a job that may be slowed is expected to take this many times as long.
+SLOWED = 1.3
 ARRIVAL_DAYS = 7
 MAX_ARRIVALS = 50_000
 
@@ -77,10 +79,15 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
     margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
     latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
     cores = np.array([knowledge.mean_cpu(pod, 0.5) for pod in pods])
+    seconds = np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS)
+    if short_of_power:
+        seconds *= np.where(
+            np.array([resizable(pod) for pod in pods], bool) & ~pausable, SLOWED, 1.0
+        )[:, None]
     floors = np.maximum([_floor(pod) for pod in pods], 1e-9)
     return Work(
         cores=cores,
-        seconds=np.maximum(np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS), snapshot.step_seconds),
+        seconds=np.maximum(seconds, snapshot.step_seconds),
         release=release,
         latest=latest,
         pausable=pausable,
