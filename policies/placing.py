@@ -26,6 +26,7 @@ from policies.thermal.ceiling import cool_enough
 # As a share of the wait that is left.
 NOTABLE_MOVE = 0.05
 WAITING_FOR_CORES = "waiting for a node with enough idle cores"
+ROOM_IS_KEPT = "waiting, as the only room is kept for a larger job that is more pressing"
 WAITING_FOR_NODE = "waiting for a node to power on"
 WAITING_FOR_COOL_NODE = "waiting for a node that would stay under the temperature ceiling"
 OVER_ENVELOPE = "held because it would exceed the power envelope"
@@ -122,6 +123,10 @@ class _Placer:
         if not fits.any():
             self.unplaced[kind] = self._why_unplaced(pod)
             self._wait(pod, *self.unplaced[kind])
+            return
+        fits = self.policy.open_to(pod, self.snapshot, fits)
+        if not fits.any():
+            self._wait(pod, Wait.NODE, ROOM_IS_KEPT)
             return
         fits = cool_enough(pod, self.snapshot, fits)
         if not fits.any():

@@ -35,11 +35,17 @@ class Policy:
     planner: Planner | None = None
     # Whether the plan must be made again before it expires. Default: for a pod that it lacks.
     outdated: Callable[[Snapshot], bool] | None = None
+    # The nodes that are not being kept for another pod. None: all.
+    admits: Callable[[Pod, Snapshot], Mask | None] | None = None
     # Under a grid limit: the nodes on which power will last for a job. Default: all.
     sustains: Callable[[Pod, Snapshot], Mask] | None = None
     rules: tuple[Rule, ...] = ()
     keeps_envelope: bool = False
     learns: bool = False  # whether it asks `Snapshot.knowledge` for more than was declared
+
+    def open_to(self, pod: Pod, snapshot: Snapshot, among: Mask) -> Mask:
+        admitted = self.admits(pod, snapshot) if self.admits else None
+        return among if admitted is None else among & admitted
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from policies.adaptive.levers import Levers
 from policies.adaptive.pacing import Pace, paced_limit
 from policies.adaptive.planner import Planner
 from policies.adaptive.pressing import GiveWay
+from policies.adaptive.reserving import unreserved
 from policies.adaptive.sizing import usual_use
 from policies.adaptive.starting import outdated, pressing_first, start
 from policies.consolidation.relief import Relieve
@@ -31,6 +32,7 @@ def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
         size=size,
         planner=Planner(levers, size),
         outdated=outdated,
+        admits=unreserved,
         sustains=Sustains(choice),
         rules=(
             HoldEnvelope(paced_limit),

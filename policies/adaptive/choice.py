@@ -67,9 +67,9 @@ class LeastEnergy:
             life = 1 - _off(guide, TRUST) @ guide.plan.shares
             watts += LONG_LIFE * job.cores * life
         later = staying + guide.withheld_cores * (not job.pausable) * WITHHELD
-        overloads = (np.maximum(load, later) + job.cores > guide.full_cores) & (
-            snapshot.cluster.workloads > 0
-        )
+        # Services need room to burst into; among jobs alone, a full node only slows them a little.
+        most = np.where(guide.serves, guide.full_cores, snapshot.cluster.allocatable[CPU])
+        overloads = (np.maximum(load, later) + job.cores > most) & (snapshot.cluster.workloads > 0)
         return np.where(overloads, math.inf, watts + tie)
 
     def idle_watts(self, job: JobPlan, guide: Guide, trust: float) -> Floats:
@@ -84,6 +84,7 @@ class LeastEnergy:
         cores = pod.cpu_request if measured is None else measured
         covered = cluster.requested[CPU] + pod.cpu_request + 1e-6
         risky = cluster.load + cores > np.maximum(guide.full_cores, covered)
+        risky &= cluster.measures_use  # or the load is only what was declared
         unwanted = 1 - guide.wanted @ guide.plan.shares
         watts: Floats = cores * guide.watts_per_core + guide.idle_watts * (unwanted > 0.5)
         if guide.plan.spreads_services:

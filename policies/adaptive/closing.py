@@ -53,7 +53,9 @@ class Unwanted:
         unwanted = snapshot.usable() & ~self.choice.guide(snapshot).wanted_now & ~unneeded
         for node in snapshot.nodes(unwanted):
             unneeded[cluster.rows[node.name]] = all(
-                can_pause(pod, snapshot, plan) if pod.is_batch else why_pinned(pod) is None
+                can_pause(pod, snapshot, plan) and settled(pod, snapshot)
+                if pod.is_batch
+                else why_pinned(pod) is None
                 for pod in tenants(cluster, node.name)
             )
         return unneeded

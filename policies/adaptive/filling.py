@@ -111,7 +111,8 @@ class _Filling:
     def _bind(self, pod: Pod, among: Mask) -> bool:
         cluster = self.snapshot.cluster
         costs = self.choice(pod, self.snapshot)
-        among = feasible(pod, cluster, among & np.isfinite(costs))
+        among = self.policy.open_to(pod, self.snapshot, among & np.isfinite(costs))
+        among = feasible(pod, cluster, among)
         if self.headroom and among.any():
             among &= self.headroom.allows(pod)
         if not among.any():

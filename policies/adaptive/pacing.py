@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.closing import can_pause, current_plan, settled
+from policies.adaptive.guide import ROUND_UP
 from policies.guard.draft import Draft
 from policies.model.actions import Evict, Resize
 from policies.model.pod import Pod
@@ -45,6 +46,7 @@ class Pace:
                 if pod.throttled and plan.jobs[pod.key].turn <= now and not pod.guaranteed:
                     raise_limit(draft, policy, pod, pod.declared_limit)
         excess = float(cluster.load[snapshot.members].sum()) - sum(plan.cores)
+        guide = self.choice.guide(snapshot)
         later = plan.edges[min(LEAST_SLOTS, len(plan.edges) - 1)]
         waiters = [pod for pod in running if plan.jobs[pod.key].turn >= later and not pod.throttled]
         for pod in sorted(waiters, key=lambda pod: -plan.jobs[pod.key].turn):
@@ -52,7 +54,10 @@ class Pace:
             if excess < used / 2:
                 continue
             until = f"until {clock(job.turn, now)} {plan.why}"
-            if job.slows and pod.min_cpu is not None and used > pod.min_cpu:
+            # A slowed job would keep on a node that could otherwise have gone off.
+            wanted = guide.wanted[cluster.rows[pod.node or ""], plan.edges[:-1] < job.turn]
+            slows = job.slows and wanted.min() >= ROUND_UP
+            if slows and pod.min_cpu is not None and used > pod.min_cpu:
                 reason = f"slowed to {cores(pod.min_cpu)} {until}; it has time to catch up"
                 if draft.propose(Resize(pod.key, pod.min_cpu, pod.min_cpu, reason)):
                     excess -= used - pod.min_cpu

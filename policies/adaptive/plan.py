@@ -30,6 +30,13 @@ class NodePlan:
     serves: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    pod: str
+    node: str
+    at: float  # when the node is expected to have room
+
+
 @dataclass(frozen=True)
 class CapacityPlan(Plan):
     edges: Floats = field(default_factory=lambda: np.array([0.0, 1.0]))
@@ -39,6 +46,7 @@ class CapacityPlan(Plan):
     cores: tuple[float, ...] = ()  # the load to run now on each kind of node
     most_watts: Floats = field(default_factory=lambda: np.array([np.inf]))  # for nodes that are on
     service_cores: Floats = field(default_factory=lambda: np.zeros(1))  # at their likely peak
+    reservation: Reservation | None = None
     why: str = ""  # a job is made to wait
     spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
     short_of_power: bool = False  # jobs have lately had to wait for the envelope

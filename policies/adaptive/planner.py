@@ -11,6 +11,7 @@ from policies.adaptive.levers import Levers
 from policies.adaptive.plan import CapacityPlan
 from policies.adaptive.program import Problem, solve
 from policies.adaptive.ranking import node_plans
+from policies.adaptive.reserving import reserve
 from policies.adaptive.slots import signals, slot_edges
 from policies.adaptive.turns import bring_forward, share_out
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
@@ -103,6 +104,8 @@ class Planner:
             turns = bring_forward(work, turns, ~running, problem, solution.watts, snapshot.envelope)
         patient = np.array([crowded and _fits_anywhere(pod) for pod in jobs], dtype=bool)
         starts = _starts(snapshot, jobs, work, turns, patient, horizon)
+        if (reservation := reserve(jobs, work, snapshot)) and reservation.pod in starts:
+            starts[reservation.pod] = Start(now, "")
         in_turn = np.lexsort((-work.cores, work.latest, turns))
         return CapacityPlan(
             made_at=now,
@@ -120,6 +123,7 @@ class Planner:
             cores=tuple(solution.cores[:, 0].tolist()),
             most_watts=_most_watts(problem, snapshot),
             service_cores=np.maximum(problem.service_cores, self._service_peak(problem, now)),
+            reservation=reservation,
             why=_why(snapshot),
             spreads_services=self.size is not None and any(map(resizable, services)),
             short_of_power=now < self.short_until,

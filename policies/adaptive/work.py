@@ -25,7 +25,7 @@ UNKNOWN_SECONDS = 3600.0
 KEPT_SLACK = 0.1
 # The same where power has lately run short. The less a job can give way once it runs, the sooner
 # it is fitted in, and the others fill the room around it.
-KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.5, 0.5, 1.0
+KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.5, 0.9, 1.0
 # There, a job that may be slowed is expected to take this many times as long.
 SLOWED = 1.3
 ARRIVAL_DAYS = 7

@@ -64,7 +64,7 @@ def _book(snapshot: Snapshot, policy: Policy, pods: Iterable[Pod], wanted: dict[
     for pod in pods:
         if pod.control is not Control.NONE:
             pod = sized(trial, policy, pod, _start_of(pod, snapshot))
-        fits = feasible(pod, cluster, reachable)
+        fits = feasible(pod, cluster, policy.open_to(pod, snapshot, reachable))
         if pod.control is not Control.NONE:
             fits = cool_enough(pod, snapshot, fits)
         if headroom and fits.any() and headroom.binds(pod):

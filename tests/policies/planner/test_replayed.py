@@ -26,7 +26,7 @@ def supply(*watts, forecast=None):
     return Supply(hours, np.array(watts, float), np.array(forecast or watts, float))
 
 
-@pytest.mark.parametrize("policy", ["cross-correlation", "spt", "genetic"])
+@pytest.mark.parametrize("policy", ["adaptive", "cross-correlation", "spt", "genetic"])
 @pytest.mark.parametrize("window", [None, 2 * HOUR])
 def test_a_large_job_does_not_starve_behind_a_stream_of_small_ones(policy, window):
     def arriving(name, submit, cpu):
