@@ -67,9 +67,8 @@ class LeastEnergy:
             life = 1 - _off(guide, TRUST) @ guide.plan.shares
             watts += LONG_LIFE * job.cores * life
         later = staying + guide.withheld_cores * (not job.pausable) * WITHHELD
-        # Services need room to burst into; among jobs alone, a full node only slows them a little.
-        most = np.where(guide.serves, guide.full_cores, snapshot.cluster.allocatable[CPU])
-        overloads = (np.maximum(load, later) + job.cores > most) & (snapshot.cluster.workloads > 0)
+        overloads = np.maximum(load, later) + job.cores > guide.full_cores
+        overloads &= snapshot.cluster.workloads > 0
         return np.where(overloads, math.inf, watts + tie)
 
     def idle_watts(self, job: JobPlan, guide: Guide, trust: float) -> Floats:
