@@ -13,9 +13,9 @@ from benchmarks.chaos.observer.rules import judge
 from benchmarks.chaos.stage import Stage
 from benchmarks.chaos.workload import Workload
 
-CHANGE_SECONDS = 2.0
+CHANGE_SECONDS = 1.0
 PARTS = 6
-# Libraries load and models are first trained in the first third. Flat is what follows.
+# scikit-learn loads when the 100th job has ended, in the first third. Flat is what follows.
 FLAT_SHARE = 0.02
 
 

@@ -18,6 +18,7 @@ class Proxy:
         self._upstream = urlsplit(server)
         self._tls = ssl.create_default_context(cafile=certificate)
         self._transports = set()
+        self._tasks = set()  # the loop holds them only weakly
         self._loop = asyncio.new_event_loop()
         self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, LOOPBACK))
         self.url = f"http://{LOOPBACK}:{self._server.sockets[0].getsockname()[1]}"
@@ -48,6 +49,8 @@ class Proxy:
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
     async def _serve(self, from_client, to_client):
+        self._tasks.add(task := asyncio.current_task())
+        task.add_done_callback(self._tasks.discard)
         with contextlib.suppress(OSError), self._tracked(to_client):
             if self.refusing:
                 return

@@ -88,6 +88,8 @@ class Run:
         self._outcome.settle_seconds.append(time.monotonic() - began)
         state = f"not settled ({'; '.join(left)})" if left else "settled"
         self._say(f"  {state} in {self._outcome.settle_seconds[-1]:.0f} s")
-        for violation in judge(self._stage.history.changes()).violations:
+        verdict = judge(self._stage.history.changes())
+        self._say(f"  so far, {dict(verdict.seen)}")
+        for violation in verdict.violations:
             self._say(f"  so far, {violation}")
         self._workload.clear_finished_pods()
