@@ -27,13 +27,14 @@ from policies.model.snapshot import Snapshot
 from policies.placement.fit import could_ever_fit
 from policies.policy import Sizing
 
-# With this many jobs running, one ends soon enough that its room is worth waiting for.
+# With this many jobs running, or five times as many arrived this week, one ends soon enough that
+# its room is worth waiting for.
 CROWDED_JOBS = 20
 # How long a job whose turn has come waits for such room, as a share of the horizon.
 PATIENCE = 1 / 24
 # The shortest life of a plan in which nothing changes, so that an idle cluster stays idle.
 REST_SECONDS = 300.0
-# Once a job has had to wait for power, the site is taken to be short of it for this long.
+# Once a job on a crowded site has had to wait for power, the site is short of it for this long.
 SHORTAGE_SECONDS = 3 * DAY_SECONDS
 # Services are then expected to return to the most that they have used within this long.
 PEAK_SECONDS = 3 * 3600.0
@@ -59,7 +60,11 @@ class Planner:
         unfit = {pod.key: Start(now, "") for pod in pods if not _can_run(pod, snapshot)}
         jobs = [pod for pod in pods if pod.is_batch and pod.key not in unfit]
         services = [pod for pod in pods if not pod.is_batch and pod.key not in unfit]
-        work = self._work(jobs, snapshot)
+        running = np.array([pod.node is not None for pod in jobs], dtype=bool)
+        crowded = max(running.sum(), len(self.arrivals.past or ()) / 5) >= CROWDED_JOBS
+        if crowded and any(map(_waits_for_power, jobs)):
+            self.short_until = now + SHORTAGE_SECONDS
+        work = self._work(jobs, snapshot, bool(crowded))
         self.arrivals.note(jobs, work, now)
         fleet = kinds(snapshot, snapshot.cluster.measures_use and self.levers.best_load)
         if not fleet:
@@ -67,13 +72,6 @@ class Planner:
 
         edges = slot_edges(snapshot, _planning_until(snapshot, work))
         horizon = edges[-1] - now
-        running = np.array([pod.node is not None for pod in jobs], dtype=bool)
-        crowded = (
-            np.count_nonzero(running) >= CROWDED_JOBS
-            or len(self.arrivals.past or ()) >= 5 * CROWDED_JOBS
-        )
-        if not (crowded and self.levers.slowing and self.levers.shifting) or now < self.short_until:
-            work = replace(work, elastic=np.zeros(len(work)))
         flows = work.pausable & (work.release <= now) | (work.elastic > 0)
         coming = self.arrivals.expected(now, edges[-1]) if crowded and self.levers.arrivals else []
         every = Work.join(work, *coming)
@@ -135,15 +133,20 @@ class Planner:
         self.service_use = [*recent, (now, float(problem.service_cores[0]))]
         return max(cores for _, cores in self.service_use)
 
-    def _work(self, jobs: list[Pod], snapshot: Snapshot) -> Work:
-        if any(pod.hold and pod.hold.cause is Wait.ENVELOPE for pod in jobs if pod.node is None):
-            self.short_until = snapshot.now + SHORTAGE_SECONDS
-        work = describe(jobs, snapshot, short_of_power=snapshot.now < self.short_until)
+    def _work(self, jobs: list[Pod], snapshot: Snapshot, crowded: bool) -> Work:
+        short = snapshot.now < self.short_until
+        work = describe(jobs, snapshot, short_of_power=short)
+        if short or not (crowded and self.levers.slowing and self.levers.shifting):
+            work = replace(work, elastic=np.zeros(len(work)))
         if not self.levers.pausing:
             work = replace(work, pausable=np.zeros(len(work), dtype=bool))
         if not self.levers.shifting or not _has_reason_to_wait(snapshot):
             work = replace(work, latest=work.release)
         return replace(work, pausable=work.pausable & (work.latest > work.release))
+
+
+def _waits_for_power(pod: Pod) -> bool:
+    return pod.node is None and pod.hold is not None and pod.hold.cause is Wait.ENVELOPE
 
 
 def _why(snapshot: Snapshot) -> str:
