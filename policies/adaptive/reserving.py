@@ -41,9 +41,8 @@ def reserve(jobs: list[Pod], work: Work, snapshot: Snapshot) -> Reservation | No
     ends = dict(zip((each.key for each in jobs), (now + work.mean_seconds).tolist(), strict=True))
     rows = np.flatnonzero(could_ever_fit(pod, cluster, snapshot.usable()))
     rows = rows[np.argsort(-cluster.free(CPU)[rows], kind="stable")][:MOST_NODES_TRIED]
-    at, row = min(
-        ((_room_at(pod, row, ends, snapshot), row) for row in rows), default=(math.inf, 0)
-    )
+    options = [(_room_at(pod, row, ends, snapshot), row) for row in rows.tolist()]
+    at, row = min(options, default=(math.inf, 0))
     return None if math.isinf(at) else Reservation(pod.key, cluster.nodes[row].name, at)
 
 
@@ -56,7 +55,8 @@ def unreserved(pod: Pod, snapshot: Snapshot) -> Mask | None:
     ends_first = left is not None and snapshot.now + left <= kept.at
     if ends_first or _claim(pod) <= _claim(cluster.pending[kept.pod]):
         return None
-    return np.arange(len(cluster.nodes)) != cluster.rows[kept.node]
+    others: Mask = np.arange(len(cluster.nodes)) != cluster.rows[kept.node]
+    return others
 
 
 def _reservation(snapshot: Snapshot) -> Reservation | None:
