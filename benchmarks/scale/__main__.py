@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale [throughput] [latency] [large]
 
-All three take about a quarter of an hour on two cores. Keep the machine quiet meanwhile.
+All three take about 18 minutes on two cores. Keep the machine quiet meanwhile.
 """
 
 import argparse

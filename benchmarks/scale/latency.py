@@ -58,7 +58,9 @@ async def _run(arena, scheduler, seconds):
             await trickle(WARM_UP_PODS)
             for step in PHASES.values():
                 work = await {None: _nothing, "train": _jobs_end, "plan": _edits}[step](arena, pods)
-                await _settle(operator)
+                if operator and step == "plan":
+                    await _settle(operator, decisions=len(bound_at) + WAITING_JOBS)
+                await asyncio.sleep(1)
                 before, meanwhile = _seconds_at(operator, step), tasks.create_task(work)
                 delays = await trickle(pods)
                 meanwhile.cancel()
@@ -80,15 +82,16 @@ async def _create_steadily(arena, scheduler, numbers):
     return sent_at
 
 
-async def _settle(operator):
-    """Wait until Wattshed has told the new jobs why they wait."""
-    before = None
+async def _settle(operator, decisions):
+    """Wait until Wattshed has decided for the new jobs, and told them why they wait."""
+    before = 0
     while True:
-        await asyncio.sleep(1.1)
-        writes = operator.metric("wattshed_api_writes_total") if operator else 0
-        if before is not None and writes - before < PODS_PER_SECOND:
+        scraped = operator.scrape()
+        writes = scraped("wattshed_api_writes_total")
+        if scraped("wattshed_actions_total") >= decisions and writes - before < PODS_PER_SECOND:
             return
-        before = writes
+        before = writes if scraped("wattshed_actions_total") >= decisions else 0
+        await asyncio.sleep(1.1)
 
 
 # Each of these sets the scene, and returns the work to be done during the measurement.

@@ -28,8 +28,9 @@ from policies.placement.fit import ROUNDING
 log = logging.getLogger(__name__)
 
 FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 1.0, 60.0
-# A hold only explains. Ten thousand of them must not queue in front of a binding.
-HOLDS_AT_ONCE = 4
+# A hold only explains. Ten thousand of them must neither queue in front of a binding nor keep
+# the API server from it.
+HOLDS_AT_ONCE, HOLDS_PER_SECOND = 4, 100
 ROOM_SECONDS, ROOM_POLL_SECONDS = 10.0, 0.05
 
 
@@ -136,6 +137,10 @@ class Dispatcher:
             pod = self._cluster.pending.get(hold.pod)
             if pod is not None and pod.hold == hold:
                 self._cluster.put_pod(replace(pod, hold=None))  # so that it is proposed again
+        self._tasks.create_task(self._next_hold())
+
+    async def _next_hold(self) -> None:
+        await asyncio.sleep(HOLDS_AT_ONCE / HOLDS_PER_SECOND)
         self._holds_in_flight -= 1
         self._write_holds()
 
