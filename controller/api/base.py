@@ -1,6 +1,5 @@
 """What the custom resources have in common."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -16,7 +15,9 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-UNIT_SECONDS = {"d": 86_400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+from controller.read.times import UNIT_SECONDS, duration
+
+# The part of `duration`'s notation which the API server accepts.
 DURATION_PATTERN = r"^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$"
 
 
@@ -61,11 +62,11 @@ def first_problem(error: ValidationError) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """The seconds in a duration such as `90s`, `1h30m` or `2d`."""
-    if not re.fullmatch(DURATION_PATTERN, text):
-        raise ValueError(f"{text[:40]!r} is not a duration such as 90s, 10m or 1h30m")
-    parts = re.findall(r"([0-9.]+)([a-z]+)", text)
-    return sum((float(amount) * UNIT_SECONDS[unit] for amount, unit in parts), 0.0)
+    """The seconds in a duration such as `90s`, `1h30m` or `2d`. An error quotes the text."""
+    try:
+        return duration(text)
+    except ValueError as error:
+        raise ValueError(f"{text[:40]!r} {error}") from None
 
 
 def format_duration(seconds: float) -> str:

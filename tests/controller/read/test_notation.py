@@ -1,10 +1,12 @@
 import contextlib
 import math
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from controller.api.base import DURATION_PATTERN, parse_duration
 from controller.read.quantities import quantity
 from controller.read.selectors import label_selector
 from controller.read.times import duration, timestamp
@@ -42,13 +44,19 @@ def test_what_kubernetes_would_refuse_is_no_quantity(text):
     [("90m", 5400), ("1h30m", 5400), ("1h 30m", 5400), ("1.5h", 5400), ("2d", 172_800), ("0", 0)],
 )
 def test_a_duration_is_read_in_seconds(text, seconds):
-    assert duration(text) == seconds
+    assert duration(text) == parse_duration(text) == seconds
 
 
 @pytest.mark.parametrize("text", ["90", "-1h", "1e9h", "nanh", "h", "1H", "1s" * 40])
 def test_a_duration_needs_plain_numbers_with_units(text):
     with pytest.raises(ValueError, match="not a duration"):
         duration(text)
+
+
+@pytest.mark.parametrize("text", ["0", "999999999d", "0.000000001ms", "1d1h1m1s1ms", "1s1d"])
+def test_the_extremes_that_the_api_server_accepts_can_be_read(text):
+    assert re.fullmatch(DURATION_PATTERN, text)
+    assert parse_duration(text) >= 0
 
 
 def test_a_time_keeps_its_offset_and_needs_one():
