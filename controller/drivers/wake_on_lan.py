@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -11,13 +12,16 @@ from controller.kube.client import Api, ApiError
 from controller.kube.resources import PODS, Raw
 
 POD_PREFIX = "wattshed-shutdown-"
+DIGEST_CHARACTERS = 16
+_POD_KEY = re.compile(f"[^/]+/{POD_PREFIX}[0-9a-f]{{{DIGEST_CHARACTERS}}}")
 POD_DEADLINE_SECONDS = 300
 # A kubelet may start the pod again after the next boot, which must not shut the node down too.
 ONLY_THIS_BOOT = 'test "$(cat /proc/sys/kernel/random/boot_id)" = "$BOOT_ID" && exec "$@"'
 
 
 def is_shutdown_pod(key: str) -> bool:
-    return f"/{POD_PREFIX}" in key
+    """A node goes off under such a pod, so a name that only begins the same does not count."""
+    return _POD_KEY.fullmatch(key) is not None
 
 
 class WakeOnLan(Driver):
@@ -27,7 +31,7 @@ class WakeOnLan(Driver):
         self._api, self._node, self._boot_id, self._pod = api, node, boot_id, pod
         self._mac, self._broadcast = mac, broadcast
         digest = hashlib.sha256(f"{node} {boot_id}".encode()).hexdigest()
-        self._name = POD_PREFIX + digest[:16]
+        self._name = POD_PREFIX + digest[:DIGEST_CHARACTERS]
 
     async def read(self) -> PowerStatus:
         return PowerStatus(powered=None)

@@ -86,6 +86,14 @@ def test_daemons_mirror_pods_finished_pods_and_memory_volumes_do_not_block(
     eventually(lambda: causes(cluster, web) == ["Evicted"])
 
 
+def test_a_pod_that_is_only_named_like_a_shutdown_pod_keeps_its_node_on(cluster, power):
+    pod = manifests.pod("wattshed-shutdown-notifier", nodeName="a")
+    cluster.add(quick_profile(), manifests.node("a"), manifests.node("b"), pod)
+    power.power_off("a")
+    eventually(lambda: machine(cluster, "a").record.cause not in ("", "Draining"))
+    assert "has no controller" in machine(cluster, "a").record.reason
+
+
 def test_a_budget_lets_replicas_go_one_at_a_time(cluster, kubelets, power):
     cluster.add(quick_profile(), manifests.node("a"), manifests.node("b"))
     cluster.add(manifests.deployment("web", replicas=2), budget("web", "web", minAvailable=1))
