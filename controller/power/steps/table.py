@@ -135,7 +135,7 @@ TABLE: dict[Step, tuple[Row, ...]] = {
     BOOTING: (
         Row(lambda f: f.alive and f.settled, ON, Cause.POWERED_ON, "it is Ready"),
         Row(lambda f: f.alive and f.overdue, ON, Cause.POWERED_ON, "it is Ready, but {}"),
-        Row(lambda f: f.objection, OFF, Cause.BOOT_FAILED, "{}", BACK_OFF),
+        Row(lambda f: not f.alive and f.objection, OFF, Cause.BOOT_FAILED, "{}", BACK_OFF),
         Row(lambda f: f.powered and f.overdue, STUCK, Cause.BOOT_FAILED, "{}", BACK_OFF),
         Row(lambda f: f.overdue, OFF, Cause.BOOT_FAILED, "{}", BACK_OFF),
     ),

@@ -159,6 +159,28 @@ def test_a_node_powered_on_or_uncordoned_by_hand_is_left_on(cluster, power, pdu)
     assert (pdu.orders("a"), pdu.orders("b")) == (["off"], ["off", "on"])
 
 
+def test_a_node_powered_on_by_hand_returns_to_service_though_its_driver_is_broken(
+    cluster, power, pdu
+):
+    def advertise(gpus):
+        status = {"status": {"allocatable": {"nvidia.com/gpu": gpus}}}
+        cluster.patch("Node", "a", status, subresource="status")
+
+    cluster.add(quick_profile(driver=pdu.driver))
+    cluster.add(*nodes("a", extended={"nvidia.com/gpu": "4"}))
+    power.power_off("a")
+    reaches(cluster, "a", "off")
+    advertise("0")  # so that it settles only after the driver has been given up on
+    broken = {"spec": {"driver": {"secretRef": {"name": "missing"}}}}
+    cluster.patch("NodePowerProfile", "server", broken)
+    power.catch_up()
+    pdu.switch("a", "on")
+    eventually(lambda: "PoweredOnByHand" in causes(cluster, "a"))
+    consistently(lambda: machine(cluster, "a").record.step == "booting", 2)
+    advertise("4")
+    assert not reaches(cluster, "a", "on").cordoned
+
+
 def test_a_cordon_that_someone_else_set_is_never_lifted(cluster, power):
     cluster.add(quick_profile(), *nodes("a"))
     power.power_off("a")
