@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import logging
 import math
 import time
@@ -41,21 +42,19 @@ class Memory:
         self._path = CONFIG_MAPS.path(f"{namespace}/{NAME}")
         self._learned = Learned()
         self._saved, self._saved_at = b"", time.monotonic() - SAVE_JOBS_SECONDS
+        self._fetched = False  # saving before that would overwrite all that was ever learned
         self._unsaved_jobs = 0
         self._job_cpu: dict[str, tuple[float, int]] = {}  # by pod: the sum and count of samples
         self._history_due: dict[str | None, float] = {}
         self._slow_call = asyncio.Lock()
 
     async def load(self) -> None:
-        """What cannot be read is learned again; until then pods count as they declared."""
-        try:
-            if stored := await self._api.find(self._path):
-                packed = base64.b64decode(stored["binaryData"][KEY])
-                self._learned = await in_thread(lambda: Learned.restored(packed))
-        except (ApiError, KeyError, ValueError) as error:
-            log.warning("starting without what ConfigMap %s holds: %s", NAME, error)
-        self._saved = await in_thread(self._learned.export)
+        """If the ConfigMap cannot be fetched, learning starts cold and `run` tries again."""
         self._sites.learned = self._learned
+        try:
+            await self._fetch()
+        except ApiError as error:
+            log.warning("cannot fetch ConfigMap %s yet, so it is not written: %s", NAME, error)
 
     def observe(self) -> None:
         for site in self._sites.envelopes.values():
@@ -90,6 +89,8 @@ class Memory:
                 await asyncio.sleep(SAVE_JOBS_SECONDS)
 
     async def save(self) -> None:
+        if not self._fetched:
+            return
         jobs, self._saved_at = self._unsaved_jobs, time.monotonic()
         async with self._slow_call:
             packed = await in_thread(self._learned.export)
@@ -103,7 +104,24 @@ class Memory:
         self._saved = packed
         self._unsaved_jobs -= jobs
 
+    async def _fetch(self) -> None:
+        """What is stored replaces what was seen meanwhile. What is damaged is learned again."""
+        stored = await self._api.find(self._path)
+        try:
+            if stored:
+                packed = base64.b64decode(stored["binaryData"][KEY])
+                self._learned = await in_thread(lambda: Learned.restored(packed))
+                self._unsaved_jobs, self._history_due = 0, {}
+        except (KeyError, ValueError) as error:
+            log.warning("starting without what ConfigMap %s holds: %s", NAME, error)
+        if not self._unsaved_jobs:
+            self._saved = await in_thread(self._learned.export)
+        self._sites.learned, self._fetched = self._learned, True
+
     async def _learn(self, telemetry: Telemetry) -> None:
+        if not self._fetched:
+            with contextlib.suppress(ApiError):
+                await self._fetch()
         async with self._slow_call:
             await self._read_history(telemetry)
             if self._learned.training_due:
