@@ -62,6 +62,7 @@ class Term:
             secrets,
             changed=nodes.put,
             snapshot_of=lambda node: sites.snapshot(sites.of_node(node)),
+            enforced=lambda node: sites.of_node(node).enforced,
             own_node=own_node,
             before_evict=partial(hand_on_progress, api, reader),
         )

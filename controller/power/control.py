@@ -43,6 +43,7 @@ class PowerControl:
         *,
         changed: Callable[[Node], None],
         snapshot_of: Callable[[str], Snapshot],
+        enforced: Callable[[str], bool],
         own_node: str | None = None,
         before_evict: Callable[[Pod], Awaitable[object]] = lambda pod: asyncio.sleep(0),
     ) -> None:
@@ -60,6 +61,7 @@ class PowerControl:
             events=events,
             secrets=secrets,
             snapshot_of=snapshot_of,
+            enforced=enforced,
             before_evict=before_evict,
             publish=self._publish,
             twin_of=self._twin,

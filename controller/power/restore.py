@@ -45,7 +45,12 @@ async def restore_nodes(
     # A view that is always stale, so that nothing here can ever be drained or powered off.
     blind = Snapshot(time.time(), Cluster(), Envelope(None), stale=True)
     control = PowerControl(
-        api, events, secrets, changed=lambda node: None, snapshot_of=lambda name: blind
+        api,
+        events,
+        secrets,
+        changed=lambda node: None,
+        snapshot_of=lambda name: blind,
+        enforced=lambda name: False,
     )
     for raw in await api.items(NODES.path()):
         _put(control, raw)

@@ -99,6 +99,7 @@ class PowerRig:
                 Secrets(api, OPERATOR_NAMESPACE),
                 changed=lambda node: self.model.put_node(replace(node, envelope="site")),
                 snapshot_of=self._snapshot,
+                enforced=lambda name: True,
                 own_node=self._own_node,
             )
             for watch in self._watches(api):

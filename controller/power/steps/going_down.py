@@ -10,7 +10,7 @@ from controller.power.machine import read_machine
 from controller.power.record import Step
 from controller.power.steps.drain import Blocked, Drain, guests
 from controller.power.steps.table import Facts
-from controller.power.steps.tracked import NO_ENVELOPE, Site, Tracked
+from controller.power.steps.tracked import Site, Tracked
 from controller.power.steps.work import Work
 from policies.guard.refusals import STALE
 
@@ -28,7 +28,7 @@ class Draining(Work):
             overdue = self._overdue(self._began, timeouts.drain)
         else:
             overdue = self._overdue(self._empty_since, timeouts.volume_detach)
-        on_wanted = facts.on_wanted or self._tracked.must_run
+        on_wanted = facts.on_wanted or self._why_wanted()
         return replace(facts, on_wanted=on_wanted, drained=self._drained, overdue=overdue)
 
     def doubt(self) -> None:
@@ -40,7 +40,7 @@ class Draining(Work):
             await self._identify()
             if self._tracked.request or self._tracked.machine.record != self.record:
                 return
-        if self._tracked.must_run or self._tracked.machine.hands_off:
+        if self._why_wanted() or self._tracked.machine.hands_off:
             return
         if obstacle := await self._drain.evict():
             self._waiting_for, self._empty_since = obstacle, None
@@ -110,10 +110,6 @@ class Stopping(Work):
         else:
             self._called_off = self._why_wanted()
         raise Blocked(reason)
-
-    def _why_wanted(self) -> str | None:
-        covered = self._site.snapshot_of(self._name).envelope.name is not None
-        return self._tracked.must_run or (None if covered else NO_ENVELOPE)
 
     async def _why_not_now(self) -> str | None:
         """The last checks, with the API server, since a record is no proof of a drain."""

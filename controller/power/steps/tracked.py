@@ -136,6 +136,7 @@ class Site:
     events: Events
     secrets: Secrets
     snapshot_of: Callable[[str], Snapshot]
+    enforced: Callable[[str], bool]  # whether a node is in an envelope in Enforce mode
     before_evict: Callable[[Pod], Awaitable[object]]
     publish: Callable[[Tracked], None]
     twin_of: Callable[[Machine], str | None]  # another node with the same system UUID

@@ -10,7 +10,7 @@ from controller.kube.resources import LEASES
 from controller.power.steps.drain import Blocked
 from controller.power.steps.switch import Switch, why_not_this_machine
 from controller.power.steps.table import Cause, Facts
-from controller.power.steps.tracked import Site, Tracked
+from controller.power.steps.tracked import NO_ENVELOPE, Site, Tracked
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.wording import span
 
@@ -92,6 +92,10 @@ class Work:
     def _overdue(self, start: float, timeout: float) -> str | None:
         late = self._tried and time.monotonic() - start >= timeout
         return f"after {span(timeout)}, {self._waiting_for}" if late else None
+
+    def _why_wanted(self) -> str | None:
+        """The envelope is asked directly, since its nodes are only released when it is tended."""
+        return self._tracked.must_run or (None if self._site.enforced(self._name) else NO_ENVELOPE)
 
     def _connected(self) -> Switch:
         self.spec = self._tracked.spec
