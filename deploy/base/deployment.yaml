@@ -14,6 +14,10 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: wattshed
+      annotations:
+        # Or a drain could pack the standby onto the leader's node, and if that one then failed,
+        # nothing would wake the others.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
     spec:
       serviceAccountName: wattshed
       # With every free node off, it must be able to displace a pod: nothing else would wake one.

@@ -29,7 +29,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status, pods/resize]
     verbs: [patch]
-  - apiGroups: ["", events.k8s.io]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
   # What decides where a pod fits, when it is due, and whether it may be moved or resized.
@@ -42,9 +42,6 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, patch]
-  - apiGroups: [apps]
-    resources: [daemonsets, replicasets]
-    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
@@ -62,9 +59,6 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -83,7 +77,7 @@ rules:
   # Elect a leader.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, update, patch]
+    verbs: [get, create, update]
   # BMC passwords and forecast tokens, from this namespace only.
   - apiGroups: [""]
     resources: [secrets]
@@ -91,7 +85,7 @@ rules:
   # Keep fetched forecasts and learned models across restarts.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, create, update, patch, delete]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -4,7 +4,7 @@
 
 {{- $_ := set $deployment.spec "replicas" .Values.replicas }}
 {{- with .Values.podAnnotations }}
-{{- $_ = set $pod.metadata "annotations" . }}
+{{- $_ = set $pod.metadata "annotations" (merge (dict) . $pod.metadata.annotations) }}
 {{- end }}
 {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $.Values $field }}

@@ -1,9 +1,12 @@
 import re
 import subprocess
+from itertools import product
 
 import pytest
 import yaml
 
+from controller.inspection.status.permissions import NEEDS
+from controller.read.pod.pinning import why_pinned
 from simulator.local.binaries import Binaries
 from simulator.local.kubelets.fleet import Fleet
 from tests.support import manifests
@@ -104,6 +107,30 @@ def test_values_reach_the_objects():
     assert container["args"][::2] == ["run", "--no-leader-elect"]
     assert container["resources"] == {"limits": {"memory": "4Gi"}}
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
+
+
+def test_no_drain_moves_a_replica_whatever_annotations_are_added():
+    deployment = chart("podAnnotations.team=power")["Deployment", "wattshed", OPERATOR_NAMESPACE]
+    pod = deployment["spec"]["template"]
+    annotations = pod["metadata"]["annotations"]
+
+    assert annotations["team"] == "power"
+    assert why_pinned(pod["spec"], annotations, {"kind": "ReplicaSet"})
+
+
+def test_the_roles_grant_no_resource_and_no_write_that_the_operator_does_not_need():
+    def access(group, resource, verb):
+        return group, resource, "read" if verb in ("get", "list", "watch") else verb
+
+    documents = yaml.safe_load_all((ROOT / "deploy/base/rbac.yaml").read_text())
+    granted = {
+        access(*each)
+        for document in documents
+        for rule in document.get("rules", ())
+        for each in product(rule["apiGroups"], rule["resources"], rule["verbs"])
+    }
+    needed = {access(n.group, n.resource, verb) for n in NEEDS for verb in n.verbs.split()}
+    assert granted == needed
 
 
 def test_the_chart_and_the_package_have_one_version():
