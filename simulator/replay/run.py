@@ -32,8 +32,8 @@ def replay(
 ) -> Result:
     """Run a fresh Policy through a scenario. An exception in the policy is raised, not survived.
 
-    A `baseline` stands for a system without Wattshed: it has no measurements of CPU use, and no
-    churn budget or minimum applies to it unless the scenario sets one.
+    A `baseline` stands for a system without Wattshed: it places by requests, has no measurements
+    of CPU use, and no churn budget or minimum applies to it unless the scenario sets one.
     """
     world = World(scenario)
     outlook = Outlook(scenario, UNRESTRICTED if baseline else NodePower())
@@ -64,7 +64,7 @@ def replay(
                 learned.train()
         if thermometry:
             snapshot = _with_heat(snapshot, thermometry)
-        plan = _cycle(world, policy, snapshot)
+        plan = _cycle(world, policy, snapshot, by_requests_alone=baseline and not thermometry)
         for pod, job in world.end_step():
             if learned:
                 teach_job(learned, pod, job, world.now)
@@ -82,11 +82,15 @@ def _with_heat(snapshot: Snapshot, thermometry: Thermometry) -> Snapshot:
     return replace(snapshot, heat=thermometry.heat)
 
 
-def _cycle(world: World, policy: Policy, snapshot: Snapshot) -> Plan | None:
+def _cycle(
+    world: World, policy: Policy, snapshot: Snapshot, by_requests_alone: bool
+) -> Plan | None:
+    """A policy that places by requests alone need not look at its queue until something changes."""
     if policy.planner and plan_is_due(policy, snapshot):
         snapshot = replace(snapshot, plan=policy.planner(snapshot))
-    if world.cluster.pending:
+    if world.cluster.pending and (world.stirred or not by_requests_alone):
         _carry_out(world, place(policy, snapshot))
+        world.stirred = False
     if _carry_out(world, tend(policy, snapshot)) and world.cluster.pending:
         # A paused job must be planned again first, or it would restart in the same step.
         if policy.planner and plan_is_due(policy, snapshot):

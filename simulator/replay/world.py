@@ -26,6 +26,7 @@ class World:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.step = 0
+        self.stirred = True  # a pod or a node has changed since this was last cleared
         self.cluster = Cluster(nodes_of(scenario))
         for service in scenario.services:
             self.cluster.put_pod(service_pod(service, scenario.start))
@@ -65,6 +66,7 @@ class World:
         while self._to_come and self._to_come[-1].submit_s <= self.time_s:
             self.cluster.put_pod(job_pod(self._to_come.pop(), self.scenario.start))
             self._jobs_waiting += 1
+            self.stirred = True
         row = self._usage_rows[self.step]
         if not self.step or row != self._usage_rows[self.step - 1]:
             self._workload.want(self._usage.cores[row])
@@ -97,6 +99,7 @@ class World:
         for action in actions:
             if isinstance(action, PowerOff):
                 self._power_off(action.node)
+        self.stirred |= len(self._log) > logged
         return any(each.action in ("evict", "resize") for each in self._log[logged:])
 
     def end_step(self) -> list[tuple[Pod, Job]]:
@@ -180,6 +183,7 @@ class World:
         pod = self.cluster.pods[self._names[index]]
         self._release_devices(pod)
         self.cluster.remove_pod(pod.key)
+        self.stirred = True
         self._jobs_running -= 1
         outcome = self._outcomes[pod.key]
         outcome.ended_s = self.time_s
@@ -214,4 +218,4 @@ class World:
         for row in self._machines.settle(self.step):
             node, state = self.cluster.nodes[row], self._machines.states[row]
             self.cluster.put_node(replace(node, state=state, state_since=self.now))
-            self._switched = True
+            self._switched = self.stirred = True
