@@ -5,6 +5,7 @@ once a second. A plan is made by `policy.planner` whenever `plan_is_due`.
 """
 
 import math
+from dataclasses import replace
 
 from policies.guard.draft import Draft
 from policies.model.snapshot import Snapshot
@@ -17,6 +18,11 @@ from policies.thermal.cooling import hold_ceiling
 
 # What is left when a policy fails, and for nodes in no envelope: pods start, nothing goes off.
 FALLBACK = Policy(order=by_arrival, choose=fullest, rules=(wake_for_waiting,))
+
+
+def _fallback_for(policy: Policy) -> Policy:
+    """A grid limit is physical, so it still holds jobs back."""
+    return replace(FALLBACK, keeps_envelope=policy.keeps_envelope)
 
 
 def plan_is_due(policy: Policy, snapshot: Snapshot) -> bool:
@@ -37,7 +43,7 @@ def place(policy: Policy, snapshot: Snapshot, most_bindings: float = math.inf) -
         place_waiting(draft, policy, most_bindings)
     except Exception as error:
         draft.error = error
-        place_waiting(draft, FALLBACK, most_bindings)
+        place_waiting(draft, _fallback_for(policy), most_bindings)
     return draft
 
 
@@ -52,5 +58,5 @@ def tend(policy: Policy, snapshot: Snapshot) -> Draft:
     except Exception as error:
         draft.error = error
         for rule in FALLBACK.rules:
-            rule(draft, FALLBACK)
+            rule(draft, _fallback_for(policy))
     return draft

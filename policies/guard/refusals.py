@@ -100,11 +100,15 @@ def _why_not_bound(pod: Pod, node: str, snapshot: Snapshot) -> str | None:
 
 def _why_not_resized(pod: Pod, action: Resize, snapshot: Snapshot) -> str | None:
     request, limit = action.cpu_request, min(action.cpu_limit, pod.declared_limit)
-    if pod.min_cpu is None or pod.control is Control.NONE:
+    # A pod that has withdrawn its consent may still be given back what was taken.
+    restores = pod.resized_request is not None or pod.resized_limit is not None
+    restores = restores and request >= pod.cpu_request and limit >= pod.cpu_limit
+    if (pod.min_cpu is None and not restores) or pod.control is Control.NONE:
         return "it has not consented to resizing"
-    if not min(pod.min_cpu, pod.cpu) - ROUNDING <= request <= min(pod.cpu, limit) + ROUNDING:
+    floor = pod.min_cpu or 0.0
+    if not min(floor, pod.cpu) - ROUNDING <= request <= min(pod.cpu, limit) + ROUNDING:
         return "its request must lie between min-cpu and both its limit and what it declared"
-    if limit < min(pod.min_cpu, pod.declared_limit) - ROUNDING:
+    if limit < min(floor, pod.declared_limit) - ROUNDING:
         return "its limit must not go below min-cpu"
     if pod.guaranteed and abs(limit - request) > ROUNDING:
         return "a Guaranteed pod's request must equal its limit"

@@ -137,7 +137,10 @@ class HoldEnvelope:
         snapshot = draft.snapshot
         found = []
         for pod in pods:
-            if pod.resized_limit is not None:
+            if pod.min_cpu is None:  # it may have withdrawn its consent
+                if (pod.resized_limit or pod.resized_request) and not pod.terminating:
+                    raise_limit(draft, policy, pod, math.inf)
+            elif pod.resized_limit is not None:
                 full = self.full_limit(pod, snapshot, policy)
                 if is_throttled(pod, full):
                     found.append(throttle_on(pod, snapshot, full, self._used.get(pod.key, 0.0)))

@@ -95,3 +95,10 @@ def test_nothing_goes_off_in_a_cycle_in_which_a_rule_raises():
     assert isinstance(draft.error, RuntimeError)
     assert not draft.actions
     assert draft.snapshot.cluster.node("idle").state is NodeState.ON
+
+
+def test_the_grid_limit_still_holds_jobs_back_when_a_policy_raises():
+    snapshot = site([job("a", 4), job("b", 4)], limit=150)
+    draft = place(replace(build_policy("adaptive"), choose=broken), snapshot)
+    assert isinstance(draft.error, RuntimeError)
+    assert [each.pod for each in draft.actions if isinstance(each, Bind)] == ["a"]

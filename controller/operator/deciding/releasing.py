@@ -29,11 +29,10 @@ def release_pods(site: Site, draft: Draft, resized: Iterable[str]) -> None:
     for key in resized:
         pod = cluster.pods[key]
         row = cluster.rows.get(pod.node or "")
-        if row is None or not snapshot.members[row] or pod.min_cpu is None:
+        if row is None or not snapshot.members[row]:
             continue
-        sized = (
-            site.policy.size is not None
-        )  # then its request, and a Guaranteed limit, are managed
+        # Then its request, and a Guaranteed limit, are managed.
+        sized = site.policy.size is not None and pod.min_cpu is not None
         if sized and pod.guaranteed:
             continue
         whole = Resize(key, pod.cpu, math.inf, REASON)

@@ -221,3 +221,14 @@ def test_the_draw_is_inside_or_everything_is_at_its_floor_and_then_it_rests(seed
         assert all(world.limit(pod.key) >= (pod.min_cpu or pod.cpu) for pod in pods)
         world.at(limit)
         assert world.at(limit) == []
+
+
+@pytest.mark.parametrize("limit", [150, math.inf])
+def test_a_pod_that_withdraws_its_consent_gets_its_cpu_back_whatever_the_power(limit):
+    tended = Tended(job("a", 10, min_cpu=1, declared_limit=10))
+    tended.at(150)
+    assert tended.limit("a") < 5
+    cluster = tended.snapshot.cluster
+    cluster.put_pod(replace(cluster.pods["a"], min_cpu=None))
+    tended.at(limit)
+    assert (cluster.pods["a"].cpu_request, tended.limit("a")) == (10, 10)
