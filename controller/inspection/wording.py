@@ -1,7 +1,6 @@
 """Amounts and times for a person at a terminal."""
 
 import time
-from collections.abc import Sequence
 
 from policies.model.wording import clock, span
 
@@ -27,11 +26,6 @@ def relative(moment: float) -> str:
 def when(moment: float) -> str:
     """Such as `11:20 UTC (in 35 min)`. Reasons are written in UTC, so this is too."""
     return f"{clock(moment, time.time())} ({relative(moment)})"
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def sentence(text: str) -> str:

@@ -18,7 +18,6 @@ from controller.kube.resources import Raw
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
-JSON_PATCH = "application/json-patch+json"
 
 REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30)
 TOKEN_SECONDS = 30.0  # the kubelet rotates a token minutes before it expires
@@ -124,7 +123,7 @@ class Api:
                 raise
         return await self.create(path.rpartition("/")[0], body)
 
-    async def patch(self, path: str, body: Raw | list[Raw], kind: str = MERGE) -> Raw:
+    async def patch(self, path: str, body: Raw, kind: str = MERGE) -> Raw:
         return await self._write("PATCH", path, body, kind)
 
     async def delete(self, path: str, options: Raw | None = None) -> Raw:
@@ -141,7 +140,7 @@ class Api:
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 yield [orjson.loads(line) for line in lines if line]
 
-    async def _write(self, method: str, path: str, body: Raw | list[Raw], kind: str) -> Raw:
+    async def _write(self, method: str, path: str, body: Raw, kind: str) -> Raw:
         async with self._write_slots:
             if self._write_interval:
                 # Unused allowance is kept for a second, so that a short burst is not delayed.

@@ -1,12 +1,13 @@
 """Which profile describes each node, and whether its driver may be trusted to switch it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.api.base import Condition, condition
 from controller.api.profile import NodePowerProfileSpec
 from policies.model.node import NO_PROFILE, PowerProfile
+from policies.model.wording import some
 
 NAMES_SHOWN = 3
 
@@ -79,7 +80,7 @@ class Assignments:
     def _shared(self, node: str, spec: NodePowerProfileSpec) -> str | None:
         endpoint = spec.driver.endpoint(node) if spec.driver else None
         others = sorted(self._users.get(endpoint, set()) - {node})
-        return f"has the same power address as {_some(others)}" if others else None
+        return f"has the same power address as {some(others, NAMES_SHOWN)}" if others else None
 
 
 def _terms(spec: NodePowerProfileSpec) -> int:
@@ -93,18 +94,12 @@ def _switchable(spec: NodePowerProfileSpec, members: Mapping[str, Assignment]) -
         return condition("Switchable", False, "NoNodes", "no node uses this profile")
     problems = [f"{node} {each.stays_on}" for node, each in members.items() if each.stays_on]
     if problems:
-        return condition("Switchable", False, "NodesStayOn", _some(problems))
+        return condition("Switchable", False, "NodesStayOn", some(problems, NAMES_SHOWN))
     return condition("Switchable", True, "Addressed")
 
 
 def _overlapping(nodes: list[str]) -> Condition:
     if not nodes:
         return condition("Overlapping", False, "NoOverlap")
-    message = f"another profile selects {_some(nodes)} just as closely, so they stay on"
+    message = f"another profile selects {some(nodes, NAMES_SHOWN)} just as closely, so they stay on"
     return condition("Overlapping", True, "SameNodes", message)
-
-
-def _some(names: Iterable[str]) -> str:
-    every = list(names)
-    more = len(every) - NAMES_SHOWN
-    return ", ".join(every[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

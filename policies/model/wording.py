@@ -1,5 +1,6 @@
 """Times and amounts as they appear in reasons."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 # Nearer than this, minutes are too coarse to tell a start from a due date.
@@ -27,3 +28,8 @@ def span(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -10,8 +10,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
-from controller.errors import UserError
-from policies.presets import PRESETS
+from simulator.compare.comparison import check_policies
 from simulator.demo.day import HOUR, solar_day
 from simulator.demo.moment import Moment, observe, time_of_day
 from simulator.demo.screen import kilowatts, screen
@@ -24,8 +23,7 @@ BASELINES = {"spread": "kube-scheduler", "autoscale": "with an autoscaler"}
 
 
 def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> None:
-    if policy not in PRESETS:
-        raise UserError(f"there is no policy {policy!r}; choose from {', '.join(PRESETS)}")
+    check_policies([policy])
     console = Console(highlight=False, markup=False)
     day = solar_day()
     console.print("Starting etcd, the Kubernetes control plane and the operator on loopback")

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from wattshed.commands import forecast
+from wattshed.options import Context, Kubeconfig
 
 if TYPE_CHECKING:
     from simulator.importers.imported import Imported
@@ -97,8 +98,8 @@ def alibaba(
 @importing.command()
 def cluster(
     out: Out,
-    kubeconfig: Annotated[Path | None, Option(help="The kubeconfig file to use.")] = None,
-    context: Annotated[str | None, Option(help="The kubeconfig context to use.")] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     span: Annotated[str, Option(help="How far back to go.")] = "7d",
     prometheus: Annotated[str | None, Option(help="Its URL, for the services' CPU use.")] = None,
     query: Annotated[

@@ -7,7 +7,7 @@ from controller.inspection.envelopes import StoredEnvelope, owner_of
 from controller.inspection.explain.explanation import Explanation, Remedy, events_of
 from controller.inspection.explain.surroundings import Surroundings, envelope_fact
 from controller.inspection.objects import powered_node, read_assignments, read_pods
-from controller.inspection.wording import DAY_SECONDS, length, sentence, some, watts, when
+from controller.inspection.wording import DAY_SECONDS, length, sentence, watts, when
 from controller.kube.client import Api
 from controller.kube.resources import PODS, Raw
 from controller.power.assignment import Assignment
@@ -24,7 +24,7 @@ from policies.guard.disruption import why_protected
 from policies.model.cluster import Cluster
 from policies.model.node import Node
 from policies.model.pod import Pod
-from policies.model.wording import cores, count
+from policies.model.wording import cores, count, some
 
 MOST_BLOCKERS = 3
 # By a phrase of the operator's reason: what to do about it.

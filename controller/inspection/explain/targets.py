@@ -6,9 +6,9 @@ from controller.inspection.explain.nodes import explain_node
 from controller.inspection.explain.pods import explain_pod
 from controller.inspection.explain.surroundings import look_around
 from controller.inspection.objects import if_allowed
-from controller.inspection.wording import some
 from controller.kube.client import Api
 from controller.kube.resources import JOBS, NODES, PODS, Raw, Resource
+from policies.model.wording import some
 
 # As kubectl spells them.
 SPELLINGS = {

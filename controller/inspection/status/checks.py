@@ -13,7 +13,7 @@ from controller.health import Health
 from controller.inspection.envelopes import StoredEnvelope, list_envelopes, owner_of
 from controller.inspection.presence import find_operator
 from controller.inspection.status.permissions import check_permissions
-from controller.inspection.wording import some, when
+from controller.inspection.wording import when
 from controller.kube.client import Api
 from controller.kube.resources import NODES
 from controller.kube.secrets import Secrets
@@ -21,6 +21,7 @@ from controller.operator.sites.forecasts import Forecasts
 from controller.pods.resizing import cluster_resizes
 from controller.power.check import check_drivers
 from controller.telemetry.polling import Telemetry
+from policies.model.wording import some
 
 Result = Literal["ok", "note", "failed"]
 

@@ -12,9 +12,9 @@ from controller.api.status import NodeCounts, Observation
 from controller.inspection.status.checks import Checks
 from controller.inspection.status.overview import EnvelopeOverview, Overview, ProfileOverview
 from controller.inspection.terminal import BAD, GOOD, NOTICE, QUIET, Cell, Terminal, plain
-from controller.inspection.wording import relative, some, watts, when
+from controller.inspection.wording import relative, watts, when
 from controller.kube.times import epoch_seconds
-from policies.model.wording import count
+from policies.model.wording import count, some
 
 MOST_ROWS = 8
 MARKS = {"ok": Text("ok", GOOD), "note": Text("note", NOTICE), "failed": Text("FAILED", BAD)}

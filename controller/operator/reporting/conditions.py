@@ -11,7 +11,7 @@ from controller.operator.sites.planning import PATIENCE_SECONDS
 from controller.operator.sites.site import Site
 from policies.model.node import NO_PROFILE
 from policies.model.snapshot import Snapshot
-from policies.model.wording import count
+from policies.model.wording import count, some
 
 # Less than this above the envelope is rounding.
 TOLERANCE_WATTS = 0.5
@@ -63,7 +63,7 @@ def within_temperature(site: Site, snapshot: Snapshot) -> Condition | None:
     if not hot:
         return condition(kind, True, "Within", f"no node is over {ceiling:g} °C")
     effect = "consenting pods are throttled" if site.enforced else "in Observe mode nothing is done"
-    names = _some(sorted(node.name for node in hot))
+    names = some(sorted(node.name for node in hot), NAMED)
     return condition(kind, False, "OverCeiling", f"over {ceiling:g} °C: {names}; {effect}")
 
 
@@ -71,7 +71,7 @@ def due_dates_met(site: Site) -> Condition:
     late = sorted(site.findings.at_risk)
     if not late:
         return condition("DueDatesMet", True, "OnTime", "no job is expected to be late")
-    message = f"{count(len(late), 'job')} may be late: {_some(late)}"
+    message = f"{count(len(late), 'job')} may be late: {some(late, NAMED)}"
     return condition("DueDatesMet", False, "AtRisk", message)
 
 
@@ -82,8 +82,8 @@ def overlapping(site: Site, contested: Mapping[str, tuple[str, ...]]) -> Conditi
     others = sorted({name for names in shared.values() for name in names} - {site.name})
     owners = sorted({names[0] for names in shared.values()})
     message = (
-        f"{_some(others)} also selects {_some(sorted(shared))}; "
-        f"a node belongs to the oldest envelope that selects it, here {_some(owners)}"
+        f"{some(others, NAMED)} also selects {some(sorted(shared), NAMED)}; "
+        f"a node belongs to the oldest envelope that selects it, here {some(owners, NAMED)}"
     )
     return condition("Overlapping", True, "SharedNodes", message)
 
@@ -98,8 +98,3 @@ def policy_healthy(site: Site) -> Condition:
         message = f"a plan has taken over {PATIENCE_SECONDS:.0f} s; new {effect}"
         return condition(kind, False, "PlanOverdue", message)
     return condition(kind, True, "Working", "the policy is deciding")
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + more
