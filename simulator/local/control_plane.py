@@ -71,8 +71,8 @@ class ControlPlane:
         )
         self.apiserver.wait_until(lambda: self.admin.answers("/readyz"))
 
-    def start_scheduler(self, flags: Sequence[str] = UNTHROTTLED) -> Child:
-        return self._run("kube-scheduler", *self._client_flags(), *flags)
+    def start_scheduler(self) -> Child:
+        return self._run("kube-scheduler", *self._client_flags(), *UNTHROTTLED)
 
     def _start(self) -> None:
         self.folder = self.processes.folder
