@@ -165,9 +165,9 @@ def record_after(move: Move, machine: Machine, timeouts: Timeouts, now: float) -
     new = old.model_dump() | {"step": row.to, "since": now}
     new |= {"cause": row.cause.value, "reason": move.reason}
     new |= _pause(row, old, timeouts, now)
-    recent = [time for time in old.powered_off_at if 0 <= now - time < DAY_SECONDS]
+    recent = [min(time, now) for time in old.powered_off_at if now - time < DAY_SECONDS]
     if row.to is STOPPING:
-        recent.append(round(now))
+        recent.append(int(now))
     new["powered_off_at"] = recent[-MAX_POWER_OFFS:]
     if row.to is ON:
         new |= {"cordoned": False, "boot_id": "", "heartbeat": "", "devices": {}}

@@ -136,3 +136,12 @@ def test_identity_allows_for_byte_order_and_for_nothing_else(theirs, twin, refus
     assert reason is None if refusal is None else refusal in reason
     trusting = DriverSpec.model_validate(BMC | {"skipIdentityCheck": True})
     assert why_not_this_machine(trusting, status, machine, twin) is None
+
+
+@pytest.mark.parametrize("later", [0.1, -2], ids=["a quick shutdown", "a clock set back"])
+def test_a_power_off_still_counts_against_the_day_after(later):
+    began, stopping = NOW + 0.6, next_move(Step.DRAINING, Facts(ready=True, drained=True))
+    record = record_after(stopping, machine_with(Record(step=Step.DRAINING)), Timeouts(), began)
+    stopped = next_move(Step.STOPPING, Facts(stopped=True))
+    record = record_after(stopped, machine_with(record), Timeouts(), began + later)
+    assert (record.step, len(record.powered_off_at)) == (Step.OFF, 1)
