@@ -111,7 +111,6 @@ class Term:
                 await self._leave_in_order()
 
     def _tick(self) -> None:
-        self._sites.follow_clock()
         self._watches.expire()
         if self._feeds.tick():
             self._memory.sample_jobs()

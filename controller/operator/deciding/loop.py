@@ -50,6 +50,7 @@ class Loop:
                     await self._changes.urgent.wait()
             self._changes.urgent.clear()
             began = time.monotonic()
+            self._sites.follow_clock()
             self._nodes.settle()
             ticking = began >= next_tick
             if ticking:
