@@ -16,8 +16,8 @@ from policies.rules.timing import boot_seconds
 
 # A node this far past its ceiling sheds a job; less is only the swing of its jobs' phases.
 CROWDED_NODE = 1.1
-# Each pause loses some progress, so a job runs at least this many steps between two.
-LEAST_RUN_STEPS = 20
+# Each pause loses some progress, so a job runs at least this long between two.
+LEAST_RUN_SECONDS = 1200.0
 
 
 def current_plan(snapshot: Snapshot) -> CapacityPlan | None:
@@ -37,7 +37,7 @@ def can_pause(pod: Pod, snapshot: Snapshot, plan: CapacityPlan) -> bool:
 
 
 def settled(pod: Pod, snapshot: Snapshot) -> bool:
-    return (pod.started_at or 0) <= snapshot.now - LEAST_RUN_STEPS * snapshot.step_seconds
+    return (pod.started_at or 0) <= snapshot.now - LEAST_RUN_SECONDS
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,9 @@ from policies.throttling.rule import SHED_TO
 from policies.throttling.shedding import shed
 
 MOST_PER_CYCLE = 6
-# A job gives way only if it has this many times the slack and this many steps more, so that the
+# A job gives way only if it has this many times the slack and this many seconds more, so that the
 # two do not keep changing places.
-CLEARLY_MORE, MORE_STEPS = 1.5, 15
+CLEARLY_MORE, MORE_SECONDS = 1.5, 900.0
 USUAL, LONG = 0.5, 0.9  # quantiles of run time
 ROUNDING_WATTS = 1.0
 
@@ -54,7 +54,7 @@ class GiveWay:
         donors = _donors(snapshot)
         pressed.sort(key=lambda each: (-each[0].priority, each[1]))
         for pod, slack in pressed[:MOST_PER_CYCLE]:
-            least = CLEARLY_MORE * max(slack, 0.0) + MORE_STEPS * snapshot.step_seconds
+            least = CLEARLY_MORE * max(slack, 0.0) + MORE_SECONDS
             able = [cut for cut in donors if -cut.loss > least and cut.pod.priority <= pod.priority]
             with draft.trial() as keep:
                 if self._start(draft, pod, able):

@@ -67,7 +67,6 @@ class Solution:
     started: list[Floats]  # for each block: the cores that start in each slot
     flowing: list[Floats]  # for each fluid: the cores that run in each slot
     watts: Floats
-    over_limit_watts: Floats
 
 
 def solve(problem: Problem, snapshot: Snapshot) -> Solution:
@@ -112,7 +111,6 @@ class _Program:
             started=[values[variables] for variables in started],
             flowing=[values[variables] for variables in flowing],
             watts=values[draw],
-            over_limit_watts=values[self.over],
         )
 
     def _supply(self) -> Ints:
@@ -127,9 +125,9 @@ class _Program:
             ahead = (problem.edges[:-1] - problem.edges[0]) / self.horizon
             dearer = cost + RESERVE_COST * np.sqrt(ahead) * self.share
             lp.add(covered, lp.variables(self.slots, dearer, most=limit * RESERVED_SHARE), -1)
-        self.over = lp.variables(self.slots, cost + OVER_LIMIT_COST * self.share)
+        over = lp.variables(self.slots, cost + OVER_LIMIT_COST * self.share)
         lp.add(covered, draw)
-        lp.add(covered, np.array([grid, self.over]), -1)
+        lp.add(covered, np.array([grid, over]), -1)
         if battery := envelope.battery:
             most_in = np.minimum(problem.renewable_watts, battery.max_watts)
             charge = lp.variables(self.slots, most=most_in)

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.adaptive import adaptive
+from policies.adaptive.closing import settled
 from policies.model.envelope import Objective
 from policies.model.node import NodeState
 from tests.policies.sites import HOUR, hourly, job, node, service, site
@@ -80,3 +81,10 @@ def test_no_start_is_before_the_release_or_too_late_for_the_estimate(specs, watt
     for pod in pods:
         start = plan.starts[pod.key].at
         assert pod.not_before <= start <= pod.due_at - pod.estimate_seconds + 1e-6
+
+
+@pytest.mark.parametrize("step_seconds", [1, 60], ids=["live", "simulated"])
+def test_a_job_runs_for_twenty_minutes_before_it_is_paused(step_seconds):
+    pod = job("report", 1, node="n0")
+    early, late = (replace(site([pod], now=60 * m), step_seconds=step_seconds) for m in (19, 20))
+    assert (settled(pod, early), settled(pod, late)) == (False, True)
