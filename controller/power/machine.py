@@ -13,6 +13,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 CONTROL_PLANE_LABELS = frozenset(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")
 )
+UNREADABLE = f"has a {RECORD_ANNOTATION} annotation that this version cannot read"
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 # Controllers put these on a node that is down, and take them off a moment after it is back.
@@ -54,9 +55,6 @@ def read_machine(raw: Mapping[str, Any]) -> Machine:
     ready = conditions.get("Ready", {})
     info = status.get("nodeInfo") or {}
     attached = [volume["name"] for volume in status.get("volumesAttached") or ()]
-    stays_on = _why_stays_on(annotations, labels)
-    if record is None:
-        stays_on = f"has a {RECORD_ANNOTATION} annotation that this version cannot read"
     return Machine(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -66,7 +64,7 @@ def read_machine(raw: Mapping[str, Any]) -> Machine:
         cordoned=bool(spec.get("unschedulable")),
         ready=ready.get("status") == "True",
         hands_off=_why_hands_off(annotations, metadata),
-        stays_on=stays_on,
+        stays_on=UNREADABLE if record is None else _why_stays_on(annotations, labels),
         down_taints=DOWN_TAINTS.intersection(taint["key"] for taint in spec.get("taints") or ()),
         boot_id=info.get("bootID", ""),
         heartbeat=_heartbeat(ready),

@@ -12,7 +12,7 @@ from controller.kube.resources import NODES, PROFILES, Raw, key_of
 from controller.kube.secrets import Secrets
 from controller.power.control import PowerControl
 from controller.power.fields import why_unavailable
-from controller.power.machine import read_machine
+from controller.power.machine import UNREADABLE, read_machine
 from controller.power.record import RECORD_ANNOTATION, UNTOUCHED, Step
 from controller.power.steps.table import Cause
 from controller.power.steps.tracked import Tracked
@@ -69,6 +69,11 @@ async def restore_nodes(
     done = [_outcome(each) for each in taken if each.step is Step.ON or each.machine.hands_off]
     left = [
         _outcome(each) for each in taken if not (each.step is Step.ON or each.machine.hands_off)
+    ]
+    left += [
+        f"node {name} {UNREADABLE}; power it on, uncordon it and remove the annotation yourself"
+        for name, tracked in control.nodes.items()
+        if tracked.machine.stays_on == UNREADABLE
     ]
     if left:
         raise NodesLeft(done, left)

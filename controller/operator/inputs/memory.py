@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
 
 import numpy as np
@@ -47,6 +47,7 @@ class Memory:
         self._job_cpu: dict[str, tuple[float, int]] = {}  # by pod: the sum and count of samples
         self._history_due: dict[str | None, float] = {}
         self._slow_call = asyncio.Lock()
+        self._failed: set[str] = set()  # each step's failure is logged once
 
     async def load(self) -> None:
         """If the ConfigMap cannot be fetched, learning starts cold and `run` tries again."""
@@ -59,8 +60,9 @@ class Memory:
     def observe(self) -> None:
         for site in self._sites.envelopes.values():
             snapshot = self._sites.snapshot(site, ())
-            self._learned.observe(snapshot)
-            site.thermometry.observe(snapshot)
+            with self._surviving("observe the cluster"):
+                self._learned.observe(snapshot)
+                site.thermometry.observe(snapshot)
 
     def sample_jobs(self) -> None:
         """Take in new measurements of CPU use. A throttled job does not show what it wants."""
@@ -76,8 +78,9 @@ class Memory:
         total, samples = self._job_cpu.pop(pod.key, (0.0, 0))
         if pod.is_batch and outcome.succeeded and outcome.at is not None:
             mean_cpu = total / samples if samples else None
-            self._learned.job_ended(pod, outcome.at, pod.work_done(outcome.at), mean_cpu)
-            self._unsaved_jobs += 1
+            with self._surviving("take in a finished job"):
+                self._learned.job_ended(pod, outcome.at, pod.work_done(outcome.at), mean_cpu)
+                self._unsaved_jobs += 1
 
     async def run(self, telemetry: Telemetry) -> None:
         while True:
@@ -103,6 +106,16 @@ class Memory:
                 return
         self._saved = packed
         self._unsaved_jobs -= jobs
+
+    @contextlib.contextmanager
+    def _surviving(self, step: str) -> Iterator[None]:
+        """The declared values still serve, so a failing model must not end the operator."""
+        try:
+            yield
+        except Exception:
+            if step not in self._failed:
+                log.exception("learning failed to %s", step)
+            self._failed.add(step)
 
     async def _fetch(self) -> None:
         """What is stored replaces what was seen meanwhile. What is damaged is learned again."""

@@ -123,3 +123,13 @@ async def test_a_crowd_is_bound_in_batches_and_by_priority_across_them(
         return sorted(pod["metadata"]["name"][0] for pod in pods if "nodeName" in pod["spec"])
 
     await eventually_async(lambda: bound() == [*"aaabbbbb"])
+
+
+async def test_pods_are_placed_when_a_model_fails_on_what_it_observes(
+    cluster, run_operator, monkeypatch, caplog
+):
+    monkeypatch.setattr(Learned, "observe", lambda learned, snapshot: 1 / 0)
+    run_operator()
+    await eventually_async(lambda: "learning failed to observe" in caplog.text)
+    cluster.add(manifests.pod("web"))
+    await eventually_async(lambda: cluster.node_of("web"))

@@ -62,3 +62,11 @@ def test_restore_names_the_nodes_it_cannot_wake_and_a_second_run_finishes(cluste
     del pdu.faults["b"]
     cluster.add(quick_profile(driver=pdu.driver))
     assert as_operator(cluster, restore_nodes) == ["node b is on and uncordoned"]
+
+
+def test_restore_names_a_node_whose_record_it_cannot_read(cluster):
+    cluster.add(manifests.node("a", unschedulable=True))
+    cluster.annotate_node("a", "wattshed.dev/power", '{"version": 2, "step": "off"}')
+    with pytest.raises(NodesLeft, match=r"node a has a .* cannot read; power it on"):
+        as_operator(cluster, restore_nodes)
+    assert machine(cluster, "a").cordoned
