@@ -9,6 +9,7 @@ from random import Random
 from benchmarks.chaos.faults import FAULTS
 from benchmarks.chaos.observer.rules import judge, unsettled
 from benchmarks.chaos.workload import Workload
+from tests.support.waiting import eventually
 
 POLICIES = ("adaptive", "autoscale", "adaptive", "dynamic-backfill")
 CHANGE_SECONDS = 1.0
@@ -37,6 +38,8 @@ class Run:
     def play(self, rounds):
         stage, outcome = self._stage, self._outcome
         self._workload = Workload(stage.cluster, Random(self._seed))
+        # However short the run, its faults then meet nodes that have to be woken.
+        eventually(lambda: judge(stage.history.changes()).seen["power-offs"])
         for number, policy in zip(range(1, rounds + 1), cycle(POLICIES)):
             self._say(f"round {number} of {rounds}, under {policy}")
             stage.policy, stage.cloudy = policy, True

@@ -86,7 +86,8 @@ def test_with_a_stale_view_pods_are_placed_but_nothing_goes_off(
 def test_what_was_learned_outlives_the_operator(cluster, kubelets, start_operator):
     cluster.add(manifests.node("a", cpu=64), manifests.envelope())
     first = start_operator()
-    spec = {"completions": JOBS, "parallelism": JOBS}
+    # In two waves, since a job is scored by what was known when it started.
+    spec = {"completions": JOBS, "parallelism": JOBS // 2}
     overestimated = {"wattshed": {"duration": "1h"}, "truth": {"duration": "2s"}}
     cluster.add(manifests.job("report", cpu="100m", job_spec=spec, **overestimated))
     eventually(lambda: first.metric("wattshed_batch_jobs_total") == JOBS)

@@ -3,13 +3,12 @@ import sys
 import time
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from controller.errors import UserError
 from controller.kube.times import timestamp
 from tests.support import manifests
-from wattshed.commands import forecast
+from wattshed.cli import app
 
 GERMAN = "Dach\n\nZeit;Leistung [kW]\n21.06.2027 09:00;0,25\n21.06.2027 08:00;1,5\n"
 BERLIN = ("--timezone", "Europe/Berlin")
@@ -17,9 +16,6 @@ BERLIN = ("--timezone", "Europe/Berlin")
 
 @pytest.fixture
 def run(tmp_path):
-    app = typer.Typer()
-    forecast.register(app)
-
     def run(command, text, *flags):
         (tmp_path / "f.csv").write_text(text)
         arguments = ["forecast", command, tmp_path / "f.csv", *flags]

@@ -94,7 +94,13 @@ async def test_bookmarks_keep_a_quiet_watch_from_falling_behind(cluster, api, mo
     async with Mirror(api, CONFIG_MAPS, params=OURS, seconds=4).following() as mirror:
         unselected = cluster.create(config_map("other", test="none"))
         version = int(unselected["metadata"]["resourceVersion"])
-        await eventually_async(lambda: resumed_from[-1] >= version)
+
+        def caught_up():
+            # The server sends no bookmark for a change that came before the watch began.
+            cluster.patch("ConfigMap", "other", {"data": {"watches": str(len(resumed_from))}})
+            return resumed_from[-1] >= version
+
+        await eventually_async(caught_up)
     assert resumed_from[0] < version and not mirror.changes
 
 
