@@ -38,6 +38,7 @@ class Telemetry:
         self._tasks: dict[Probe, asyncio.Task[None]] = {}
         self._readings: dict[str, Readings] = {}
         self._pod_cpu: tuple[list[Figures], Figures] = ([], {})
+        self._closed = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -45,12 +46,13 @@ class Telemetry:
     async def __aexit__(self, *_: object) -> None:
         tasks = list(self._tasks.values())
         self.configure({})
+        self._closed = True  # an envelope may still be read while the term ends
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._session.close()
 
     def configure(self, specs: Mapping[str, TelemetrySpec]) -> None:
         """Follow these envelopes and no others. It costs next to nothing if none has changed."""
-        if specs == self._specs:
+        if self._closed or specs == self._specs:
             return
         self._probes = {
             name: self._probes[name] if self._specs.get(name) == spec else self._new(name, spec)

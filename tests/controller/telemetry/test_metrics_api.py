@@ -1,5 +1,6 @@
 """The real API server serves metrics.k8s.io here from a CRD of the same shape."""
 
+import asyncio
 import time
 
 import pytest
@@ -80,3 +81,11 @@ async def test_pod_use_is_read_once_the_api_is_installed(start_cluster):
         assert use == pytest.approx({"default/web": 0.3, "default/idle": 0})
         telemetry.configure({"site": TelemetrySpec(metrics_api=False)})
         assert telemetry.pod_cpu() == {}
+
+
+async def test_an_envelope_that_is_read_after_closing_starts_no_polling(cluster):
+    async with connect(cluster.kubeconfig) as api:
+        async with Telemetry(api, None, lambda envelope: ()) as telemetry:
+            before = asyncio.all_tasks()
+        telemetry.configure({"site": TelemetrySpec()})
+        assert asyncio.all_tasks() <= before
