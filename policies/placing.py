@@ -132,16 +132,19 @@ class _Placer:
         if not fits.any():
             self._wait(pod, Wait.NODE, WAITING_FOR_COOL_NODE)
             return
-        if headroom:
-            fits &= headroom.allows(pod)
-            if not fits.any():
-                self.unplaced[kind] = Wait.ENVELOPE, OVER_ENVELOPE
-                self._wait(pod, *self.unplaced[kind])
-                return
-        self._bind(pod, start, fits)
+        powered = headroom.allows(pod) if headroom else None
+        if wait := self._bind(pod, start, fits, powered):
+            if wait[0] is Wait.ENVELOPE:
+                self.unplaced[kind] = wait
+            self._wait(pod, *wait)
 
-    def _bind(self, pod: Pod, start: Start | None, fits: Mask) -> None:
+    def _bind(
+        self, pod: Pod, start: Start | None, fits: Mask, powered: Mask | None
+    ) -> tuple[Wait, str] | None:
+        """Binds the pod, or says why it waits. `powered` is None if the envelope has no say."""
         cluster = self.snapshot.cluster
+        if powered is not None and not (fits := fits & powered).any():
+            return Wait.ENVELOPE, OVER_ENVELOPE
         row = cluster.rows.get(pod.nominated_node or "")
         if row is None or not fits[row]:
             fits = preferred(pod, cluster, fits)
@@ -152,24 +155,27 @@ class _Placer:
             if math.isinf(costs[row]):  # the policy would rather it went on none of these
                 spare = cluster.allocatable[CPU] - cluster.load
                 row = cheapest(-spare, fits, cluster)
-                if wait := self._rather_waits(pod, np.isfinite(costs), float(spare[row])):
-                    self._wait(pod, *wait)
-                    return
+                if wait := self._rather_waits(pod, np.isfinite(costs), powered, float(spare[row])):
+                    return wait
         node = cluster.nodes[row]
         share = (cluster.requested[CPU][row] + pod.cpu_request) / node.cpu if node.cpu else 0.0
         reason = f"{_why_now(pod)}; {node.name} is then {share:.0%} requested"
         self.bindings += self.draft.propose(Bind(pod.key, node.name, reason))
+        return None
 
-    def _rather_waits(self, pod: Pod, better: Mask, spare_cores: float) -> tuple[Wait, str] | None:
+    def _rather_waits(
+        self, pod: Pod, better: Mask, powered: Mask | None, spare_cores: float
+    ) -> tuple[Wait, str] | None:
         snapshot, cluster = self.snapshot, self.snapshot.cluster
-        headroom = self.headroom if self.headroom and self.headroom.binds(pod) else None
-        asleep = feasible(pod, cluster, better & snapshot.reachable() & ~self.on)
-        asleep = cool_enough(pod, snapshot, asleep)
-        if (asleep & headroom.allows(pod) if headroom else asleep).any():
+        asleep = better & snapshot.reachable() & ~self.on
+        asleep = feasible(pod, cluster, asleep if powered is None else asleep & powered)
+        if cool_enough(pod, snapshot, asleep).any():
             return Wait.NODE, WAITING_FOR_NODE
         # A lowered request fits where its use does not, and would slow every pod there.
         if pod.is_batch and pod.resized_request is not None and spare_cores < cluster.use(pod):
-            return (Wait.ENVELOPE, OVER_ENVELOPE) if headroom else (Wait.NODE, WAITING_FOR_CORES)
+            if powered is None:
+                return Wait.NODE, WAITING_FOR_CORES
+            return Wait.ENVELOPE, OVER_ENVELOPE
         return None
 
     def _why_unplaced(self, pod: Pod) -> tuple[Wait, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,7 +40,12 @@ class PowerProfile:
 
     def watts_at(self, load: Floats) -> Floats:
         """The draw of a node that is on, for each share of its CPU in use."""
-        return np.interp(load * (len(self.watts) - 1), range(len(self.watts)), self.watts)
+        return np.interp(load * (len(self.watts) - 1), *_curve(self.watts))
+
+
+@lru_cache(maxsize=1024)
+def _curve(watts: tuple[float, ...]) -> tuple[Floats, Floats]:
+    return np.arange(len(watts), dtype=float), np.array(watts, dtype=float)
 
 
 # Stands in for a node that no profile describes: it is counted as drawing nothing.
