@@ -12,12 +12,10 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.rules.sleeping import empty
-from policies.rules.timing import boot_seconds
+from policies.rules.timing import boot_seconds, settled
 
 # A node this far past its ceiling sheds a job; less is only the swing of its jobs' phases.
 CROWDED_NODE = 1.1
-# Each pause loses some progress, so a job runs at least this long between two.
-LEAST_RUN_SECONDS = 1200.0
 
 
 def current_plan(snapshot: Snapshot) -> CapacityPlan | None:
@@ -36,10 +34,6 @@ def can_pause(pod: Pod, snapshot: Snapshot, plan: CapacityPlan) -> bool:
     )
 
 
-def settled(pod: Pod, snapshot: Snapshot) -> bool:
-    return (pod.started_at or 0) <= snapshot.now - LEAST_RUN_SECONDS
-
-
 @dataclass(frozen=True)
 class Unwanted:
     """Nodes that are empty, or that the plan does without and whose pods can all leave."""
@@ -52,13 +46,20 @@ class Unwanted:
             return unneeded
         unwanted = snapshot.usable() & ~self.choice.guide(snapshot).wanted_now & ~unneeded
         for node in snapshot.nodes(unwanted):
+            closed = node.name in plan.nodes and plan.nodes[node.name].closed
             unneeded[cluster.rows[node.name]] = all(
-                can_pause(pod, snapshot, plan) and settled(pod, snapshot)
-                if pod.is_batch
-                else why_pinned(pod) is None
-                for pod in tenants(cluster, node.name)
+                _can_leave(pod, snapshot, plan, closed) for pod in tenants(cluster, node.name)
             )
         return unneeded
+
+
+def _can_leave(pod: Pod, snapshot: Snapshot, plan: CapacityPlan, closed: bool) -> bool:
+    """Even a job with no slack leaves a closed node: the power saved lets it run elsewhere."""
+    if pod.is_batch and not settled(pod, snapshot):
+        return False
+    if pod.is_batch and not closed:
+        return can_pause(pod, snapshot, plan)
+    return why_pinned(pod) is None
 
 
 def pause_jobs(draft: Draft, node: str) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.guide import ROUND_UP
+from policies.adaptive.lasting import Sustains
 from policies.adaptive.plan import CapacityPlan, JobPlan
 from policies.guard.draft import Draft
 from policies.model.actions import Bind, PowerOn
-from policies.model.arrays import Mask
+from policies.model.arrays import Floats, Mask
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.wording import count
@@ -29,6 +30,7 @@ OVERSHOOT = 1.03
 WORTH_STARTING = 3.0
 # On grid power, a node is woken only for jobs that would fill this much of it.
 WORTH_WAKING = 0.5
+MOST_JOBS_TRIED = 50
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,8 @@ class _Filling:
             self.most_room = min(self.most_room, affordable)
         self.most_early = float(np.minimum(self.room, 2 * self.unspent).max())
 
-    def start_jobs(self) -> list[float]:
-        """Returns the cores of each job whose turn has come and that is still waiting."""
+    def start_jobs(self) -> list[Pod]:
+        """Returns the jobs whose turn has come and that are still waiting."""
         pending, now = self.snapshot.cluster.pending, self.snapshot.now
         soon, overdue = now + boot_seconds(self.snapshot), []
         failed: set[Hashable] = set()
@@ -87,7 +89,7 @@ class _Filling:
                 continue
             failed.add(like)
             if job.turn <= soon:
-                overdue.append(job.cores)
+                overdue.append(pod)
         return overdue
 
     def _start(self, pod: Pod, job: JobPlan) -> bool:
@@ -122,7 +124,7 @@ class _Filling:
             Bind(pod.key, name, f"started in room on {name}, which is on anyway")
         )
 
-    def wake_for(self, overdue: list[float]) -> None:
+    def wake_for(self, overdue: list[Pod]) -> None:
         snapshot, guide = self.snapshot, self.guide
         if not overdue:
             return
@@ -130,9 +132,13 @@ class _Filling:
         asleep = np.flatnonzero(wanted & snapshot.usable(NodeState.OFF))
         if not len(asleep):
             return
-        cores = sum(overdue) - guide.ceiling_cores[snapshot.usable(NodeState.BOOTING)].sum()
+        takers = self._cores_for_each_node(overdue)
+        housed = guide.ceiling_cores[snapshot.usable(NodeState.BOOTING)].sum()
         surplus = snapshot.renewable_watts - site_watts(snapshot)
         for row in asleep[np.lexsort((-guide.wanted[asleep].sum(axis=1), guide.kind[asleep]))]:
+            if housed and self.plan.short_of_power:
+                return  # the jobs that start on that node may be the last that power lasts for
+            cores = takers[row] - housed
             filled = min(cores, guide.ceiling_cores[row])
             watts = guide.idle_watts[row] + filled * guide.added_watts_per_core[row]
             watts *= snapshot.envelope.pue
@@ -141,4 +147,14 @@ class _Filling:
                 return
             reason = f"it is the turn of {count(len(overdue), 'waiting job')}"
             if self.draft.propose(PowerOn(snapshot.cluster.nodes[row].name, reason)):
-                cores, surplus = cores - filled, surplus - watts
+                housed, surplus = housed + filled, surplus - watts
+
+    def _cores_for_each_node(self, jobs: list[Pod]) -> Floats:
+        """A node must not be woken for jobs that it would then refuse, as its power won't last."""
+        snapshot, plans = self.snapshot, self.plan.jobs
+        if not self.plan.short_of_power:
+            return np.full(len(self.room), sum(plans[pod.key].cores for pod in jobs))
+        lasts = Sustains(self.choice)
+        taken = [plans[pod.key].cores * lasts(pod, snapshot) for pod in jobs[:MOST_JOBS_TRIED]]
+        total: Floats = np.sum(taken, axis=0)
+        return total

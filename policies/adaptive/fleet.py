@@ -16,6 +16,8 @@ NOMINAL_WATTS_PER_CORE = 10.0
 NEARLY_BEST = 1.02
 # Jobs' phases and services' bursts need somewhere to go.
 FULL_LOAD = 0.92
+# A node is worth keeping on only if there is power to load it this far.
+USEFUL_LOAD = 0.68
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Guide:
     counted: Floats
     emptied: Floats  # by node and slot: the chance that nothing keeps it on
     pausable_cores: Floats
-    floor_cores: Floats  # by node and slot: what no throttle or pause could take from its jobs
+    floor_cores: Floats  # by node and slot: what its jobs might need that nothing could take
     withheld_cores: Floats  # from jobs that are slowed
 
     @classmethod
@@ -116,7 +116,7 @@ class Guide:
             pausable[row] = sum(job.cores for job in jobs if job.pausable)
             batch = (pod for pod in pods if pod.is_batch)
             pinned = [pair for pair in zip(batch, jobs, strict=True) if not pair[1].pausable]
-            floors[row] = sum(floor_cores(pod) * job.pinning for pod, job in pinned)
+            floors[row] = sum(floor_cores(pod) * job.at_worst for pod, job in pinned)
             slowed = [pod for pod in pods if pod.is_batch and pod.throttled]
             withheld[row] = sum(
                 max(self.job(pod, snapshot).cores - pod.cpu_limit, 0) for pod in slowed

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from policies.adaptive.choice import LeastEnergy
-from policies.adaptive.closing import can_pause, current_plan, settled
+from policies.adaptive.closing import can_pause, current_plan
 from policies.adaptive.guide import ROUND_UP
 from policies.guard.draft import Draft
 from policies.model.actions import Evict, Resize
@@ -12,6 +12,7 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.model.wording import clock, cores
 from policies.policy import Policy
+from policies.rules.timing import settled
 from policies.throttling.lifting import raise_limit
 from policies.throttling.rule import unthrottled
 

@@ -19,6 +19,7 @@ class JobPlan:
     slows: bool  # it cannot pause, but it runs and may be slowed until its turn
     running: Floats  # for each slot, the share of it that the job would still run, from now
     pinning: Floats  # the same, but only for as long as it could not be paused
+    at_worst: Floats  # like `running`, if it takes as long as its due date must allow for
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class NodePlan:
     ceiling_cores: float
     for_services: bool  # one of those that services are to be on
     serves: bool
+    closed: bool = False  # there is not the power to keep it on now
 
 
 @dataclass(frozen=True, slots=True)

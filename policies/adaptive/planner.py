@@ -36,7 +36,9 @@ PATIENCE = 1 / 24
 REST_SECONDS = 300.0
 # Once a job on a crowded site has had to wait for power, the site is short of it for this long.
 SHORTAGE_SECONDS = 3 * DAY_SECONDS
-# Services are then expected to return to the most that they have used within this long.
+# A new planner does not know whether a grid limit binds, and assumes so for this long.
+DOUBT_SECONDS = 2 * DAY_SECONDS
+# Where power is short, services are expected to return to their peak of the last this long.
 PEAK_SECONDS = 3 * 3600.0
 
 REASONS = {
@@ -52,7 +54,7 @@ class Planner:
     size: Sizing | None
     arrivals: Arrivals = field(default_factory=Arrivals)
     service_use: list[tuple[float, float]] = field(default_factory=list)  # (when, cores)
-    short_until: float = -math.inf
+    short_until: float | None = None
 
     def __call__(self, snapshot: Snapshot) -> Plan:
         now = snapshot.now
@@ -62,15 +64,14 @@ class Planner:
         services = [pod for pod in pods if not pod.is_batch and pod.key not in unfit]
         running = np.array([pod.node is not None for pod in jobs], dtype=bool)
         crowded = max(running.sum(), len(self.arrivals.past or ()) / 5) >= CROWDED_JOBS
-        if crowded and any(map(_waits_for_power, jobs)):
-            self.short_until = now + SHORTAGE_SECONDS
-        work = self._work(jobs, snapshot, bool(crowded))
+        short = self._short_of_power(jobs, snapshot, bool(crowded))
+        work = self._work(jobs, snapshot, bool(crowded), short)
         self.arrivals.note(jobs, work, now)
         fleet = kinds(snapshot, snapshot.cluster.measures_use and self.levers.best_load)
         if not fleet:
             return CapacityPlan(now, now + REST_SECONDS, dict.fromkeys(_keys(pods), Start(now, "")))
 
-        edges = slot_edges(snapshot, _planning_until(snapshot, work))
+        edges = slot_edges(snapshot, _planning_until(snapshot, work, short))
         horizon = edges[-1] - now
         flows = work.pausable & (work.release <= now) | (work.elastic > 0)
         coming = self.arrivals.expected(now, edges[-1]) if crowded and self.levers.arrivals else []
@@ -105,6 +106,7 @@ class Planner:
         if (reservation := reserve(jobs, work, snapshot)) and reservation.pod in starts:
             starts[reservation.pod] = Start(now, "")
         in_turn = np.lexsort((-work.cores, work.latest, turns))
+        most_watts = _most_watts(problem, snapshot)
         return CapacityPlan(
             made_at=now,
             expires_at=edges[2] if jobs else max(edges[2], now + REST_SECONDS),
@@ -116,15 +118,15 @@ class Planner:
                 key: replace(job, turn=turn)
                 for (key, job), turn in zip(plans.items(), turns.tolist(), strict=True)
             },
-            nodes=node_plans(snapshot, problem, solution, busy),
+            nodes=node_plans(snapshot, problem, solution, busy, most_watts if short else None),
             queue=tuple(jobs[index].key for index in in_turn if patient[index]),
             cores=tuple(solution.cores[:, 0].tolist()),
-            most_watts=_most_watts(problem, snapshot),
+            most_watts=most_watts,
             service_cores=np.maximum(problem.service_cores, self._service_peak(problem, now)),
             reservation=reservation,
             why=_why(snapshot),
             spreads_services=self.size is not None and any(map(resizable, services)),
-            short_of_power=now < self.short_until,
+            short_of_power=short,
             crowded=bool(crowded),
         )
 
@@ -133,8 +135,15 @@ class Planner:
         self.service_use = [*recent, (now, float(problem.service_cores[0]))]
         return max(cores for _, cores in self.service_use)
 
-    def _work(self, jobs: list[Pod], snapshot: Snapshot, crowded: bool) -> Work:
-        short = snapshot.now < self.short_until
+    def _short_of_power(self, jobs: list[Pod], snapshot: Snapshot, crowded: bool) -> bool:
+        now, limited = snapshot.now, math.isfinite(snapshot.envelope.grid_limit_watts)
+        if crowded and any(map(_waits_for_power, jobs)):
+            self.short_until = now + SHORTAGE_SECONDS
+        elif crowded and limited and self.short_until is None:
+            self.short_until = now + DOUBT_SECONDS
+        return limited and self.short_until is not None and now < self.short_until
+
+    def _work(self, jobs: list[Pod], snapshot: Snapshot, crowded: bool, short: bool) -> Work:
         work = describe(jobs, snapshot, short_of_power=short)
         if short or not (crowded and self.levers.slowing and self.levers.shifting):
             work = replace(work, elastic=np.zeros(len(work)))
@@ -170,10 +179,11 @@ def _has_reason_to_wait(snapshot: Snapshot) -> bool:
     return bool(signals(snapshot)) or limited or snapshot.readings.renewable_watts is not None
 
 
-def _planning_until(snapshot: Snapshot, work: Work) -> float:
+def _planning_until(snapshot: Snapshot, work: Work, short: bool) -> float:
     """The last due date; with no job, the forecast's end, for the demand curve."""
     if len(work):
-        return float((work.latest + work.seconds[:, -1]).max())
+        seconds = np.maximum(work.seconds[:, -1], work.longest * short)
+        return float((work.latest + seconds).max())
     return max((series.end for series in signals(snapshot)), default=snapshot.now + 3600)
 
 

@@ -20,7 +20,7 @@ from policies.rules.choices import cheapest
 from policies.rules.headroom import starting_watts
 from policies.rules.timing import seconds_left
 from policies.thermal.ceiling import cool_enough
-from policies.throttling.costs import Cut, Harm, cuts_of
+from policies.throttling.costs import Cut, spare_cuts
 from policies.throttling.draw import Draw
 from policies.throttling.rule import SHED_TO
 from policies.throttling.shedding import shed
@@ -112,6 +112,5 @@ def _donors(snapshot: Snapshot) -> list[Cut]:
     return [
         replace(cut, loss=-_slack(pod, snapshot, LONG))
         for pod in jobs
-        for cut in cuts_of(pod, snapshot)
-        if cut.harm <= Harm.PAUSE
+        for cut in spare_cuts(pod, snapshot)
     ]

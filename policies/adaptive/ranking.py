@@ -1,10 +1,11 @@
 """Which nodes of each kind the program's node counts fall on."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from policies.adaptive.fleet import Kind
+from policies.adaptive.fleet import USEFUL_LOAD, Kind
 from policies.adaptive.plan import NodePlan
 from policies.adaptive.program import Problem, Solution
 from policies.model.arrays import Floats
@@ -18,10 +19,13 @@ MOVING_SECONDS = 24 * 3600.0
 
 
 def node_plans(
-    snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats
+    snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats, most: Floats | None
 ) -> dict[str, NodePlan]:
-    """The nodes that would be hardest to empty are the ones that are wanted longest."""
-    plans = {}
+    """The nodes that would be hardest to empty are the ones that are wanted longest.
+
+    `most` is given where power is short: the watts for nodes that are on, in each slot.
+    """
+    plans, held = {}, {}
     commitment = busy @ np.diff(problem.edges)
     unhoused = 1.0  # the share of the services that has no node yet
     for index, kind in enumerate(problem.kinds):
@@ -32,10 +36,36 @@ def node_plans(
         unhoused = max(unhoused - homes * SERVICES_SHARE / fill, 0.0) if fill else 0.0
         served = {row: _served(snapshot, row, kind) for row in kind.rows.tolist()}
         for rank, row in enumerate(_ranked(snapshot, served, commitment, homes)):
-            plans[snapshot.cluster.nodes[row].name] = NodePlan(
+            name = snapshot.cluster.nodes[row].name
+            plans[name] = NodePlan(
                 index, np.clip(nodes - rank, 0, 1), ceiling, rank < homes, served[row] > 0
             )
-    return plans
+            held[name] = commitment[row] + MOVING_SECONDS * served[row]
+    return plans if most is None else _within(most, plans, held, problem.kinds)
+
+
+def _within(
+    most: Floats, plans: dict[str, NodePlan], held: dict[str, float], fleet: list[Kind]
+) -> dict[str, NodePlan]:
+    """Want no node from the first slot in which there is not the power to give it a useful load.
+
+    With more work than power the program plans over the limit, and wants nodes for all of it. Were
+    those kept on, their idle draw would take the power that the work needs.
+    """
+
+    def claim(name: str) -> tuple[float, ...]:
+        plan = plans[name]
+        return plan.for_services, held[name], -plan.kind, plan.wanted.sum()
+
+    within, watts = dict(plans), 0.0
+    least_yet = np.minimum.accumulate(most)
+    for rank, name in enumerate(sorted(plans, key=claim, reverse=True)):
+        plan, kind = plans[name], fleet[plans[name].kind]
+        watts += kind.idle_watts + USEFUL_LOAD * kind.full_cores * kind.watts_per_core_below
+        if rank and not plan.for_services:
+            carried = watts <= least_yet
+            within[name] = replace(plan, wanted=plan.wanted * carried, closed=not carried[0])
+    return within
 
 
 def _ranked(

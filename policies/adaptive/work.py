@@ -36,6 +36,7 @@ MAX_ARRIVALS = 50_000
 class Work:
     cores: Floats  # mean use
     seconds: Floats  # still to run: a row of QUANTILES for each job
+    longest: Floats  # the same, if it takes as long as its due date must allow for
     release: Floats
     latest: Floats  # to start, or to go on after a pause
     pausable: Mask
@@ -88,6 +89,7 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
     return Work(
         cores=cores,
         seconds=np.maximum(seconds, snapshot.step_seconds),
+        longest=np.nan_to_num(safe, nan=UNKNOWN_SECONDS),
         release=release,
         latest=latest,
         pausable=pausable,
@@ -133,7 +135,8 @@ def job_plans(work: Work, turns: Floats, edges: Floats) -> list[JobPlan]:
     # A pausable job can wait out its slack, so only what is left after that pins a node.
     slack = np.where(work.pausable, work.latest - work.release, 0.0)
     columns = (work.cores, turns, work.latest, work.pausable, work.elastic > 0)
-    curves = (running(work.seconds), running(work.seconds * (slack <= 0)[:, None]))
+    pinning = work.seconds * (slack <= 0)[:, None]
+    curves = map(running, (work.seconds, pinning, work.longest[:, None]))
     return [
         JobPlan(*row) for row in zip(*(each.tolist() for each in columns), *curves, strict=True)
     ]
@@ -175,6 +178,7 @@ class Arrivals:
             again = Work(
                 past.cores / days,
                 past.seconds,
+                past.longest,
                 past.release + shift,
                 past.latest + shift,
                 np.zeros(len(past), dtype=bool),

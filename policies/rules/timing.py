@@ -9,6 +9,8 @@ from policies.model.snapshot import Snapshot
 
 # A due date is planned against a run time that this share of such jobs stay within.
 SAFE_QUANTILE = 0.99
+# Each pause loses some progress, so a job runs this long before one that could be done without.
+LEAST_RUN_SECONDS = 1200.0
 
 
 def seconds_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
@@ -18,6 +20,10 @@ def seconds_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
         pod = replace(pod, work_seconds=done, work_counted_at=snapshot.now)
     whole = snapshot.knowledge.run_seconds(pod, quantile)
     return None if whole is None else max(whole - done, 0.0)
+
+
+def settled(pod: Pod, snapshot: Snapshot) -> bool:
+    return (pod.started_at or 0) <= snapshot.now - LEAST_RUN_SECONDS
 
 
 def boot_seconds(snapshot: Snapshot) -> float:

@@ -8,7 +8,7 @@ from policies.guard.disruption import why_protected
 from policies.model.envelope import Precedence
 from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
-from policies.rules.timing import SAFE_QUANTILE, boot_seconds, seconds_left
+from policies.rules.timing import SAFE_QUANTILE, boot_seconds, seconds_left, settled
 from policies.value import HOUR_SECONDS, claimed_value, job_credit, price
 
 # A job that has outlived its estimate is taken to need this share of its run so far again.
@@ -86,6 +86,13 @@ def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     if snapshot.envelope.precedence is Precedence.DUE_DATE:
         cuts = [cut for cut in cuts if cut.harm < Harm.LATE]
     return [cut for cut in cuts if (pausable if cut.pauses else floor is not None)]
+
+
+def spare_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
+    """What a job can give to another. One that has just started is not paused for that, or the two
+    would keep changing places and lose progress each time."""
+    worst = Harm.PAUSE if settled(pod, snapshot) else Harm.SLACK
+    return [cut for cut in cuts_of(pod, snapshot) if cut.harm <= worst]
 
 
 def _job_cuts(pod: Pod, snapshot: Snapshot, floor: float) -> list[Cut]:

@@ -16,7 +16,7 @@ from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.power import envelope_watts
-from policies.throttling.costs import Harm, cuts_of, least_cpu, overrides_limit
+from policies.throttling.costs import Cut, Harm, cuts_of, least_cpu, overrides_limit, spare_cuts
 from policies.throttling.draw import LAG_SECONDS, Draw, Gauge
 from policies.throttling.lifting import Throttle, is_throttled, lift, raise_limit, throttle_on
 from policies.throttling.obstacles import why_over
@@ -29,6 +29,8 @@ SHED_TO, LIFT_TO = 0.99, 0.98
 WARY_SECONDS = 300.0
 # With no grid limit, leftover throttles are looked for this often.
 SWEEP_SECONDS = 600.0
+
+Cuts = Callable[[Pod, Snapshot], list[Cut]]
 
 
 def unthrottled(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
@@ -95,12 +97,11 @@ class HoldEnvelope:
             draw = Draw(snapshot, correction, {})
         if draw.watts > allowed:
             why = f"to keep the site within {allowed:.0f} W"
-            self._shed(draft, draw, allowed * SHED_TO, Harm.QOS, why)
+            self._shed(draft, draw, allowed * SHED_TO, cuts_of, why)
         return Draw(snapshot, correction, {})
 
-    def _shed(self, draft: Draft, draw: Draw, target: float, worst: Harm, why: str) -> None:
-        snapshot = draft.snapshot
-        cuts = [cut for pod in draw.pods for cut in cuts_of(pod, snapshot) if cut.harm <= worst]
+    def _shed(self, draft: Draft, draw: Draw, target: float, allowed: Cuts, why: str) -> None:
+        cuts = [cut for pod in draw.pods for cut in allowed(pod, draft.snapshot)]
         used = {pod.key: draw.use(pod) for pod in draw.pods}
         before = len(draft.actions)
         shed(draft, draw, cuts, target, why)
@@ -126,7 +127,7 @@ class HoldEnvelope:
         if owed > 0 and draw.watts + owed > target and not self._lifts:
             # A job has run out of slack, or a service is short, while others could give way.
             before = len(draft.actions)
-            self._shed(draft, draw, target - owed, Harm.PAUSE, "to free power for urgent work")
+            self._shed(draft, draw, target - owed, spare_cuts, "to free power for urgent work")
             if len(draft.actions) > before:
                 draw, throttles = Draw(snapshot, correction, unseen), dear
         for key, cores in lift(draft, policy, draw, throttles, target).items():
