@@ -34,6 +34,8 @@ class Tables:
         own = self.figures(run)
         if not (own and usual and bound) or bound["grid_kwh"] is None:
             return None
+        if own.get("jobs_unfinished", 0) > usual["jobs_unfinished"]:
+            return None  # energy saved by leaving work undone is no saving
         return float(usual["grid_kwh"] - own["grid_kwh"]) / (usual["grid_kwh"] - bound["grid_kwh"])
 
     def _mean_gap(self, runs: Iterable[Run]) -> str:
@@ -53,7 +55,7 @@ class Tables:
             rows.append(
                 [
                     scenario.name,
-                    gap or "no bound",
+                    gap or "none",
                     on_time if own["jobs"] else "",
                     f"{own['jobs_unfinished']} ({usual['jobs_unfinished']})" if own["jobs"] else "",
                     f"{own['service_qos']:.3%}",
