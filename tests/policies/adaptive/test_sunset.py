@@ -14,9 +14,9 @@ NIGHT = slice((SUNSET + 1) * 60, 8 * 60)
 FLEXIBLE = {"interruptible": True, "min_cpu": 1}
 
 
-def evening(jobs, limit=800):
+def evening(jobs, limit=800, crowded_hours=3):
     """800 W carries three nodes and 45 cores."""
-    crowd = [known(f"small-{n}", 0, 3, 0.25, 3.2) for n in range(24)]
+    crowd = [known(f"small-{n}", 0, crowded_hours, 0.05, crowded_hours + 0.1) for n in range(24)]
     sun = [3000] * SUNSET + [0] * 40
     return replay_preset(site(9, crowd + jobs, sun, count=12, grid_limit_watts=limit), "adaptive")
 
@@ -55,7 +55,8 @@ def test_jobs_with_no_slack_share_few_nodes_at_night_instead_of_crawling_on_many
 def test_a_job_is_not_paused_for_another_just_after_it_has_started():
     terms = FLEXIBLE | {"min_cpu": 2}
     work = [known(f"j{n}", SUNSET + n / 20, 2, 8, SUNSET + 4 - n / 20, **terms) for n in range(16)]
-    moves = [each for each in evening(work).actions if each.action in ("bind", "evict")]
+    actions = evening(work, crowded_hours=9).actions
+    moves = [each for each in actions if each.action in ("bind", "evict")]
     runs = [
         stop.time_s - start.time_s
         for job in work
