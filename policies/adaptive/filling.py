@@ -132,12 +132,15 @@ class _Filling:
         asleep = np.flatnonzero(wanted & snapshot.usable(NodeState.OFF))
         if not len(asleep):
             return
-        takers = self._cores_for_each_node(overdue)
         housed = guide.ceiling_cores[snapshot.usable(NodeState.BOOTING)].sum()
+        # Where power is short, nodes wake one at a time: the jobs that start on one may be the
+        # last that power lasts for.
+        singly = self.plan.short_of_power
+        if singly and housed:
+            return
+        takers = self._cores_for_each_node(overdue)
         surplus = snapshot.renewable_watts - site_watts(snapshot)
         for row in asleep[np.lexsort((-guide.wanted[asleep].sum(axis=1), guide.kind[asleep]))]:
-            if housed and self.plan.short_of_power:
-                return  # the jobs that start on that node may be the last that power lasts for
             cores = takers[row] - housed
             filled = min(cores, guide.ceiling_cores[row])
             watts = guide.idle_watts[row] + filled * guide.added_watts_per_core[row]
@@ -147,6 +150,8 @@ class _Filling:
                 return
             reason = f"it is the turn of {count(len(overdue), 'waiting job')}"
             if self.draft.propose(PowerOn(snapshot.cluster.nodes[row].name, reason)):
+                if singly:
+                    return
                 housed, surplus = housed + filled, surplus - watts
 
     def _cores_for_each_node(self, jobs: list[Pod]) -> Floats:

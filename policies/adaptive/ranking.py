@@ -25,8 +25,8 @@ def node_plans(
 
     `most` is given where power is short: the watts for nodes that are on, in each slot.
     """
-    plans, held = {}, {}
-    commitment = busy @ np.diff(problem.edges)
+    plans = {}
+    held = busy @ np.diff(problem.edges)  # by row: what emptying it would take, in seconds
     unhoused = 1.0  # the share of the services that has no node yet
     for index, kind in enumerate(problem.kinds):
         nodes, cores = solution.nodes[index], solution.cores[index]
@@ -35,52 +35,51 @@ def node_plans(
         homes = min(math.ceil(unhoused * fill / SERVICES_SHARE), len(kind.rows))
         unhoused = max(unhoused - homes * SERVICES_SHARE / fill, 0.0) if fill else 0.0
         served = {row: _served(snapshot, row, kind) for row in kind.rows.tolist()}
-        for rank, row in enumerate(_ranked(snapshot, served, commitment, homes)):
-            name = snapshot.cluster.nodes[row].name
-            plans[name] = NodePlan(
+        held[kind.rows] += MOVING_SECONDS * np.array(list(served.values()))
+        for rank, row in enumerate(_ranked(snapshot, served, held, homes)):
+            plans[row] = NodePlan(
                 index, np.clip(nodes - rank, 0, 1), ceiling, rank < homes, served[row] > 0
             )
-            held[name] = commitment[row] + MOVING_SECONDS * served[row]
-    return plans if most is None else _within(most, plans, held, problem.kinds)
+    if most is not None:
+        plans = _within(most, plans, held, problem.kinds)
+    return {snapshot.cluster.nodes[row].name: plan for row, plan in plans.items()}
 
 
 def _within(
-    most: Floats, plans: dict[str, NodePlan], held: dict[str, float], fleet: list[Kind]
-) -> dict[str, NodePlan]:
+    most: Floats, plans: dict[int, NodePlan], held: Floats, fleet: list[Kind]
+) -> dict[int, NodePlan]:
     """Want no node from the first slot in which there is not the power to give it a useful load.
 
     With more work than power the program plans over the limit, and wants nodes for all of it. Were
     those kept on, their idle draw would take the power that the work needs.
     """
 
-    def claim(name: str) -> tuple[float, ...]:
-        plan = plans[name]
-        return plan.for_services, held[name], -plan.kind, plan.wanted.sum()
+    def claim(row: int) -> tuple[float, ...]:
+        plan = plans[row]
+        return plan.for_services, held[row], -plan.kind, plan.wanted.sum()
 
     within, watts = dict(plans), 0.0
     least_yet = np.minimum.accumulate(most)
-    for rank, name in enumerate(sorted(plans, key=claim, reverse=True)):
-        plan, kind = plans[name], fleet[plans[name].kind]
+    for rank, row in enumerate(sorted(plans, key=claim, reverse=True)):
+        plan, kind = plans[row], fleet[plans[row].kind]
         watts += kind.idle_watts + USEFUL_LOAD * kind.full_cores * kind.watts_per_core_below
         if rank and not plan.for_services:
             carried = watts <= least_yet
-            within[name] = replace(plan, wanted=plan.wanted * carried, closed=not carried[0])
+            within[row] = replace(plan, wanted=plan.wanted * carried, closed=not carried[0])
     return within
 
 
-def _ranked(
-    snapshot: Snapshot, served: dict[int, float], commitment: Floats, homes: int
-) -> list[int]:
+def _ranked(snapshot: Snapshot, served: dict[int, float], held: Floats, homes: int) -> list[int]:
     cluster, rows = snapshot.cluster, list(served)
     fullest = {row for row in sorted(rows, key=lambda row: -served[row])[:homes] if served[row]}
 
     def claim(row: int) -> tuple[float, ...]:
         node = cluster.nodes[row]
-        held = commitment[row] + MOVING_SECONDS * served[row]
         awake = node.state in (NodeState.ON, NodeState.BOOTING)
         wakeable = node.state is NodeState.OFF and node.retry_at <= snapshot.now
         rested = -len(node.powered_off_at)
-        return bool(node.stays_on), row in fullest, held, cluster.load[row], awake, wakeable, rested
+        load = cluster.load[row]
+        return bool(node.stays_on), row in fullest, held[row], load, awake, wakeable, rested
 
     return sorted(rows, key=claim, reverse=True)
 
