@@ -4,9 +4,9 @@ from pathlib import Path
 
 import yaml
 
+from controller import metrics
 from controller.api.crds import definitions
 from controller.api.reference import reference_page
-from controller.operator.reporting import metrics
 from hack.dashboard.board import dashboard_json
 
 ROOT = Path(__file__).parent.parent

@@ -1,20 +1,20 @@
-"""The cycle that the operator and the simulator both run: plan when due, place, tend.
+"""The cycle that the operator and the simulator both run: plan when due, place, reconcile.
 
-`place` takes milliseconds and runs whenever a pod or node changes. `tend` runs after it about
+`place` takes milliseconds and runs whenever a pod or node changes. `reconcile` runs after it about
 once a second. A plan is made by `policy.planner` whenever `plan_is_due`.
 """
 
 import math
 from dataclasses import replace
 
-from policies.guard.draft import Draft
+from policies.framework.placing import place_waiting
+from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
-from policies.placing import place_waiting
+from policies.nodes.waking import wake_for_waiting
 from policies.policy import Policy
-from policies.rules.choices import fullest
-from policies.rules.orders import by_arrival
-from policies.rules.waking import wake_for_waiting
-from policies.thermal.cooling import hold_ceiling
+from policies.resize.cooling import hold_ceiling
+from policies.scheduling.queue import by_arrival
+from policies.scheduling.scores import fullest
 
 # What is left when a policy fails, and for nodes in no envelope: pods start, nothing goes off.
 FALLBACK = Policy(order=by_arrival, choose=fullest, rules=(wake_for_waiting,))
@@ -36,27 +36,27 @@ def plan_is_due(policy: Policy, snapshot: Snapshot) -> bool:
     return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
 
 
-def place(policy: Policy, snapshot: Snapshot, most_bindings: float = math.inf) -> Draft:
+def place(policy: Policy, snapshot: Snapshot, most_bindings: float = math.inf) -> Transaction:
     """Bind or hold every waiting pod, but stop at `most_bindings`."""
-    draft = Draft(snapshot)
+    transaction = Transaction(snapshot)
     try:
-        place_waiting(draft, policy, most_bindings)
+        place_waiting(transaction, policy, most_bindings)
     except Exception as error:
-        draft.error = error
-        place_waiting(draft, _fallback_for(policy), most_bindings)
-    return draft
+        transaction.error = error
+        place_waiting(transaction, _fallback_for(policy), most_bindings)
+    return transaction
 
 
-def tend(policy: Policy, snapshot: Snapshot) -> Draft:
+def reconcile(policy: Policy, snapshot: Snapshot) -> Transaction:
     """Resize and pause running pods, and switch nodes."""
-    draft = Draft(snapshot)
+    transaction = Transaction(snapshot)
     try:
-        with draft.trial() as keep:
+        with transaction.trial() as keep:
             for rule in (hold_ceiling, *policy.rules):
-                rule(draft, policy)
+                rule(transaction, policy)
             keep()
     except Exception as error:
-        draft.error = error
+        transaction.error = error
         for rule in FALLBACK.rules:
-            rule(draft, _fallback_for(policy))
-    return draft
+            rule(transaction, _fallback_for(policy))
+    return transaction

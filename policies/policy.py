@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from policies.guard.draft import Draft
+from policies.framework.transaction import Transaction
 from policies.model.arrays import Floats, Mask
 from policies.model.plan import Plan, Start
 from policies.model.pod import Pod
@@ -21,7 +21,7 @@ Sizing = Callable[[Pod, Snapshot], float]
 # Slow work, which the operator does off the event loop on a copy of the Cluster.
 Planner = Callable[[Snapshot], Plan]
 # Looks after what is running: resizes, evictions and node power.
-Rule = Callable[[Draft, "Policy"], None]
+Rule = Callable[[Transaction, "Policy"], None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Policy:
     sustains: Callable[[Pod, Snapshot], Mask] | None = None
     rules: tuple[Rule, ...] = ()
     keeps_envelope: bool = False
-    learns: bool = False  # whether it asks `Snapshot.knowledge` for more than was declared
+    learns: bool = False  # whether it asks `Snapshot.estimator` for more than was declared
 
     def open_to(self, pod: Pod, snapshot: Snapshot, among: Mask) -> Mask:
         admitted = self.admits(pod, snapshot) if self.admits else None

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cut_scenarios import read_elia
-from policies.learning.learned import Learned
+from policies.estimate.learned import Learned
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope
 from policies.model.series import Series

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.learning.learned import Learned
+from policies.estimate.learned import Learned
 from policies.model.pod import Pod, PodClass
 
 

@@ -8,10 +8,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from benchmarks.scale import objects
+from controller.cache.quantities import quantity
 from controller.kube.client import Api, connect
 from controller.kube.resources import ENVELOPES, NODES, PODS, key_of
 from controller.kube.watch import Watch
-from controller.read.quantities import quantity
 from simulator.local.control_plane import ControlPlane
 from tests.support.cluster import Cluster
 from tests.support.operator import Operator

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from benchmarks.thesis.generator import BATCH_ENVELOPES, batch_site
 from policies.model.snapshot import Snapshot
-from policies.planner.genetic.fill import Genetic
-from policies.planner.online.planner import SlotPlanner
-from policies.planner.plan import is_late
-from policies.presets.rostirolla import ALIGNED, METHODS, PRESETS
+from policies.published.rostirolla.genetic.fill import Genetic
+from policies.published.rostirolla.online.planner import SlotPlanner
+from policies.published.rostirolla.plan import is_late
+from policies.published.rostirolla.presets import ALIGNED, METHODS, PRESETS
 
 GREEDY_PASS = "greedy-pass"  # what genetic starts from
 BEST_FITS = ("best-fit-due", "best-fit-arrival", "best-fit-size")
@@ -38,7 +38,7 @@ def measure(snapshot: Snapshot, policy: str) -> Figures:
     plan = planner(snapshot)
     seconds = time.process_time() - began
     on_time = sum(not is_late(booking) for booking in plan.bookings.values())
-    return Figures(len(snapshot.waiting()) - on_time, plan.board.joules[0] / 3.6e6, seconds)
+    return Figures(len(snapshot.waiting()) - on_time, plan.timetable.joules[0] / 3.6e6, seconds)
 
 
 def misses(figures: dict[str, Figures]) -> list[str]:

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.thesis.generator import WIND_SHARES, known_in_advance, mixed_site
-from policies import value
-from policies.planner.board.board import TENANTS, USED
-from policies.planner.online.planner import SlotPlanner
-from policies.planner.plan import is_late
-from policies.planner.search.degrading import qos_of
-from policies.planner.search.methods import Method
-from policies.presets.rostirolla import METHODS, planned
+from policies.model import value
+from policies.published.rostirolla.online.planner import SlotPlanner
+from policies.published.rostirolla.plan import is_late
+from policies.published.rostirolla.presets import METHODS, planned
+from policies.published.rostirolla.search.degrading import qos_of
+from policies.published.rostirolla.search.methods import Method
+from policies.published.rostirolla.timetable.table import TENANTS, USED
 from simulator.replay.run import replay
 from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import Scenario
@@ -41,21 +41,21 @@ class Figures(NamedTuple):
 
 def offline(scenario: Scenario, method: Method) -> Figures:
     plan = SlotPlanner(method)(known_in_advance(scenario))
-    board, prices, end = plan.board, scenario.prices, scenario.start + scenario.end_s
+    timetable, prices, end = plan.timetable, scenario.prices, scenario.start + scenario.end_s
     jobs = [each for each in plan.bookings.values() if each.pod.is_batch and each.end <= end]
     services = [
         (each.pod, qos_of(each)) for each in plan.bookings.values() if not each.pod.is_batch
     ]
     earned = sum(value.job_value(j.pod, j.pod.estimate_seconds or 0, j.end, prices) for j in jobs)
     earned += sum(value.service_value(pod, scenario.end_s, qos, prices) for pod, qos in services)
-    seconds = np.diff(np.minimum(board.edges, end))
-    cores_on = board.fleet.cpu @ (board.cells[TENANTS] > 0.5) @ seconds
+    seconds = np.diff(np.minimum(timetable.edges, end))
+    cores_on = timetable.fleet.cpu @ (timetable.cells[TENANTS] > 0.5) @ seconds
     return Figures(
         value=earned,
         jobs_late=len(scenario.jobs) - sum(not is_late(each) for each in jobs),
         service_qos=fmean(qos for _, qos in services),
-        cores_used_share=board.cells[USED].sum(axis=0) @ seconds / cores_on,
-        over_limit_kwh=float(board.excess_watts @ seconds) / 3.6e6,
+        cores_used_share=timetable.cells[USED].sum(axis=0) @ seconds / cores_on,
+        over_limit_kwh=float(timetable.excess_watts @ seconds) / 3.6e6,
     )
 
 

@@ -1,1 +1,1 @@
-"""The ways to switch a machine. A driver does as it is told; `controller.power` decides whether."""
+"""The ways to switch a machine. A driver does as it is told; `nodepower` decides whether."""

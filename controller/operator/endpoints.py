@@ -7,7 +7,7 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from controller.errors import UserError
-from controller.operator.reporting.metrics import REGISTRY
+from controller.metrics import REGISTRY
 
 
 def split_address(address: str) -> tuple[str | None, int]:

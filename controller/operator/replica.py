@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
+from controller import metrics
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
+from controller.kube.lease import Election
 from controller.kube.resources import ENVELOPES, NAMESPACES, PROFILES
-from controller.operator.leader import Election
-from controller.operator.reporting import metrics
-from controller.operator.term import Term
-from controller.pods.resizing import cluster_resizes
+from controller.operator.term import LeaderTerm
+from controller.workloads.resizing import cluster_resizes
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Replica:
         self.why_not_ready = "reading the cluster"
         options = self._options
         async with asyncio.TaskGroup() as tasks:
-            term = Term(
+            term = LeaderTerm(
                 self._api,
                 tasks,
                 self.edited,

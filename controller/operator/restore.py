@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from controller.cache.pod.record import read_record
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
+from controller.kube.lease import live_leader
 from controller.kube.resources import PODS, key_of
 from controller.kube.secrets import Secrets
-from controller.operator.leader import live_leader
-from controller.pods.restore import restore_pod
-from controller.power.restore import NodesLeft, restore_nodes
-from controller.read.pod.record import read_record
+from controller.nodepower.restore import NodesLeft, restore_nodes
+from controller.workloads.restore import restore_pod
 from policies.model.pod import Control
 from policies.model.wording import count
 

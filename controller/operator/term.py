@@ -6,28 +6,28 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from controller.cache.changes import Changes
+from controller.cache.declared import Declared
+from controller.cache.node_cache import NodeView
+from controller.cache.pod.record import Outcome
+from controller.cache.pod_cache import PodView
+from controller.cache.reader import Reader
 from controller.kube.client import Api, ApiError
 from controller.kube.events import Events
 from controller.kube.resources import Raw
 from controller.kube.secrets import Secrets
-from controller.operator.deciding.dispatch import Dispatcher
-from controller.operator.deciding.loop import Loop
-from controller.operator.deciding.slow import SlowPath
-from controller.operator.inputs.feeds import Feeds
-from controller.operator.inputs.memory import Memory
-from controller.operator.reporting.desk import Desk
-from controller.operator.reporting.reporter import Reporter
-from controller.operator.sites.catalog import Sites
-from controller.operator.view.changes import Changes
-from controller.operator.view.declared import Declared
-from controller.operator.view.nodes import NodeView
-from controller.operator.view.pods import PodView
-from controller.operator.view.watches import Watches
-from controller.pods.actuator import PodActuator
-from controller.pods.progress import hand_on_progress
-from controller.power.control import PowerControl
-from controller.read.pod.record import Outcome
-from controller.read.reader import Reader
+from controller.nodepower.control import PowerControl
+from controller.operator.feeds import Feeds
+from controller.operator.model_store import ModelStore
+from controller.operator.watches import Watches
+from controller.scheduler.dispatch import Dispatcher
+from controller.scheduler.loop import Loop
+from controller.scheduler.sites.catalog import Sites
+from controller.scheduler.slow import SlowPath
+from controller.status.reporter import Reporter
+from controller.status.reporters import Reporters
+from controller.workloads.actuator import PodActuator
+from controller.workloads.progress import hand_on_progress
 from policies.model.cluster import Cluster
 from policies.model.pod import Pod
 
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 FAREWELL_SECONDS = 3.0
 
 
-class Term:
+class LeaderTerm:
     """Joins the parts. Every task belongs to one group, so they all end with the term."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Term:
         self._watches = Watches(api, reader, pods, nodes, power)
         self._declared = Declared(api, edited, self._take_envelopes, self._watches.take_profiles)
         self._feeds = Feeds(sites, changes, api, secrets, power.readings, tasks)
-        self._memory = Memory(sites, api, namespace)
+        self._models = ModelStore(sites, api, namespace)
         sites.stale_kinds, sites.readings = self._stale_kinds, self._feeds.readings
         pods.ended = self._pod_ended
 
@@ -87,7 +87,7 @@ class Term:
             namespace=namespace,
             telemetry_condition=self._feeds.telemetry.condition,
         )
-        self._desk = Desk(sites, power, api, reporter_for, tasks)
+        self._reporters = Reporters(sites, power, api, reporter_for, tasks)
 
     async def serve(self, ready: Callable[[], None]) -> None:
         """Until cancelled. Nothing is decided before the whole cluster has been read."""
@@ -95,35 +95,35 @@ class Term:
         async with self._feeds.telemetry:
             start(self._events.run())
             start(self._declared.run())
-            remembering = start(self._memory.load())
+            remembering = start(self._models.load())
             await self._declared.synced.wait()
             await self._watches.start(self._tasks)
             await remembering
             start(self._power.run())
-            start(self._memory.run(self._feeds.telemetry))
+            start(self._models.run(self._feeds.telemetry))
             cluster = self._sites.cluster
             log.info("scheduling, with %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
             ready()
             try:
                 await self._loop.run(self._tick)
             finally:
-                self._desk.close()
+                self._reporters.close()
                 await self._leave_in_order()
 
     def _tick(self) -> None:
         self._watches.expire()
         if self._feeds.tick():
-            self._memory.sample_jobs()
-        self._memory.observe()
-        self._desk.tick()
+            self._models.sample_jobs()
+        self._models.observe()
+        self._reporters.tick()
 
     def _take_envelopes(self, envelopes: list[Raw]) -> None:
         self._sites.take(envelopes)
         self._feeds.follow_envelopes()
 
     def _pod_ended(self, pod: Pod, outcome: Outcome) -> None:
-        self._desk.pod_ended(pod, outcome)
-        self._memory.pod_ended(pod, outcome)
+        self._reporters.pod_ended(pod, outcome)
+        self._models.pod_ended(pod, outcome)
 
     def _stale_kinds(self) -> list[str]:
         return [*self._watches.stale_kinds(), *(["powerenvelopes"] if self._declared.stale else [])]
@@ -132,4 +132,4 @@ class Term:
         if self._api.may_write():
             with contextlib.suppress(TimeoutError, ApiError):
                 async with asyncio.timeout(FAREWELL_SECONDS):
-                    await asyncio.gather(self._memory.save(), self._events.flush())
+                    await asyncio.gather(self._models.save(), self._events.flush())

@@ -2,10 +2,10 @@
 
 import time
 
+from controller.cache.quantities import quantity
 from controller.kube.client import Api
 from controller.kube.resources import Raw, Resource, key_of
 from controller.kube.times import epoch_seconds
-from controller.read.quantities import quantity
 from controller.telemetry.samples import MAX_CORES
 
 POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods", "PodMetrics")

@@ -11,13 +11,13 @@ from policies.adaptive.pressing import GiveWay
 from policies.adaptive.reserving import unreserved
 from policies.adaptive.sizing import usual_use
 from policies.adaptive.starting import outdated, pressing_first, start
-from policies.consolidation.relief import Relieve
-from policies.consolidation.sizing import RightSize
+from policies.estimate.lateness import FlagLateJobs
+from policies.nodes.draining import SleepWhen, keep_minimum
+from policies.nodes.relief import Relieve
+from policies.nodes.waking import wake_for_waiting
 from policies.policy import Policy
-from policies.rules.sleeping import SleepWhen, keep_minimum
-from policies.rules.waking import wake_for_waiting
-from policies.throttling.risk import FlagLateJobs
-from policies.throttling.rule import HoldEnvelope
+from policies.resize.requests import RightSize
+from policies.resize.resizer import HoldEnvelope
 
 ALL_LEVERS = Levers()
 

@@ -16,7 +16,7 @@ from policies.model.arrays import Floats
 from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.rules.choices import fullest
+from policies.scheduling.scores import fullest
 
 # In watts, and so small that it only orders nodes that cost the same.
 FULLNESS = 0.01

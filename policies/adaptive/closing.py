@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.plan import CapacityPlan
-from policies.guard.disruption import tenants, why_pinned
-from policies.guard.draft import Draft
+from policies.estimate.slack import boot_seconds, settled
+from policies.framework.disruption import tenants, why_pinned
+from policies.framework.transaction import Transaction
 from policies.model.actions import Evict
 from policies.model.arrays import Mask
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.nodes.draining import empty
 from policies.policy import Policy
-from policies.rules.sleeping import empty
-from policies.rules.timing import boot_seconds, settled
 
 # A node this far past its ceiling sheds a job; less is only the swing of its jobs' phases.
 CROWDED_NODE = 1.1
@@ -62,15 +62,15 @@ def _can_leave(pod: Pod, snapshot: Snapshot, plan: CapacityPlan, closed: bool) -
     return why_pinned(pod) is None
 
 
-def pause_jobs(draft: Draft, node: str) -> None:
+def pause_jobs(transaction: Transaction, node: str) -> None:
     """Pause the jobs that can wait, so that only the others need somewhere to go."""
-    snapshot = draft.snapshot
+    snapshot = transaction.snapshot
     if (plan := current_plan(snapshot)) is None:
         return
     for pod in tenants(snapshot.cluster, node):
         job = plan.jobs.get(pod.key)
         if job is not None and (plan.crowded or job.turn > snapshot.now):
-            draft.propose(Evict(pod.key, f"paused so that {node} can be powered off"))
+            transaction.propose(Evict(pod.key, f"paused so that {node} can be powered off"))
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ class MakeWay:
 
     choice: LeastEnergy
 
-    def __call__(self, draft: Draft, policy: Policy) -> None:
-        snapshot, cluster = draft.snapshot, draft.snapshot.cluster
+    def __call__(self, transaction: Transaction, policy: Policy) -> None:
+        snapshot, cluster = transaction.snapshot, transaction.snapshot.cluster
         if (plan := current_plan(snapshot)) is None or not plan.crowded:
             return
         ceilings = self.choice.guide(snapshot).ceiling_cores
@@ -94,6 +94,6 @@ class MakeWay:
             ]
             if pods:
                 pod = min(pods, key=lambda pod: abs(cluster.use(pod) - excess))
-                draft.propose(
+                transaction.propose(
                     Evict(pod.key, f"paused, as {node.name} is past its most efficient load")
                 )

@@ -10,19 +10,19 @@ from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.guide import ROUND_UP
 from policies.adaptive.lasting import Sustains
 from policies.adaptive.plan import CapacityPlan, JobPlan
-from policies.guard.draft import Draft
+from policies.estimate.slack import boot_seconds
+from policies.framework.placing import sized
+from policies.framework.transaction import Transaction
 from policies.model.actions import Bind, PowerOn
 from policies.model.arrays import Floats, Mask
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.wording import count
-from policies.placement.fit import feasible
-from policies.placing import sized
 from policies.policy import Policy
-from policies.power import site_watts
-from policies.rules.choices import cheapest
-from policies.rules.headroom import Headroom
-from policies.rules.timing import boot_seconds
+from policies.power.curves import site_watts
+from policies.power.ledger import Headroom
+from policies.scheduling.filters.fit import feasible
+from policies.scheduling.scores import cheapest
 
 # A job may take a node this far past its ceiling, or the mean load would fall well short of it.
 OVERSHOOT = 1.03
@@ -39,19 +39,19 @@ class Fill:
 
     choice: LeastEnergy
 
-    def __call__(self, draft: Draft, policy: Policy) -> None:
-        plan = draft.snapshot.plan
+    def __call__(self, transaction: Transaction, policy: Policy) -> None:
+        plan = transaction.snapshot.plan
         if isinstance(plan, CapacityPlan) and plan.queue:
-            filling = _Filling(draft, policy, self.choice, plan)
+            filling = _Filling(transaction, policy, self.choice, plan)
             filling.wake_for(filling.start_jobs())
 
 
 class _Filling:
     def __init__(
-        self, draft: Draft, policy: Policy, choice: LeastEnergy, plan: CapacityPlan
+        self, transaction: Transaction, policy: Policy, choice: LeastEnergy, plan: CapacityPlan
     ) -> None:
-        self.draft, self.policy, self.choice, self.plan = draft, policy, choice, plan
-        self.snapshot = snapshot = draft.snapshot
+        self.transaction, self.policy, self.choice, self.plan = transaction, policy, choice, plan
+        self.snapshot = snapshot = transaction.snapshot
         limited = math.isfinite(snapshot.envelope.grid_limit_watts)
         self.headroom = Headroom(snapshot, policy) if limited else None
         self._take_stock()
@@ -105,8 +105,8 @@ class _Filling:
             among &= self.choice.idle_watts(job, guide, 1.0) <= WORTH_STARTING * job.cores
         if not among.any():
             return False
-        with self.draft.trial() as keep:
-            if started := self._bind(sized(self.draft, self.policy, pod, None), among):
+        with self.transaction.trial() as keep:
+            if started := self._bind(sized(self.transaction, self.policy, pod, None), among):
                 keep()
         return started
 
@@ -120,7 +120,7 @@ class _Filling:
         if not among.any():
             return False
         name = cluster.nodes[cheapest(costs, among, cluster)].name
-        return self.draft.propose(
+        return self.transaction.propose(
             Bind(pod.key, name, f"started in room on {name}, which is on anyway")
         )
 
@@ -149,7 +149,7 @@ class _Filling:
             if cores <= 0 or not worthwhile or (self.headroom and self.headroom.watts < watts):
                 return
             reason = f"it is the turn of {count(len(overdue), 'waiting job')}"
-            if self.draft.propose(PowerOn(snapshot.cluster.nodes[row].name, reason)):
+            if self.transaction.propose(PowerOn(snapshot.cluster.nodes[row].name, reason)):
                 if singly:
                     return
                 housed, surplus = housed + filled, surplus - watts

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.closing import can_pause, current_plan
 from policies.adaptive.guide import ROUND_UP
-from policies.guard.draft import Draft
+from policies.estimate.slack import settled
+from policies.framework.transaction import Transaction
 from policies.model.actions import Evict, Resize
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.model.wording import clock, cores
 from policies.policy import Policy
-from policies.rules.timing import settled
-from policies.throttling.lifting import raise_limit
-from policies.throttling.rule import unthrottled
+from policies.resize.lifting import raise_limit
+from policies.resize.resizer import unthrottled
 
 # A turn fewer slots ahead than this is not worth a resize, or the progress that a pause loses.
 LEAST_SLOTS = 3
@@ -35,8 +35,12 @@ class Pace:
 
     choice: LeastEnergy
 
-    def __call__(self, draft: Draft, policy: Policy) -> None:
-        snapshot, cluster, now = draft.snapshot, draft.snapshot.cluster, draft.snapshot.now
+    def __call__(self, transaction: Transaction, policy: Policy) -> None:
+        snapshot, cluster, now = (
+            transaction.snapshot,
+            transaction.snapshot.cluster,
+            transaction.snapshot.now,
+        )
         plan = current_plan(snapshot)
         if plan is None or not plan.crowded:
             return
@@ -45,7 +49,7 @@ class Pace:
         if math.isinf(snapshot.envelope.grid_limit_watts):  # else `HoldEnvelope` does this
             for pod in running:
                 if pod.throttled and plan.jobs[pod.key].turn <= now and not pod.guaranteed:
-                    raise_limit(draft, policy, pod, pod.declared_limit)
+                    raise_limit(transaction, policy, pod, pod.declared_limit)
         excess = float(cluster.load[snapshot.members].sum()) - sum(plan.cores)
         guide = self.choice.guide(snapshot)
         later = plan.edges[min(LEAST_SLOTS, len(plan.edges) - 1)]
@@ -60,7 +64,7 @@ class Pace:
             slows = job.slows and wanted.min() >= ROUND_UP
             if slows and pod.min_cpu is not None and used > pod.min_cpu:
                 reason = f"slowed to {cores(pod.min_cpu)} {until}; it has time to catch up"
-                if draft.propose(Resize(pod.key, pod.min_cpu, pod.min_cpu, reason)):
+                if transaction.propose(Resize(pod.key, pod.min_cpu, pod.min_cpu, reason)):
                     excess -= used - pod.min_cpu
             elif can_pause(pod, snapshot, plan) and settled(pod, snapshot):
-                excess -= used * draft.propose(Evict(pod.key, f"paused {until}"))
+                excess -= used * transaction.propose(Evict(pod.key, f"paused {until}"))

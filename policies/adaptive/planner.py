@@ -15,17 +15,17 @@ from policies.adaptive.reserving import reserve
 from policies.adaptive.slots import signals, slot_edges
 from policies.adaptive.turns import bring_forward, share_out
 from policies.adaptive.work import Arrivals, Work, describe, job_plans
-from policies.consolidation.sizing import resizable
 from policies.model.actions import Wait
 from policies.model.arrays import Floats, Mask
 from policies.model.envelope import Objective
-from policies.model.knowledge import DAY_SECONDS
+from policies.model.estimator import DAY_SECONDS
 from policies.model.plan import Plan, Start
 from policies.model.pod import Control, Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
-from policies.placement.fit import could_ever_fit
 from policies.policy import Sizing
+from policies.resize.requests import resizable
+from policies.scheduling.filters.fit import could_ever_fit
 
 # With this many jobs running, or five times as many arrived this week, one ends soon enough that
 # its room is worth waiting for.

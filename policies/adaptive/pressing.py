@@ -7,23 +7,23 @@ import numpy as np
 
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.lasting import Sustains
-from policies.guard.draft import Draft
+from policies.estimate.heat.ceiling import cool_enough
+from policies.estimate.slack import seconds_left
+from policies.framework.transaction import Transaction
 from policies.model.actions import Bind, PowerOn, Wait
 from policies.model.cluster import CPU
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.placement.fit import feasible
 from policies.policy import Policy
-from policies.power import envelope_watts, site_watts
-from policies.rules.choices import cheapest
-from policies.rules.headroom import starting_watts
-from policies.rules.timing import seconds_left
-from policies.thermal.ceiling import cool_enough
-from policies.throttling.costs import Cut, spare_cuts
-from policies.throttling.draw import Draw
-from policies.throttling.rule import SHED_TO
-from policies.throttling.shedding import shed
+from policies.power.curves import envelope_watts, site_watts
+from policies.power.ledger import starting_watts
+from policies.resize.costs import Cut, spare_cuts
+from policies.resize.draw import Draw
+from policies.resize.resizer import SHED_TO
+from policies.resize.shedding import shed
+from policies.scheduling.filters.fit import feasible
+from policies.scheduling.scores import cheapest
 
 MOST_PER_CYCLE = 6
 # A job gives way only if it has this many times the slack and this many seconds more, so that the
@@ -37,8 +37,8 @@ ROUNDING_WATTS = 1.0
 class GiveWay:
     choice: LeastEnergy
 
-    def __call__(self, draft: Draft, policy: Policy) -> None:
-        snapshot = draft.snapshot
+    def __call__(self, transaction: Transaction, policy: Policy) -> None:
+        snapshot = transaction.snapshot
         if math.isinf(snapshot.envelope.grid_limit_watts):
             return
         guide = self.choice.guide(snapshot)
@@ -56,12 +56,12 @@ class GiveWay:
         for pod, slack in pressed[:MOST_PER_CYCLE]:
             least = CLEARLY_MORE * max(slack, 0.0) + MORE_SECONDS
             able = [cut for cut in donors if -cut.loss > least and cut.pod.priority <= pod.priority]
-            with draft.trial() as keep:
-                if self._start(draft, pod, able):
+            with transaction.trial() as keep:
+                if self._start(transaction, pod, able):
                     keep()
 
-    def _start(self, draft: Draft, pod: Pod, cuts: list[Cut]) -> bool:
-        snapshot, cluster = draft.snapshot, draft.snapshot.cluster
+    def _start(self, transaction: Transaction, pod: Pod, cuts: list[Cut]) -> bool:
+        snapshot, cluster = transaction.snapshot, transaction.snapshot.cluster
         row = self._row_for(pod, snapshot)
         if row is None:
             return False
@@ -72,14 +72,16 @@ class GiveWay:
         if draw.watts > target:
             current = [replace(cut, pod=cluster.pods[cut.pod.key]) for cut in cuts]
             current = [cut for cut in current if not cut.pod.terminating]
-            shed(draft, draw, current, target, f"so that {pod.key} can start in time")
+            shed(transaction, draw, current, target, f"so that {pod.key} can start in time")
         if draw.watts > target + ROUNDING_WATTS:
             return False
         node = cluster.nodes[row]
         if node.state is NodeState.OFF:
-            return draft.propose(PowerOn(node.name, f"{pod.key} needs it and can wait no longer"))
+            return transaction.propose(
+                PowerOn(node.name, f"{pod.key} needs it and can wait no longer")
+            )
         reason = "started with power that jobs with more time gave up"
-        return draft.propose(Bind(pod.key, node.name, reason))
+        return transaction.propose(Bind(pod.key, node.name, reason))
 
     def _row_for(self, pod: Pod, snapshot: Snapshot) -> int | None:
         """A node that is on and has the cores; else one to wake, unless one is waking already."""

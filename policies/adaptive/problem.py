@@ -76,14 +76,14 @@ def build(
 
 def _service_cores(snapshot: Snapshot, services: list[Pod], edges: Floats) -> Floats:
     """Their present use, tending to their mean use; declared phases are followed."""
-    cluster, knowledge = snapshot.cluster, snapshot.knowledge
+    cluster, estimator = snapshot.cluster, snapshot.estimator
     cores, present, usual = np.zeros(len(edges) - 1), 0.0, 0.0
     for pod in services:
         measured = cluster.measured_use(pod.key)
         if pod.phases:
-            cores += knowledge.cpu_ahead(pod, edges, 0.5)
+            cores += estimator.cpu_ahead(pod, edges, 0.5)
         else:
-            mean = knowledge.mean_cpu(pod, 0.5)
+            mean = estimator.mean_cpu(pod, 0.5)
             present, usual = present + (mean if measured is None else measured), usual + mean
     fading: Floats = np.exp(-(edges[:-1] - edges[0]) / 3600)
     return cores + usual + (present - usual) * fading

@@ -6,13 +6,13 @@ import numpy as np
 
 from policies.adaptive.plan import CapacityPlan, Reservation
 from policies.adaptive.work import Work
+from policies.estimate.slack import SAFE_QUANTILE, seconds_left
 from policies.model.actions import Wait
 from policies.model.arrays import Mask
 from policies.model.cluster import CPU
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.placement.fit import could_ever_fit, feasible
-from policies.rules.timing import SAFE_QUANTILE, seconds_left
+from policies.scheduling.filters.fit import could_ever_fit, feasible
 
 MOST_NODES_TRIED = 20
 LARGE_SHARE = 0.5  # of the largest node

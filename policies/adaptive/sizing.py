@@ -1,8 +1,8 @@
 """The requests that `adaptive` gives consenting pods."""
 
-from policies.consolidation.sizing import ExpectedUse
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.resize.requests import ExpectedUse
 
 USUAL = 0.5
 # Where use is measured, pods are placed by that, and ask for only this share of it. Otherwise pods
@@ -20,5 +20,5 @@ def usual_use(pod: Pod, snapshot: Snapshot) -> float:
     if pod.guaranteed or pod.min_cpu is None or pod.keeps_request:
         return _PEAK(pod, snapshot)
     share = (JOB_SHARE if pod.is_batch else SERVICE_SHARE) if snapshot.cluster.measures_use else 1.0
-    cores = round(share * snapshot.knowledge.mean_cpu(pod, USUAL), 2)
+    cores = round(share * snapshot.estimator.mean_cpu(pod, USUAL), 2)
     return min(max(cores, pod.min_cpu, 0.01), pod.cpu)

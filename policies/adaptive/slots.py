@@ -4,7 +4,7 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.envelope import Objective
-from policies.model.knowledge import DAY_SECONDS
+from policies.model.estimator import DAY_SECONDS
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 
@@ -38,7 +38,7 @@ def slot_edges(snapshot: Snapshot, until: float) -> Floats:
 def renewable_watts(snapshot: Snapshot, edges: Floats) -> Floats:
     """The expected supply. Past the forecast's end, each hour is taken to repeat the day before."""
     envelope = snapshot.envelope
-    watts = snapshot.knowledge.renewable_ahead(envelope, snapshot.readings.renewable_watts, edges)
+    watts = snapshot.estimator.renewable_ahead(envelope, snapshot.readings.renewable_watts, edges)
     if envelope.renewable is None:
         return watts
     return np.where(

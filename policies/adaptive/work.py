@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 
 from policies.adaptive.plan import JobPlan
-from policies.consolidation.sizing import resizable
-from policies.guard.disruption import why_pinned
+from policies.estimate.slack import SAFE_QUANTILE, boot_seconds
+from policies.framework.disruption import why_pinned
 from policies.model.arrays import Floats, Ints, Mask
-from policies.model.knowledge import DAY_SECONDS
+from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Node
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.rules.timing import SAFE_QUANTILE, boot_seconds
+from policies.resize.requests import resizable
 
 # A run time is a spread of equally likely values, one at each of these quantiles.
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -69,7 +69,7 @@ class Work:
 
 
 def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = False) -> Work:
-    now, knowledge = snapshot.now, snapshot.knowledge
+    now, estimator = snapshot.now, snapshot.estimator
     left = np.array([_seconds_left(pod, snapshot) for pod in pods]).reshape(-1, len(QUANTILES) + 1)
     release = np.array([now if pod.run_now else max(pod.not_before, now) for pod in pods])
     due = np.array([pod.due_at if pod.may_wait else -math.inf for pod in pods], dtype=float)
@@ -79,7 +79,7 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
     kept = np.array([kept_when_short(pod) for pod in pods]) if short_of_power else KEPT_SLACK
     margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
     latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
-    cores = np.array([knowledge.mean_cpu(pod, 0.5) for pod in pods])
+    cores = np.array([estimator.mean_cpu(pod, 0.5) for pod in pods])
     seconds = np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS)
     if short_of_power:
         seconds *= np.where(
@@ -118,7 +118,7 @@ def _seconds_left(pod: Pod, snapshot: Snapshot) -> list[float]:
     done = pod.work_done(snapshot.now)
     if done != pod.work_seconds:
         pod = replace(pod, work_seconds=done, work_counted_at=snapshot.now)
-    run_seconds = snapshot.knowledge.run_seconds
+    run_seconds = snapshot.estimator.run_seconds
     safe = run_seconds(pod, SAFE_QUANTILE)
     if safe is None:
         return [math.nan] * (len(QUANTILES) + 1)

@@ -8,8 +8,8 @@ import numpy as np
 from policies.model.arrays import Mask
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope
+from policies.model.estimator import Estimator
 from policies.model.heat import Heat
-from policies.model.knowledge import Knowledge
 from policies.model.node import Node, NodeState
 from policies.model.plan import Plan
 from policies.model.pod import Pod
@@ -48,7 +48,7 @@ class Snapshot:
     cluster: Cluster  # all of it, since a pod's constraints reach across envelopes
     envelope: Envelope
     readings: Readings = field(default_factory=Readings)
-    knowledge: Knowledge = field(default_factory=Knowledge)
+    estimator: Estimator = field(default_factory=Estimator)
     plan: Plan | None = None
     planning: bool = False  # a new plan is expected within seconds
     assigned: frozenset[str] | None = None  # the pending pods that are this envelope's; None: all

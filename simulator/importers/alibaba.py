@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from controller.errors import UserError
-from controller.tables import Table, read_table
 from policies.model.arrays import Floats
 from policies.model.node import DevicePower
 from policies.model.pod import Latency
@@ -22,6 +21,7 @@ from simulator.importers.assumptions import (
 from simulator.importers.imported import Imported, nothing_usable
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_NODES, MAX_SECONDS
 from simulator.scenario.model import Job, NodeGroup, Scenario
+from simulator.tables import Table, read_table
 
 GPU = "nvidia.com/gpu"
 # Rated board power. The trace keeps some models secret.

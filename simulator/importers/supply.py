@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from controller.errors import UserError
-from controller.forecasts.files import ReadOptions, read_forecast
 from controller.forecasts.units import Quantity
 from policies.model.arrays import Floats
 from policies.model.series import Series
+from simulator.forecast_files import ReadOptions, read_forecast
 from simulator.importers.assumptions import OUTSIDE
 from simulator.importers.imported import Imported
 from simulator.replay.view import FORECAST_SECONDS

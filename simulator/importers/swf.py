@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from controller.errors import UserError
-from controller.tables import read_text
 from simulator.importers.assumptions import (
     EXAMPLE_NODES,
     Consent,
@@ -19,6 +18,7 @@ from simulator.importers.assumptions import (
 from simulator.importers.imported import Imported, nothing_usable
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_SECONDS, YEARS
 from simulator.scenario.model import DEFAULT_START, Job, Scenario
+from simulator.tables import read_text
 
 FIELDS = 18
 NUMBER, SUBMIT, RUNTIME, CORES, MEMORY_KB = 0, 1, 3, 4, 6

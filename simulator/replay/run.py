@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from policies.cycle import place, plan_is_due, tend
-from policies.guard.draft import Draft
+from policies.cycle import place, plan_is_due, reconcile
+from policies.estimate.heat.thermometry import Thermometry
+from policies.framework.transaction import Transaction
 from policies.model.envelope import NodePower
-from policies.model.knowledge import Knowledge
+from policies.model.estimator import Estimator
 from policies.model.plan import Plan
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.presets import BASELINES, build_policy
-from policies.thermal.thermometry import Thermometry
 from simulator.replay.result import Result
 from simulator.replay.teaching import taught_history, teach_job
 from simulator.replay.view import UNRESTRICTED, Outlook
@@ -38,7 +38,7 @@ def replay(
     world = World(scenario)
     outlook = Outlook(scenario, UNRESTRICTED if baseline else NodePower())
     learned = taught_history(scenario) if policy.learns else None
-    knowledge = learned or Knowledge()
+    estimator = learned or Estimator()
     heeds_heat = scenario.room and (policy.learns or math.isfinite(scenario.thermal.max_celsius))
     thermometry = Thermometry() if heeds_heat else None
     plan: Plan | None = None
@@ -54,7 +54,7 @@ def replay(
             cluster=world.cluster,
             envelope=outlook.at(step),
             readings=world.readings(),
-            knowledge=knowledge,
+            estimator=estimator,
             plan=plan,
             step_seconds=STEP_SECONDS,
         )
@@ -91,7 +91,7 @@ def _cycle(
     if world.cluster.pending and (world.stirred or not by_requests_alone):
         _carry_out(world, place(policy, snapshot))
         world.stirred = False
-    if _carry_out(world, tend(policy, snapshot)) and world.cluster.pending:
+    if _carry_out(world, reconcile(policy, snapshot)) and world.cluster.pending:
         # A paused job must be planned again first, or it would restart in the same step.
         if policy.planner and plan_is_due(policy, snapshot):
             snapshot = replace(snapshot, plan=policy.planner(snapshot))
@@ -99,7 +99,7 @@ def _cycle(
     return snapshot.plan
 
 
-def _carry_out(world: World, draft: Draft) -> bool:
-    if draft.error:
-        raise draft.error
-    return bool(draft.actions) and world.carry_out(draft.actions)
+def _carry_out(world: World, transaction: Transaction) -> bool:
+    if transaction.error:
+        raise transaction.error
+    return bool(transaction.actions) and world.carry_out(transaction.actions)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from policies import value
+from policies.model import value
 from policies.model.arrays import Floats
 from simulator.replay.physics.site import STEP_HOURS
 from simulator.replay.result import HeatRecord, JobOutcome, Logged, Summary, Timeline

@@ -1,6 +1,6 @@
 """Gives a policy that learns what an operator would have seen: the past, and each job's end."""
 
-from policies.learning.learned import Learned
+from policies.estimate.learned import Learned
 from policies.model.pod import Pod
 from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import Job, Scenario

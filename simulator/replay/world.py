@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.model.actions import Action, Bind, Evict, PowerOff, PowerOn, Resize
 from policies.model.cluster import Cluster
-from policies.model.knowledge import DAY_SECONDS
+from policies.model.estimator import DAY_SECONDS
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Readings
@@ -83,7 +83,7 @@ class World:
         return dict(zip(map(self._names.__getitem__, pods.tolist()), cores.tolist(), strict=True))
 
     def carry_out(self, actions: list[Action]) -> bool:
-        """Make a Draft's assumptions true. Returns whether pods were evicted or resized."""
+        """Make a Transaction's assumptions true. Returns whether pods were evicted or resized."""
         logged = len(self._log)
         for action in actions:
             match action:
@@ -95,7 +95,7 @@ class World:
                     self._evict(action.pod)
                 case PowerOn():
                     self._power_on(action.node)
-        # Last, since a later action of the same Draft may have called the drain off.
+        # Last, since a later action of the same Transaction may have called the drain off.
         for action in actions:
             if isinstance(action, PowerOff):
                 self._power_off(action.node)

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from controller.api.base import first_problem
 from controller.errors import UserError
-from controller.tables import read_text
-from controller.tables.documents import refuse_yaml_bombs
 from policies.model.envelope import Objective, Prices
 from simulator.scenario import tables
 from simulator.scenario.limits import MAX_SETTINGS_BYTES
 from simulator.scenario.model import GRID_ONLY, Scenario
 from simulator.scenario.settings import Settings
+from simulator.tables import read_text
+from simulator.tables.documents import refuse_yaml_bombs
 
 SETTINGS_FILE = "scenario.yaml"
 RATE_COLUMNS = {Objective.CARBON: "carbon_g_per_kwh", Objective.COST: "price_per_kwh"}

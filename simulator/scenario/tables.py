@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from controller.errors import UserError
-from controller.tables import Table, read_table
-from controller.tables.table import quoted
 from policies.model.arrays import Floats
 from simulator.scenario.cells import parse_latency, parse_phases, parse_resources
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_SECONDS, MAX_SERVICES
 from simulator.scenario.model import Job, Service, Supply, Usage
+from simulator.tables import Table, read_table
+from simulator.tables.table import quoted
 
 T = TypeVar("T")
 

@@ -17,24 +17,24 @@ import orjson
 
 from controller.api.base import parse_duration
 from controller.api.sources import Panels, Turbine
+from controller.cache.quantities import quantity
+from controller.cache.times import duration, timestamp
 from controller.errors import UserError
-from controller.forecasts.files.options import ReadOptions
-from controller.forecasts.files.reading import read_forecast
 from controller.forecasts.units import Quantity
-from controller.read.quantities import quantity
-from controller.read.times import duration, timestamp
-from controller.tables import read_table
 from policies.model.wording import clock
+from simulator.forecast_files.options import ReadOptions
+from simulator.forecast_files.reading import read_forecast
 from simulator.importers.alibaba import import_alibaba
 from simulator.importers.assumptions import Consent, Window
 from simulator.importers.bitbrains import import_bitbrains
 from simulator.importers.swf import import_swf
-from simulator.plan.candidates import read_candidates
 from simulator.scenario import tables
 from simulator.scenario.model import Service
 from simulator.scenario.reader import read_scenario
-from tests.controller.read import objects
+from simulator.tables import read_table
+from tests.controller.cache import objects
 from tests.support import replies
+from wattshed.plan.candidates import read_candidates
 
 MAX_MESSAGE_CHARACTERS = 1000
 # Values that have broken parsers, to be put in place of any word or number.

@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 
 from controller.errors import UserError
-from controller.forecasts.files.options import ReadOptions
-from controller.forecasts.files.reading import read_forecast
-from simulator.plan.candidates import read_candidates
+from simulator.forecast_files.options import ReadOptions
+from simulator.forecast_files.reading import read_forecast
 from simulator.scenario.reader import read_scenario
-from tests.controller.read import objects
+from tests.controller.cache import objects
+from wattshed.plan.candidates import read_candidates
 
 MIB = 2**20
 MAX_BYTES, MAX_CPU_SECONDS = 512 * MIB, 30

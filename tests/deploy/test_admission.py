@@ -1,5 +1,5 @@
-from controller.read.pod.annotations import DECLARATIONS
-from controller.read.pod.notes import GATE
+from controller.cache.pod.annotations import DECLARATIONS
+from controller.cache.pod.notes import GATE
 from tests.support import manifests
 from tests.support.waiting import eventually
 

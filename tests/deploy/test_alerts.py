@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from controller.operator.reporting.metrics import reference_page
+from controller.metrics import reference_page
 from tests.support.cluster import ROOT
 from tests.support.prometheus import program
 

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from controller.read.pod.annotations import PREFIX, read_annotations
+from controller.cache.pod.annotations import PREFIX, read_annotations
 from tests.support.cluster import ROOT
 
 # Not the API server's to judge.

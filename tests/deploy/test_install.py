@@ -5,14 +5,14 @@ from itertools import product
 import pytest
 import yaml
 
-from controller.inspection.status.permissions import NEEDS
-from controller.read.pod.pinning import why_pinned
+from controller.cache.pod.pinning import why_pinned
 from simulator.local.binaries import Binaries
 from simulator.local.kubelets.fleet import Fleet
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, ROOT
 from tests.support.waiting import eventually
 from wattshed import __version__
+from wattshed.inspection.status.permissions import NEEDS
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 OPTIONS = ("admissionPolicy", "serviceMonitor", "prometheusRule", "dashboard", "wakeOnLAN")

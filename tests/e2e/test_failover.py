@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from policies.learning.learned import Learned
+from policies.estimate.learned import Learned
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, condition
 from tests.support.waiting import consistently, eventually

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from policies.cycle import place, tend
-from policies.guard.draft import Draft
+from policies.cycle import place, reconcile
+from policies.framework.transaction import Transaction
 from policies.model.actions import Bind, Evict, PowerOff, PowerOn, Resize
 from policies.model.envelope import NodePower
 from policies.model.node import NodeState
@@ -46,33 +46,33 @@ def crowded(**envelope):
     ],
 )
 def test_an_unsafe_action_is_refused_with_its_reason(action, why):
-    draft = Draft(crowded())
-    assert not draft.propose(action)
-    assert why in draft.refused[0][1].lower()
-    assert not draft.actions
+    transaction = Transaction(crowded())
+    assert not transaction.propose(action)
+    assert why in transaction.refused[0][1].lower()
+    assert not transaction.actions
 
 
 def test_an_idle_node_may_go_off_unless_the_view_is_stale_or_it_is_one_of_the_minimum():
-    assert Draft(crowded()).propose(PowerOff("idle", ""))
-    assert not Draft(replace(crowded(), stale=True)).propose(PowerOff("idle", ""))
-    assert not Draft(crowded(node_power=NodePower(min_on=3))).propose(PowerOff("idle", ""))
+    assert Transaction(crowded()).propose(PowerOff("idle", ""))
+    assert not Transaction(replace(crowded(), stale=True)).propose(PowerOff("idle", ""))
+    assert not Transaction(crowded(node_power=NodePower(min_on=3))).propose(PowerOff("idle", ""))
 
 
 def test_two_drains_cannot_count_on_the_same_room():
     pods = [service(name, 10, node=name) for name in ("n0", "n1")]
-    draft = Draft(site(pods, nodes=3))
-    assert draft.propose(PowerOff("n0", ""))
-    assert not draft.propose(PowerOff("n1", ""))
-    assert "nowhere else to go" in draft.refused[0][1]
+    transaction = Transaction(site(pods, nodes=3))
+    assert transaction.propose(PowerOff("n0", ""))
+    assert not transaction.propose(PowerOff("n1", ""))
+    assert "nowhere else to go" in transaction.refused[0][1]
 
 
 def test_a_trial_that_is_not_kept_leaves_no_trace():
-    draft = Draft(crowded())
-    with draft.trial():
-        assert draft.propose(Bind("waiting", "idle", ""))
-    assert not draft.actions
-    assert draft.snapshot.cluster.pods["waiting"].node is None
-    assert draft.snapshot.cluster.requested["cpu"].tolist() == [4, 10, 0, 0]
+    transaction = Transaction(crowded())
+    with transaction.trial():
+        assert transaction.propose(Bind("waiting", "idle", ""))
+    assert not transaction.actions
+    assert transaction.snapshot.cluster.pods["waiting"].node is None
+    assert transaction.snapshot.cluster.requested["cpu"].tolist() == [4, 10, 0, 0]
 
 
 def broken(*_):
@@ -80,25 +80,27 @@ def broken(*_):
 
 
 def test_pods_are_still_placed_when_a_policy_raises():
-    draft = place(replace(build_policy("adaptive"), choose=broken), crowded())
-    assert isinstance(draft.error, RuntimeError)
-    assert [(each.pod, each.node) for each in draft.actions if isinstance(each, Bind)] == [
+    transaction = place(replace(build_policy("adaptive"), choose=broken), crowded())
+    assert isinstance(transaction.error, RuntimeError)
+    assert [(each.pod, each.node) for each in transaction.actions if isinstance(each, Bind)] == [
         ("waiting", "a")
     ]
 
 
 def test_nothing_goes_off_in_a_cycle_in_which_a_rule_raises():
-    def switch_off(draft, policy):
-        assert draft.propose(PowerOff("idle", ""))
+    def switch_off(transaction, policy):
+        assert transaction.propose(PowerOff("idle", ""))
 
-    draft = tend(replace(build_policy("adaptive"), rules=(switch_off, broken)), crowded())
-    assert isinstance(draft.error, RuntimeError)
-    assert not draft.actions
-    assert draft.snapshot.cluster.node("idle").state is NodeState.ON
+    transaction = reconcile(
+        replace(build_policy("adaptive"), rules=(switch_off, broken)), crowded()
+    )
+    assert isinstance(transaction.error, RuntimeError)
+    assert not transaction.actions
+    assert transaction.snapshot.cluster.node("idle").state is NodeState.ON
 
 
 def test_the_grid_limit_still_holds_jobs_back_when_a_policy_raises():
     snapshot = site([job("a", 4), job("b", 4)], limit=150)
-    draft = place(replace(build_policy("adaptive"), choose=broken), snapshot)
-    assert isinstance(draft.error, RuntimeError)
-    assert [each.pod for each in draft.actions if isinstance(each, Bind)] == ["a"]
+    transaction = place(replace(build_policy("adaptive"), choose=broken), snapshot)
+    assert isinstance(transaction.error, RuntimeError)
+    assert [each.pod for each in transaction.actions if isinstance(each, Bind)] == ["a"]

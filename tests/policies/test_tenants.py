@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from policies.cycle import place, plan_is_due, tend
+from policies.cycle import place, plan_is_due, reconcile
 from policies.model.actions import Bind, Evict, PowerOff, PowerOn
 from policies.model.envelope import NodePower, Prices
 from policies.model.node import NodeState
+from policies.model.value import claimed_value
 from policies.presets import PRESETS, build_policy
-from policies.rules.turns import as_if_all_fit, as_they_are_bound
-from policies.value import claimed_value
-from tests.controller.read import objects
+from policies.scheduling.fair_sharing import as_if_all_fit, as_they_are_bound
+from tests.controller.cache import objects
 from tests.policies.sites import job, node, service, site
 
 NOW, STEP = objects.CREATED + 60.0, 60.0
@@ -48,11 +48,11 @@ class Run:
         if plan_is_due(self.policy, snapshot):
             snapshot = replace(snapshot, plan=self.policy.planner(snapshot))
         self.snapshot, started = snapshot, []
-        for step in (place, tend):
-            draft = step(self.policy, snapshot)
-            assert draft.error is None
-            started += [each.pod for each in draft.actions if isinstance(each, Bind)]
-            for action in draft.actions:
+        for step in (place, reconcile):
+            transaction = step(self.policy, snapshot)
+            assert transaction.error is None
+            started += [each.pod for each in transaction.actions if isinstance(each, Bind)]
+            for action in transaction.actions:
                 self._finish(action)
         return started
 

@@ -1,6 +1,6 @@
 import pytest
 
-from policies import value
+from policies.model import value
 from policies.model.envelope import Prices
 from policies.model.pod import Phase, Pod, PodClass
 

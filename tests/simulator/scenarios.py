@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 
+from policies.estimate.slack import UNDECIDED
 from policies.model.node import PowerProfile
 from policies.policy import Policy
-from policies.rules.choices import first
-from policies.rules.orders import by_arrival
-from policies.rules.timing import UNDECIDED
+from policies.scheduling.queue import by_arrival
+from policies.scheduling.scores import first
 from simulator.replay.run import replay
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service, Supply, Usage
 
@@ -35,9 +35,9 @@ def usage(rows):
 def played(scenario, script):
     """Replay {minute: [actions]}. The guard must accept every one."""
 
-    def act(draft, policy):
-        for action in script.get(round((draft.snapshot.now - scenario.start) / 60), ()):
-            assert draft.propose(action), draft.refused
+    def act(transaction, policy):
+        for action in script.get(round((transaction.snapshot.now - scenario.start) / 60), ()):
+            assert transaction.propose(action), transaction.refused
 
     scripted = Policy(by_arrival, first, start=lambda pod, snapshot: UNDECIDED, rules=(act,))
     return replay(scenario, scripted, baseline=True)

@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from controller.cache.kinds import KINDS
+from controller.cache.reader import Reader
 from controller.kube.client import connect
 from controller.kube.events import Events
 from controller.kube.resources import NODES, PROFILES
 from controller.kube.secrets import Secrets
 from controller.kube.watch import Watch
-from controller.power.control import PowerControl
-from controller.power.machine import read_machine
-from controller.read.kinds import KINDS
-from controller.read.reader import Reader
+from controller.nodepower.control import PowerControl
+from controller.nodepower.machine import read_machine
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope, NodePower

@@ -1,7 +1,7 @@
 """A real cluster as the operator would read it at this moment."""
 
-from controller.read.kinds import KINDS
-from controller.read.reader import Reader
+from controller.cache.kinds import KINDS
+from controller.cache.reader import Reader
 from policies.model.cluster import Cluster
 
 

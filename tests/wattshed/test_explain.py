@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from controller.errors import UserError
-from policies.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_NODE
+from policies.framework.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_NODE
 from tests.support import manifests
 from tests.support.commands import Commands, follow_advice
 from tests.support.waiting import eventually

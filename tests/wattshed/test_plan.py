@@ -8,10 +8,10 @@ import yaml
 
 from controller.errors import UserError
 from controller.kube.times import timestamp
-from simulator.plan.candidates import read_candidates
 from tests.support import manifests
 from tests.support.commands import Commands
 from tests.support.waiting import eventually
+from wattshed.plan.candidates import read_candidates
 
 HOUR = 3600
 HEAD = "kind: PowerEnvelope\nmetadata: {name: a}\n"

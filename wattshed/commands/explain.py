@@ -24,10 +24,10 @@ def explain(
     """
     import asyncio
 
-    from controller.inspection.explain import targets
-    from controller.inspection.explain.explanation import Commands, Explanation, print_explanation
     from controller.kube.client import connect
     from controller.kube.credentials import context_namespace, own_namespace
+    from wattshed.inspection.explain import targets
+    from wattshed.inspection.explain.explanation import Commands, Explanation, print_explanation
 
     wanted = targets.parse_target(target)
     given = {"kubeconfig": kubeconfig, "context": context}

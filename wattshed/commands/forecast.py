@@ -60,8 +60,8 @@ def show(
     import shutil
     from datetime import UTC
 
-    from controller.forecasts.command import showing
-    from controller.forecasts.command.flags import forecast_from
+    from wattshed.forecast import showing
+    from wattshed.forecast.flags import forecast_from
 
     curve, options = forecast_from(invocation.params)
     if output == "csv":
@@ -98,10 +98,10 @@ def apply(
     import time
     from datetime import UTC
 
-    from controller.forecasts.command.applying import apply_forecast, fitted
-    from controller.forecasts.command.flags import forecast_from
-    from controller.forecasts.command.showing import summary
     from controller.kube.client import connect
+    from wattshed.forecast.applying import apply_forecast, fitted
+    from wattshed.forecast.flags import forecast_from
+    from wattshed.forecast.showing import summary
 
     curve, options = forecast_from(invocation.params)
     curve = fitted(curve, time.time())

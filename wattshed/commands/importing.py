@@ -157,8 +157,8 @@ def supply(
     overwrite: Overwrite = False,
 ) -> None:
     """Add renewable power, carbon intensity or prices to a scenario."""
-    from controller.forecasts.command.flags import forecast_from
     from simulator.importers.supply import import_supply
+    from wattshed.forecast.flags import forecast_from
 
     curve, options = forecast_from({**invocation.params, "step": None})
     _save(

@@ -35,9 +35,9 @@ def plan(
 
     from controller.kube.client import connect
     from controller.kube.credentials import own_namespace
-    from simulator.plan.candidates import read_candidates
-    from simulator.plan.terminal import print_plans
-    from simulator.plan.timeline import Plans
+    from wattshed.plan.candidates import read_candidates
+    from wattshed.plan.terminal import print_plans
+    from wattshed.plan.timeline import Plans
 
     if files and envelope:
         raise UserError(f"give an envelope's name or -f, not both; for a file, say -f {envelope}")
@@ -46,16 +46,16 @@ def plan(
     async def look() -> Plans:
         async with connect(kubeconfig, context) as api:
             if candidates:
-                from simulator.plan.rehearsing import rehearse
+                from wattshed.plan.rehearsing import rehearse
 
                 return await rehearse(api, namespace or own_namespace(), candidates, hours)
-            from simulator.plan.live import live_plans
+            from wattshed.plan.live import live_plans
 
             return await live_plans(api, namespace or own_namespace(), envelope, hours)
 
     plans = asyncio.run(look())
     if html:
-        from simulator.plan.page import render
+        from wattshed.plan.page import render
 
         html.write_text(render(plans), encoding="utf-8")
         typer.echo(f"Wrote {html}", err=True)

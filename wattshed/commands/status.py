@@ -25,11 +25,11 @@ def status(
     """Show each envelope's power, nodes, pods and conditions."""
     import asyncio
 
-    from controller.inspection.status.checks import Checks, run_checks
-    from controller.inspection.status.overview import Overview, overview
-    from controller.inspection.status.printing import print_checks, print_overview
     from controller.kube.client import connect
     from controller.kube.credentials import own_namespace
+    from wattshed.inspection.status.checks import Checks, run_checks
+    from wattshed.inspection.status.overview import Overview, overview
+    from wattshed.inspection.status.printing import print_checks, print_overview
 
     async def look() -> Checks | Overview:
         async with connect(kubeconfig, context) as api:

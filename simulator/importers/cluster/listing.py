@@ -13,13 +13,13 @@ from pydantic import ValidationError
 
 from controller.api.base import first_problem
 from controller.api.profile import NodePowerProfileSpec
+from controller.cache.nodes import read_node
+from controller.cache.reader import Reader
 from controller.errors import UserError
 from controller.kube.client import ApiError, connect
 from controller.kube.resources import JOBS, NODES, PODS, PROFILES, Raw
-from controller.power.assignment import Assignments
-from controller.power.fields import power_fields
-from controller.read.nodes import read_node
-from controller.read.reader import Reader
+from controller.nodepower.assignment import Assignments
+from controller.nodepower.fields import power_fields
 from policies.model.pod import Pod
 from policies.model.wording import count
 from simulator.importers.assumptions import Consent, Window, consent_notes, example_profile

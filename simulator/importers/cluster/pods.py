@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from controller.cache.describe import job_of
+from controller.cache.kinds import controller_of
+from controller.cache.reader import Reader
 from controller.kube.resources import Raw
-from controller.read.describe import job_of
-from controller.read.kinds import controller_of
-from controller.read.reader import Reader
 from policies.model.pod import Pod
 from simulator.importers.assumptions import Window
 from simulator.scenario.limits import MAX_PHASES

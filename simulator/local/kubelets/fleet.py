@@ -14,7 +14,7 @@ from controller.api.profile import NodePowerProfileSpec
 from controller.kube import client
 from controller.kube.resources import NODES, PODS, PROFILES, Raw, key_of
 from controller.kube.watch import Watch
-from controller.power.assignment import Assignments
+from controller.nodepower.assignment import Assignments
 from policies.model.arrays import Floats
 from simulator.local.kubelets.kubelet import Journal, Kubelet
 from simulator.local.kubelets.machine import Machine, Run

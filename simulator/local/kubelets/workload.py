@@ -10,8 +10,8 @@ import yaml
 from kubernetes.utils import parse_quantity
 
 from controller.api.base import parse_duration
+from controller.cache.pod.annotations import read_annotations
 from controller.kube.resources import Raw
-from controller.read.pod.annotations import read_annotations
 
 # Read by simulated kubelets alone: duration, cpu, phases, exit-code and stop-after.
 TRUTH = "simulation.wattshed.dev/"

@@ -102,7 +102,7 @@ OLDER = service(Power=link("/redfish/p"), Thermal=link("/redfish/t")) | {
     "/redfish/t": {
         "Temperatures": [
             {
-                "Name": "System Board Inlet Temp",
+                "Name": "System Timetable Inlet Temp",
                 "PhysicalContext": "SystemBoard",
                 "ReadingCelsius": 22,
             },

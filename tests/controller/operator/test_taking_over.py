@@ -4,17 +4,17 @@ import asyncio
 import base64
 import time
 
+from controller.cache.changes import Changes
+from controller.cache.node_cache import NodeView
 from controller.kube.client import ApiError, connect
-from controller.operator.inputs import memory
-from controller.operator.inputs.feeds import Feeds
+from controller.nodepower.record import RECORD_ANNOTATION, Record, Step
+from controller.operator import model_store
+from controller.operator.feeds import Feeds
 from controller.operator.replica import Options, Replica
-from controller.operator.sites.catalog import Sites
-from controller.operator.view.changes import Changes
-from controller.operator.view.nodes import NodeView
-from controller.power.record import RECORD_ANNOTATION, Record, Step
-from policies.learning.learned import Learned
+from controller.scheduler.sites.catalog import Sites
+from policies.estimate.learned import Learned
 from policies.model.cluster import Cluster
-from tests.policies.learning.lessons import run_jobs
+from tests.policies.estimate.lessons import run_jobs
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE
 from tests.support.power import machine
@@ -46,18 +46,18 @@ async def test_learned_state_that_cannot_be_fetched_at_first_is_kept_and_then_us
         raise ApiError(503, "etcd is electing a leader")
 
     def stored():
-        return cluster.get("ConfigMap", memory.NAME, OPERATOR_NAMESPACE)["binaryData"]
+        return cluster.get("ConfigMap", model_store.NAME, OPERATOR_NAMESPACE)["binaryData"]
 
     earlier = Learned()
     run_jobs(earlier, [600] * 5)
-    data = {memory.KEY: base64.b64encode(earlier.export()).decode()}
-    metadata = {"name": memory.NAME, "namespace": OPERATOR_NAMESPACE}
+    data = {model_store.KEY: base64.b64encode(earlier.export()).decode()}
+    metadata = {"name": model_store.NAME, "namespace": OPERATOR_NAMESPACE}
     cluster.add({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data})
-    monkeypatch.setattr(memory, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(model_store, "LOOK_SECONDS", 0.1)
     view, changes = Cluster(), Changes()
     sites = Sites(view, NodeView(view, changes), changes)
     async with connect(cluster.kubeconfig) as api, asyncio.TaskGroup() as tasks:
-        kept = memory.Memory(sites, api, OPERATOR_NAMESPACE)
+        kept = model_store.ModelStore(sites, api, OPERATOR_NAMESPACE)
         with monkeypatch.context() as outage:
             outage.setattr(api, "find", unavailable)
             await kept.load()

@@ -9,7 +9,7 @@ import pytest
 
 from controller.kube.client import connect
 from controller.operator.replica import Options, Replica
-from policies.learning.learned import Learned
+from policies.estimate.learned import Learned
 from policies.presets import PRESETS
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, condition
@@ -81,7 +81,7 @@ async def test_a_job_stops_waiting_for_a_solve_that_never_ends(
     cluster, run_operator, hang, monkeypatch
 ):
     change_adaptive(monkeypatch, planner=hang)
-    monkeypatch.setattr("controller.operator.sites.planning.PATIENCE_SECONDS", 1)
+    monkeypatch.setattr("controller.scheduler.sites.planning.PATIENCE_SECONDS", 1)
     cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
     run_operator()
     await eventually_async(lambda: cluster.node_of("flexible"))
@@ -111,7 +111,7 @@ async def test_pods_are_placed_when_the_policy_cannot_choose_a_node(
 async def test_a_crowd_is_bound_in_batches_and_by_priority_across_them(
     cluster, run_operator, monkeypatch
 ):
-    monkeypatch.setattr("controller.operator.deciding.loop.BATCH_BINDINGS", 2)
+    monkeypatch.setattr("controller.scheduler.loop.BATCH_BINDINGS", 2)
     urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 10}
     cluster.add(urgent | {"metadata": {"name": "urgent"}})
     cluster.add(*(manifests.pod(f"a-{number}", "500m") for number in range(5)))

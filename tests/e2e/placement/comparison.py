@@ -9,7 +9,7 @@ from policies.cycle import FALLBACK, place
 from policies.model.actions import Bind
 from policies.model.envelope import Envelope
 from policies.model.snapshot import Snapshot
-from policies.placement.fit import feasible, why_not
+from policies.scheduling.filters.fit import feasible, why_not
 from simulator.local.control_plane import ControlPlane
 from tests.e2e.placement.worlds import HOST, NAMESPACES, NODES, World
 from tests.support import manifests, storage
@@ -116,9 +116,9 @@ def _wattshed_verdict(cluster, reader, model, manifest, replicas):
         snapshot = Snapshot(time.time(), model, Envelope(None))
         fits = {node.name for node in snapshot.nodes(feasible(pod, model, snapshot.usable()))}
         why = why_not(pod, model, snapshot.usable())
-        draft = place(FALLBACK, snapshot)
-    assert draft.error is None
-    return fits, why, [each.node for each in draft.actions if isinstance(each, Bind)]
+        transaction = place(FALLBACK, snapshot)
+    assert transaction.error is None
+    return fits, why, [each.node for each in transaction.actions if isinstance(each, Bind)]
 
 
 def _add_pins(cluster, namespace):

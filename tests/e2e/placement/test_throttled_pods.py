@@ -5,7 +5,7 @@ import time
 import pytest
 
 from simulator.local.kubelets.fleet import Fleet
-from tests.controller.read.objects import container
+from tests.controller.cache.objects import container
 from tests.support import manifests
 from tests.support.cluster import condition
 from tests.support.operator import Operator

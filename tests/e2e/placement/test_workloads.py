@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from controller.read.pod.notes import GATE, GATED_CONDITION
-from controller.read.pod.rules import REQUIRED
-from controller.read.related.storage import SELECTED_NODE
+from controller.cache.pod.notes import GATE, GATED_CONDITION
+from controller.cache.pod.rules import REQUIRED
+from controller.cache.related.storage import SELECTED_NODE
 from tests.support import manifests, storage
 from tests.support.cluster import condition
 from tests.support.waiting import eventually

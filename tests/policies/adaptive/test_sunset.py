@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from policies.rules.timing import LEAST_RUN_SECONDS
+from policies.estimate.slack import LEAST_RUN_SECONDS
 from simulator.replay.run import replay_preset
 from tests.policies.adaptive.test_replayed import known, site
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.adaptive import adaptive
+from policies.estimate.slack import settled
 from policies.model.envelope import Objective
 from policies.model.node import NodeState
-from policies.rules.timing import settled
 from tests.policies.sites import HOUR, hourly, job, node, service, site
 
 SUN_AT_SIX = hourly(*[0] * 6, *[2000] * 6, *[0] * 12)

@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
+from policies.estimate.heat.thermometry import Thermometry
 from policies.model.envelope import Thermal
 from policies.model.snapshot import Readings, Temperatures
-from policies.thermal.thermometry import Thermometry
 from tests.policies.sites import site
 
 
@@ -22,6 +22,6 @@ def room(pods, chips, ceiling=math.inf, inlets=None, nodes=None, now=1000.0, **e
     return sensed(site(pods, nodes or len(chips), now=now, **envelope), chips, inlets)
 
 
-def taken(draft, kind):
-    assert draft.error is None, repr(draft.error)
-    return [action for action in draft.actions if isinstance(action, kind)]
+def taken(transaction, kind):
+    assert transaction.error is None, repr(transaction.error)
+    return [action for action in transaction.actions if isinstance(action, kind)]

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.learning.learned import Learned
+from policies.estimate.heat.dynamics import AHEAD, PAST, Windows, fit_each, misses
+from policies.estimate.heat.kind import Kind
+from policies.estimate.heat.thermometry import Thermometry
+from policies.estimate.learned import Learned
 from policies.model.node import DevicePower, PowerProfile
 from policies.model.snapshot import Readings, Temperatures
-from policies.thermal.dynamics import AHEAD, PAST, Windows, fit_each, misses
-from policies.thermal.kind import Kind
-from policies.thermal.thermometry import Thermometry
 from tests.policies.sites import job, node, service, site
 
 GPU = "nvidia.com/gpu"
@@ -124,7 +124,7 @@ def test_what_an_owners_gpus_draw_is_learned_from_the_nodes_meter():
         learned.job_ended(running, now + 600, 600)
         learned.train()
 
-    for knowledge in (learned, Learned.restored(learned.export())):
-        shares = [knowledge.device_share(pod(owner, owner)) for owner in ("light", "heavy")]
+    for estimator in (learned, Learned.restored(learned.export())):
+        shares = [estimator.device_share(pod(owner, owner)) for owner in ("light", "heavy")]
         assert shares == pytest.approx([0.4, 0.9], rel=0.02)
     assert {each.model: each.in_use for each in learned.scores()}["job_gpu"]

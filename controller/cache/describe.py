@@ -1,0 +1,198 @@
+"""A pod's record and its related objects, put together as the Pod that policies see."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from controller.cache.pod.annotations import PREFIX
+from controller.cache.pod.record import PodRecord
+from controller.cache.pod.rules import with_namespaces
+from controller.cache.pod.sharing import REMEMBERED
+from controller.cache.related.objects import NAMESPACE_LABELS, Related, Topic, in_namespace
+from controller.cache.related.timing import window, work_done
+from controller.cache.related.volumes import USE_THE_GATE, volume_needs, volume_topics
+from controller.cache.related.workloads import Job, Target
+from policies.model.constraints import Constraints
+from policies.model.pod import Control, Phase, Pod, PodClass
+
+# Quotas bound requests and nothing bounds annotations, so a phase counts for at most this many
+# times the request. Otherwise a tiny pod could claim a whole envelope.
+MAX_BURST = 10
+# For a pod that requests none, which a quota on that resource would not have admitted.
+UNREQUESTED_CORES, UNREQUESTED_BYTES = 1.0, 2.0**30
+
+FAILURE_POLICY = (
+    "podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}"
+)
+
+
+def topics(record: PodRecord, related: Related) -> Iterator[Topic]:
+    """Everything that `describe` looks up for this pod."""
+    yield in_namespace(record.namespace)
+    if record.owner and record.owner.kind == "Job":
+        yield "Job", f"{record.namespace}/{record.owner.name}"
+    if record.rules.open_affinity:
+        yield NAMESPACE_LABELS
+    yield from volume_topics(record, related)
+
+
+def job_of(record: PodRecord, related: Related) -> Job | None:
+    if record.owner is None or record.owner.kind != "Job":
+        return None
+    job = related.jobs.get(f"{record.namespace}/{record.owner.name}")
+    return job if job and job.uid == record.owner.uid else None
+
+
+def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
+    declared, resources, job = record.declared, record.resources, job_of(record, related)
+    when, workload = window(record, job), _workload(record, job)
+    pod_class, phases = _pod_class(record), _bounded_phases(record)
+    interruptible = declared.interruptible and _survives_eviction(record, job)
+    work_seconds, work_counted_at = work_done(record, job)
+    consents = record.control is not Control.NONE and cluster_resizes
+    min_cpu = None
+    if consents and declared.min_cpu is not None and resources.not_resizable is None:
+        min_cpu = max(declared.min_cpu, resources.least_cpu)
+    pinned = record.pinned
+    if pod_class is PodClass.SERVICE and not _survives_eviction(record, job):
+        pinned = pinned or "belongs to a Job that would count an eviction as a failure"
+    budgets = related.budgets.get(record.namespace, {})
+    return Pod(
+        key=record.key,
+        cpu=resources.declared_cpu,
+        memory_bytes=resources.memory_bytes,
+        extended=resources.extended,
+        uid=record.uid,
+        namespace=record.namespace,
+        labels=record.labels,
+        constraints=_constraints(record, related),
+        priority=record.priority,
+        owner=record.namespace,
+        workload=sys.intern(workload.name) if workload else "",
+        in_job=_in_job(record),
+        created_at=record.created_at,
+        control=record.control,
+        pod_class=pod_class,
+        latency=None if when.malformed else declared.latency,
+        not_before=when.not_before,
+        due_at=when.due_at if pod_class is PodClass.BATCH else None,
+        estimate_seconds=declared.duration or sum(phase.seconds for phase in phases) or None,
+        phases=phases,
+        interruptible=interruptible,
+        run_now=declared.run_now,
+        min_cpu=min_cpu,
+        declared_limit=resources.declared_limit,
+        guaranteed=resources.guaranteed,
+        keeps_request=_is_autoscaled(record, workload, related),
+        daemon=record.daemon,
+        pinned=pinned,
+        budgets=tuple(key for key, selector in budgets.items() if selector.matches(record.labels)),
+        node=record.node,
+        nominated_node=record.nominated_node,
+        started_at=record.started_at,
+        terminating=record.terminating,
+        resized_request=None if resources.cpu == resources.declared_cpu else resources.cpu,
+        resized_limit=resources.limit if resources.limit < resources.declared_limit else None,
+        work_seconds=work_seconds,
+        work_counted_at=work_counted_at,
+    )
+
+
+def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iterator[str]:
+    """What the owner of a pod that has opted in would want to put right."""
+    declared, job = record.declared, job_of(record, related)
+    yield from window(record, job).malformed
+    yield from declared.misspelt
+    if declared.due and not declared.malformed and _pod_class(record) is PodClass.SERVICE:
+        yield f"annotation {PREFIX}due does nothing for a service; add {PREFIX}class: batch"
+    if declared.interruptible and job and not job.survives_eviction:
+        yield (
+            f"annotation {PREFIX}interruptible is ignored, as a pause would use up the Job's "
+            f"backoffLimit. Give the Job restartPolicy: Never and {FAILURE_POLICY}"
+        )
+    if declared.min_cpu is not None:
+        unable = None if cluster_resizes else "this cluster cannot resize pods in place"
+        if reason := unable or record.resources.not_resizable:
+            yield f"annotation {PREFIX}min-cpu is ignored: {reason}"
+    if job and job.annotations and declared == type(declared)():
+        yield (
+            f"annotation {job.annotations[0]} is on the Job, where it does nothing; "
+            "move it to spec.template.metadata.annotations"
+        )
+
+
+def _in_job(record: PodRecord) -> bool:
+    return record.owner is not None and record.owner.kind == "Job"
+
+
+def _pod_class(record: PodRecord) -> PodClass:
+    return record.declared.pod_class or (PodClass.BATCH if _in_job(record) else PodClass.SERVICE)
+
+
+def _survives_eviction(record: PodRecord, job: Job | None) -> bool:
+    return not _in_job(record) or (job is not None and job.survives_eviction)
+
+
+def _workload(record: PodRecord, job: Job | None) -> Target | None:
+    """The object at the top of the pod's chain of owners."""
+    owner = record.owner
+    if owner is None:
+        return None
+    if job and job.cron_job:
+        return Target(record.namespace, "CronJob", job.cron_job)
+    revision = f"-{record.labels.get('pod-template-hash')}"
+    if owner.kind == "ReplicaSet" and owner.name.endswith(revision):
+        return Target(record.namespace, "Deployment", owner.name.removesuffix(revision))
+    return Target(record.namespace, owner.kind, owner.name)
+
+
+def _is_autoscaled(record: PodRecord, workload: Target | None, related: Related) -> bool:
+    if record.owner is None or workload is None:
+        return False
+    direct = Target(record.namespace, record.owner.kind, record.owner.name)
+    return workload in related.autoscaled or direct in related.autoscaled
+
+
+def _bounded_phases(record: PodRecord) -> tuple[Phase, ...]:
+    phases, resources = record.declared.phases, record.resources
+    if not phases:
+        return phases
+    cores = min(MAX_BURST * resources.declared_cpu or UNREQUESTED_CORES, resources.declared_limit)
+    memory = MAX_BURST * resources.memory_bytes or UNREQUESTED_BYTES
+    if all(phase.cpu <= cores and (phase.memory_bytes or 0) <= memory for phase in phases):
+        return phases
+    return tuple(
+        Phase(
+            each.seconds, min(each.cpu, cores), each.memory_bytes and min(each.memory_bytes, memory)
+        )
+        for each in phases
+    )
+
+
+def _constraints(record: PodRecord, related: Related) -> Constraints:
+    constraints, affinity = record.rules.constraints, record.rules.open_affinity
+    if not (affinity or record.mounts or record.disks or record.claims_devices):
+        return constraints
+    if affinity:
+        constraints = with_namespaces(constraints, affinity, record.namespace, related.namespaces)
+    needs = volume_needs(record, related)
+    unsupported = needs.unsupported
+    if record.claims_devices:
+        unsupported = f"it has resource claims, which Wattshed does not allocate: {USE_THE_GATE}"
+    return _one_of_equals(
+        replace(
+            constraints,
+            unsupported=(unsupported if record.control is Control.BIND else None)
+            or needs.not_ready,
+            volume_affinity=tuple(needs.affinity),
+            volumes=tuple(needs.volumes),
+            sole_claims=tuple(needs.sole_claims),
+            sole_disks=record.disks,
+        )
+    )
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _one_of_equals(constraints: Constraints) -> Constraints:
+    return constraints

@@ -1,0 +1,37 @@
+"""A Node's room, labels and health. Its power fields are `controller.nodepower`'s to fill in."""
+
+import sys
+
+from controller.cache.quantities import quantity
+from controller.kube.resources import Raw
+from policies.model.constraints import Taint
+from policies.model.node import Node
+
+
+def read_node(raw: Raw) -> Node:
+    listed = raw.get("status", {}).get("allocatable") or {}
+    room = {name: quantity(amount) for name, amount in listed.items()}
+    labels = raw["metadata"].get("labels") or {}
+    return Node(
+        name=sys.intern(raw["metadata"]["name"]),
+        cpu=room.pop("cpu", 0.0),
+        memory_bytes=room.pop("memory", 0.0),
+        max_pods=int(room.pop("pods", 0)),
+        extended={name: amount for name, amount in room.items() if amount},
+        labels={sys.intern(key): sys.intern(value) for key, value in labels.items()},
+        taints=tuple(
+            Taint(taint["key"], taint.get("value", ""), taint["effect"])
+            for taint in raw.get("spec", {}).get("taints") or ()
+        ),
+        unavailable=_why_unavailable(raw),
+    )
+
+
+def _why_unavailable(raw: Raw) -> str | None:
+    if raw["metadata"].get("deletionTimestamp"):
+        return "is being deleted"
+    if raw.get("spec", {}).get("unschedulable"):
+        return "is cordoned"
+    conditions = raw.get("status", {}).get("conditions") or ()
+    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+    return None if ready else "is not Ready"

@@ -1,0 +1,175 @@
+"""Pods as the API server last showed them, with our own decisions assumed to have worked.
+
+Without the assumptions, a watch event from just before a binding would free the room again
+and a second pod would be put into it.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from controller.cache.changes import Changes
+from controller.cache.pod.record import Outcome
+from controller.cache.reader import Reader
+from controller.kube.events import Events, Subject
+from controller.kube.resources import PODS
+from policies.model.actions import Bind, Evict, Resize
+from policies.model.cluster import Cluster
+from policies.model.pod import Control, Pod
+
+Effect = Bind | Resize | Evict
+
+# How long after a write the watch has to show it: longer than a stalled watch goes unnoticed.
+CONFIRM_SECONDS = 30.0
+# A resize is rounded to millicores in each container.
+SAME_CORES = 0.01
+# A pod whose resize was refused is left at its size for this long, so that it still gets bound.
+UNRESIZABLE_SECONDS = 300.0
+
+
+@dataclass(slots=True, eq=False)
+class Assumption:
+    action: Effect
+    uid: str
+    made_at: float
+    expires_at: float = math.inf  # by the monotonic clock, once the write is over
+
+    def is_shown_by(self, pod: Pod) -> bool:
+        match self.action:
+            case Bind():
+                return pod.node is not None or pod.control is Control.NONE
+            case Resize(cpu_request=request, cpu_limit=limit):
+                limit = min(limit, pod.declared_limit)
+                same_limit = math.isclose(pod.cpu_limit, limit, abs_tol=SAME_CORES)
+                return same_limit and math.isclose(pod.cpu_request, request, abs_tol=SAME_CORES)
+            case Evict():
+                return pod.terminating
+
+    def applied_to(self, pod: Pod) -> Pod:
+        match self.action:
+            case Bind(node=node):
+                return pod.bound(node, self.made_at)
+            case Resize(cpu_request=request, cpu_limit=limit):
+                return pod.resized(request, limit, self.made_at)
+            case Evict():
+                return replace(pod, terminating=True)
+
+
+class PodView:
+    def __init__(self, cluster: Cluster, reader: Reader, changes: Changes, events: Events) -> None:
+        self.resized: set[str] = set()  # running with other CPU than they declared
+        self.ended: Callable[[Pod, Outcome], None] = lambda pod, outcome: None
+        self._cluster, self._reader, self._changes, self._events = cluster, reader, changes, events
+        self._assumed: dict[str, list[Assumption]] = {}
+        self._unresizable: dict[str, float] = {}
+        self._told: dict[str, tuple[str, ...]] = {}
+
+    def refresh(self, key: str) -> None:
+        """Bring the Cluster's pod into line with what has been read and assumed."""
+        old, pod = self._cluster.pods.get(key), self._reader.pod(key)
+        if pod is None:
+            self._remove(key, old)
+            return
+        if pod.control is not Control.NONE:
+            self._warn_of_problems(pod)
+            if old is not None and pod.node is None and old.hold is not None:
+                pod = replace(pod, hold=old.hold)
+        pod = self._with_assumptions(pod)
+        if pod != old:
+            self._cluster.put_pod(pod)
+            self._note(key, old, pod)
+
+    def assume(self, action: Effect) -> Assumption:
+        """Keep an action's effect, which a Transaction has put into the Cluster, until it shows."""
+        assumption = Assumption(action, self._cluster.pods[action.pod].uid, time.time())
+        self._assumed.setdefault(action.pod, []).append(assumption)
+        if isinstance(action, Resize):
+            self.resized.add(action.pod)
+        return assumption
+
+    def written(self, assumption: Assumption) -> None:
+        assumption.expires_at = time.monotonic() + CONFIRM_SECONDS
+
+    def retract(self, assumption: Assumption) -> None:
+        """Take back an action that failed, and those that were decided on top of it."""
+        key = assumption.action.pod
+        standing = self._assumed.get(key, [])
+        if assumption in standing:
+            del standing[standing.index(assumption) :]
+        self.refresh(key)
+
+    def stands(self, assumption: Assumption) -> bool:
+        return assumption in self._assumed.get(assumption.action.pod, ())
+
+    def shown_cpu(self, key: str) -> float:
+        """A pod's request as the API server last showed it: the larger one during a resize."""
+        record = self._reader.records.get(key)
+        return record.resources.cpu if record else 0.0
+
+    def unconfirmed_cpu(self, node: str) -> float:
+        """Cores that count as free on a node only because resizes are assumed to have worked."""
+        cores = 0.0
+        for pod in self._cluster.pods_on(node):
+            actions = [each.action for each in self._assumed.get(pod.key, ())]
+            if sizes := [each.cpu_request for each in actions if isinstance(each, Resize)]:
+                cores += max(self.shown_cpu(pod.key), *sizes) - pod.cpu_request
+        return cores
+
+    def stop_resizing(self, key: str) -> None:
+        self._unresizable[key] = time.monotonic() + UNRESIZABLE_SECONDS
+
+    def expire(self) -> None:
+        """Believe the API server again where it never showed what was assumed."""
+        now = time.monotonic()
+        for key, standing in list(self._assumed.items()):
+            if any(each.expires_at <= now for each in standing):
+                standing[:] = [each for each in standing if each.expires_at > now]
+                self.refresh(key)
+        for key in [key for key, until in self._unresizable.items() if until <= now]:
+            del self._unresizable[key]
+            self.refresh(key)
+
+    def _with_assumptions(self, pod: Pod) -> Pod:
+        if pod.key in self._unresizable and pod.node is None:
+            pod = replace(pod, min_cpu=None)
+        standing = []
+        for assumption in self._assumed.pop(pod.key, ()):
+            if assumption.uid == pod.uid and not assumption.is_shown_by(pod):
+                pod = assumption.applied_to(pod)
+                standing.append(assumption)
+        if standing:
+            self._assumed[pod.key] = standing
+        return pod
+
+    def _remove(self, key: str, old: Pod | None) -> None:
+        self._assumed.pop(key, None)
+        self._told.pop(key, None)
+        if old is None:
+            return
+        record = self._reader.records.get(key)
+        if record is not None and record.outcome is not None and old.node is not None:
+            self.ended(old, record.outcome)
+        self._cluster.remove_pod(key)
+        self._note(key, old, None)
+
+    def _note(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        changes = self._changes
+        changes.count += 1
+        if new is not None and (new.resized_request is not None or new.throttled):
+            self.resized.add(key)
+        else:
+            self.resized.discard(key)
+        if (old is not None and old.node is None) or (new is not None and new.node is None):
+            changes.pods.add(key)
+            changes.urgent.set()
+        elif old is not None and (new is None or new.cpu_request < old.cpu_request):
+            changes.urgent.set()
+
+    def _warn_of_problems(self, pod: Pod) -> None:
+        problems = self._reader.problems(pod.key)
+        for problem in problems:
+            if problem not in self._told.get(pod.key, ()):
+                self._events.warning(Subject(PODS, pod.key, pod.uid), "InvalidAnnotation", problem)
+        if problems:
+            self._told[pod.key] = problems

@@ -1,0 +1,149 @@
+"""Turns watch events into Pods and Nodes, and says which ones each event may have changed."""
+
+import time
+from collections.abc import Callable, Iterable, Set
+from dataclasses import replace
+from typing import NamedTuple
+
+from controller.cache import describe
+from controller.cache.nodes import read_node
+from controller.cache.pod.notes import GATE
+from controller.cache.pod.record import PodRecord, read_record
+from controller.cache.related.objects import Related, Topic
+from controller.cache.related.workloads import disruptions_allowed
+from controller.kube.resources import Raw, key_of
+from policies.model.node import Node
+from policies.model.pod import Control, Pod
+
+# How long room is kept for an ungated pod that its scheduler has neither bound nor turned away.
+HANDOVER_SECONDS = 60.0
+
+
+class Changed(NamedTuple):
+    pods: Set[str] = frozenset()
+    nodes: Set[str] = frozenset()
+
+
+class Reader:
+    """Feed it every kind in `KINDS`, in any order. It keeps no raw object."""
+
+    def __init__(self, resizable: bool = True, clock: Callable[[], float] = time.time) -> None:
+        self.resizable = resizable  # whether the API server has the resize subresource
+        self.records: dict[str, PodRecord] = {}
+        self.related = Related()
+        self.disruptions_allowed: dict[str, int] = {}
+        self._clock = clock
+        self._followers: dict[Topic, set[str]] = {}
+        self._handovers: dict[str, float] = {}  # by pod, when its room is given up
+
+    def put(self, kind: str, raw: Raw) -> Changed:
+        if kind != "Pod":
+            return self._update(kind, key_of(raw), raw)
+        record = read_record(raw)
+        self._forget(record.key)
+        self.records[record.key] = record
+        self._follow(record)
+        if record.ungated and record.ungated.node and not (record.node or record.gates):
+            now = self._clock()
+            # A note from the future is forged, or the clock has stepped.
+            if abs(now - record.ungated.at) < HANDOVER_SECONDS:
+                self._handovers[record.key] = record.ungated.at + HANDOVER_SECONDS
+        return Changed(pods={record.key})
+
+    def remove(self, kind: str, key: str) -> Changed:
+        if kind != "Pod":
+            return self._update(kind, key, None)
+        self._forget(key)
+        return Changed(pods={key})
+
+    def expire(self, now: float) -> Changed:
+        """The pods that read differently because time has passed."""
+        over = {key for key, until in self._handovers.items() if until <= now}
+        for key in over:
+            del self._handovers[key]
+        return Changed(pods=over)
+
+    def pod(self, key: str) -> Pod | None:
+        """The pod as the Cluster should hold it, or None if it has no place there."""
+        record = self.records.get(key)
+        if record is None or record.outcome is not None:
+            return None
+        if record.node is not None:
+            return self.describe(key)
+        if record.terminating or any(gate != GATE for gate in record.gates):
+            return None
+        if record.control is Control.BIND or GATE in record.gates:
+            return self.describe(key)
+        return self._with_another_scheduler(record)
+
+    def describe(self, key: str) -> Pod:
+        """Any pod that has a record, even one that has finished."""
+        return describe.describe(self.records[key], self.related, self.resizable)
+
+    def problems(self, key: str) -> tuple[str, ...]:
+        record = self.records.get(key)
+        if record is None or record.control is Control.NONE or record.outcome is not None:
+            return ()
+        return tuple(describe.problems(record, self.related, self.resizable))
+
+    def assume_waiting(self, key: str, reason: str, message: str) -> None:
+        """Take in a condition that has just been written, ahead of its watch event."""
+        if key in self.records:
+            self.records[key] = self.records[key]._replace(waiting=(reason, message))
+
+    def node(self, raw: Raw) -> Node:
+        node = read_node(raw)
+        limits = self.related.attach_limits.get(node.name)
+        return replace(node, extended={**node.extended, **limits}) if limits else node
+
+    def _with_another_scheduler(self, record: PodRecord) -> Pod | None:
+        if record.daemon:
+            return None  # no node is woken for its own daemons
+        if record.unschedulable or record.nominated_node:
+            return replace(self.describe(record.key), control=Control.NONE)
+        if record.key in self._handovers and record.ungated and record.ungated.node:
+            return self.describe(record.key).bound(record.ungated.node, record.ungated.at)
+        return None
+
+    def _update(self, kind: str, key: str, raw: Raw | None) -> Changed:
+        if kind == "PodDisruptionBudget":
+            self.disruptions_allowed.pop(key, None)
+            if raw is not None:
+                self.disruptions_allowed[key] = disruptions_allowed(raw)
+        if kind == "PersistentVolumeClaim":
+            return self._update_claim(key, raw)
+        topics = self.related.update(kind, key, raw)
+        if kind == "CSINode":
+            return Changed(nodes={name for _, name in topics})
+        return Changed(pods=self._following(topics))
+
+    def _update_claim(self, key: str, raw: Raw | None) -> Changed:
+        """A claim leads its pods on to a volume or a class, so what they follow changes with it."""
+        kind = "PersistentVolumeClaim"
+        users = [self.records[pod] for pod in self._following([(kind, key)])]
+        for record in users:
+            self._unfollow(record)
+        try:
+            topics = self.related.update(kind, key, raw)
+        finally:
+            for record in users:
+                self._follow(record)
+        return Changed(pods=self._following(topics))
+
+    def _following(self, topics: Iterable[Topic]) -> set[str]:
+        return {key for topic in topics for key in self._followers.get(topic, ())}
+
+    def _follow(self, record: PodRecord) -> None:
+        for topic in describe.topics(record, self.related):
+            self._followers.setdefault(topic, set()).add(record.key)
+
+    def _unfollow(self, record: PodRecord) -> None:
+        for topic in set(describe.topics(record, self.related)):
+            self._followers[topic].discard(record.key)
+            if not self._followers[topic]:
+                del self._followers[topic]
+
+    def _forget(self, key: str) -> None:
+        self._handovers.pop(key, None)
+        if record := self.records.pop(key, None):
+            self._unfollow(record)

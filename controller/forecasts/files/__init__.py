@@ -1,6 +1,0 @@
-"""A forecast from a file: a table, or a saved reply from a forecast service."""
-
-from controller.forecasts.files.options import DateOrder, Gaps, ReadOptions
-from controller.forecasts.files.reading import read_forecast
-
-__all__ = ["DateOrder", "Gaps", "ReadOptions", "read_forecast"]

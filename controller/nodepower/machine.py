@@ -1,0 +1,119 @@
+"""The parts of a Kubernetes Node that matter to switching it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from controller.nodepower.record import (
+    MAX_DEVICES,
+    RECORD_ANNOTATION,
+    UNTOUCHED,
+    Record,
+    parse_record,
+)
+
+KEEP_ON_ANNOTATION = "wattshed.dev/keep-on"
+MAINTENANCE_ANNOTATION = "wattshed.dev/maintenance"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+CONTROL_PLANE_LABELS = frozenset(
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")
+)
+UNREADABLE = f"has a {RECORD_ANNOTATION} annotation that this version cannot read"
+
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+# Controllers put these on a node that is down, and take them off a moment after it is back.
+DOWN_TAINTS = frozenset(
+    {
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/unreachable",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "node.cilium.io/agent-not-ready",
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    name: str
+    uid: str
+    resource_version: str
+    labels: Mapping[str, str]
+    record: Record
+    cordoned: bool
+    ready: bool
+    hands_off: str | None  # why Wattshed changes nothing about it
+    stays_on: str | None  # why the Node itself asks to be on
+    down_taints: frozenset[str]
+    boot_id: str
+    heartbeat: str
+    system_uuid: str
+    devices: Mapping[str, float]
+    volumes: frozenset[str]  # attached or mounted
+
+
+def read_machine(raw: Mapping[str, Any]) -> Machine:
+    metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
+    record = parse_record(annotations.get(RECORD_ANNOTATION))
+    conditions = {each.get("type"): each for each in status.get("conditions") or ()}
+    ready = conditions.get("Ready", {})
+    info = status.get("nodeInfo") or {}
+    attached = [volume["name"] for volume in status.get("volumesAttached") or ()]
+    return Machine(
+        name=metadata["name"],
+        uid=metadata.get("uid", ""),
+        resource_version=metadata.get("resourceVersion", ""),
+        labels=labels,
+        record=record or UNTOUCHED,
+        cordoned=bool(spec.get("unschedulable")),
+        ready=ready.get("status") == "True",
+        hands_off=_why_hands_off(annotations, metadata),
+        stays_on=UNREADABLE if record is None else _why_stays_on(annotations, labels),
+        down_taints=DOWN_TAINTS.intersection(taint["key"] for taint in spec.get("taints") or ()),
+        boot_id=info.get("bootID", ""),
+        heartbeat=_heartbeat(ready),
+        system_uuid=info.get("systemUUID", ""),
+        devices=_devices(status.get("allocatable") or {}),
+        volumes=frozenset([*attached, *(status.get("volumesInUse") or ())]),
+    )
+
+
+def twin_of(machine: Machine, machines: Iterable[Machine]) -> str | None:
+    """Another node with the same system UUID, as boards of some makes all have."""
+    same = (each.name for each in machines if each.system_uuid == machine.system_uuid)
+    return next((name for name in same if name != machine.name), None)
+
+
+def _is_set(annotations: Mapping[str, str], key: str) -> bool:
+    """Any value but "false" counts, so that "yes" or a ticket number errs towards safety."""
+    return annotations.get(key, "false").strip().lower() != "false"
+
+
+def _why_hands_off(annotations: Mapping[str, str], metadata: Mapping[str, Any]) -> str | None:
+    if _is_set(annotations, MAINTENANCE_ANNOTATION):
+        return f"is annotated {MAINTENANCE_ANNOTATION}"
+    return "is being deleted" if metadata.get("deletionTimestamp") else None
+
+
+def _why_stays_on(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str | None:
+    if not CONTROL_PLANE_LABELS.isdisjoint(labels):
+        return "is a control-plane node"
+    for key in (KEEP_ON_ANNOTATION, SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
+        if _is_set(annotations, key):
+            return f"is annotated {key}"
+    return None
+
+
+def _heartbeat(ready: Mapping[str, str]) -> str:
+    return " ".join(str(ready.get(key)) for key in ("status", "lastHeartbeatTime"))
+
+
+def _devices(allocatable: Mapping[str, str]) -> dict[str, float]:
+    counted = [
+        (resource, float(amount))
+        for resource, amount in allocatable.items()
+        if "/" in resource and amount.isdigit() and amount != "0"
+    ]
+    return dict(counted[:MAX_DEVICES])

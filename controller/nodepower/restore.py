@@ -1,0 +1,152 @@
+"""Giving every node back with no operator running, by the same table that took it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from controller.drivers.simulated import SIMULATED_POWER
+from controller.errors import UserError
+from controller.kube.client import Api, ApiError
+from controller.kube.events import Events
+from controller.kube.resources import NODES, PROFILES, Raw, key_of
+from controller.kube.secrets import Secrets
+from controller.nodepower.control import PowerControl
+from controller.nodepower.fields import why_unavailable
+from controller.nodepower.machine import UNREADABLE, read_machine
+from controller.nodepower.record import RECORD_ANNOTATION, UNTOUCHED, Step
+from controller.nodepower.steps.table import Cause
+from controller.nodepower.steps.tracked import Tracked
+from policies.model.cluster import Cluster
+from policies.model.envelope import Envelope
+from policies.model.node import Node
+from policies.model.snapshot import Snapshot
+
+POLL_SECONDS = 0.5
+EVENTS_SECONDS = 5.0
+ATTEMPTS = 5
+
+
+class NodesLeft(UserError):
+    """Some nodes could not be brought back. `done` has a line for each of the others."""
+
+    def __init__(self, done: list[str], problems: list[str]) -> None:
+        super().__init__("; ".join(problems))
+        self.done, self.problems = done, problems
+
+
+async def restore_nodes(
+    api: Api, secrets: Secrets, progress: Callable[[str], object] = lambda line: None
+) -> list[str]:
+    """Power on and uncordon what Wattshed took, wait for it, and remove Wattshed's annotations.
+
+    Returns a line for each node. Raises NodesLeft, after doing all it can, if any stays down.
+    """
+    events = Events(api)
+    # A view that is always stale, so that nothing here can ever be drained or powered off.
+    blind = Snapshot(time.time(), Cluster(), Envelope(None), stale=True)
+    control = PowerControl(
+        api,
+        events,
+        secrets,
+        changed=lambda node: None,
+        snapshot_of=lambda name: blind,
+        enforced=lambda name: False,
+    )
+    for raw in await api.items(NODES.path()):
+        _put(control, raw)
+    taken = [each for each in control.nodes.values() if each.step is not Step.ON]
+    if taken:
+        for profile in await api.items(PROFILES.path()):
+            control.put_profile(profile)
+        for tracked in taken:
+            control.release(tracked.node.name)
+            progress(f"node {tracked.node.name} is {tracked.step}; bringing it back")
+        await _bring_back(api, control, events, taken)
+    for name, tracked in control.nodes.items():
+        if tracked.machine.record != UNTOUCHED:
+            await _forget(api, name)
+    taken = [each for each in taken if each.node.name in control.nodes]
+    done = [_outcome(each) for each in taken if each.step is Step.ON or each.machine.hands_off]
+    left = [
+        _outcome(each) for each in taken if not (each.step is Step.ON or each.machine.hands_off)
+    ]
+    left += [
+        f"node {name} {UNREADABLE}; power it on, uncordon it and remove the annotation yourself"
+        for name, tracked in control.nodes.items()
+        if tracked.machine.stays_on == UNREADABLE
+    ]
+    if left:
+        raise NodesLeft(done, left)
+    return done
+
+
+def _put(control: PowerControl, raw: Raw) -> None:
+    control.put_node(raw, Node(key_of(raw), 0, 0, labels=raw["metadata"].get("labels") or {}))
+
+
+async def _bring_back(
+    api: Api, control: PowerControl, events: Events, taken: list[Tracked]
+) -> None:
+    tasks = [asyncio.create_task(control.switch()), asyncio.create_task(events.run())]
+    try:
+        while taken := [tracked for tracked in taken if not _finished(tracked)]:
+            await asyncio.sleep(POLL_SECONDS)
+            for tracked in [each for each in taken if each.step is not Step.OFF]:
+                if raw := await api.find(NODES.path(tracked.node.name)):
+                    _put(control, raw)
+                else:
+                    control.remove_node(tracked.node.name)
+                    taken.remove(tracked)
+        tasks.append(asyncio.create_task(events.flush()))
+        await asyncio.wait(tasks[-1:], timeout=EVENTS_SECONDS)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _finished(tracked: Tracked) -> bool:
+    machine, record = tracked.machine, tracked.machine.record
+    if record.step is Step.ON or machine.hands_off:
+        return True
+    if record.step is Step.OFF and (tracked.spec.driver is None or why_unavailable(machine)):
+        return not tracked.request
+    tried_for = time.time() - (tracked.released_at or 0)
+    if record.step is Step.STUCK:  # it gets the time to find out whether it is off by now
+        return tried_for > EVENTS_SECONDS
+    failed_now = record.cause == Cause.BOOT_FAILED and record.since >= (tracked.released_at or 0)
+    return record.step is Step.OFF and failed_now
+
+
+def _outcome(tracked: Tracked) -> str:
+    machine, record = tracked.machine, tracked.machine.record
+    if machine.hands_off:
+        return f"node {machine.name} {machine.hands_off}, so it was left alone"
+    if record.step is Step.ON:
+        cordon = "keeps a cordon that is not Wattshed's" if machine.cordoned else "uncordoned"
+        return f"node {machine.name} is on and {cordon}"
+    if record.step is Step.STUCK:
+        return f"node {machine.name} is uncordoned but not Ready: {record.reason}"
+    reason = tracked.described().unavailable
+    return f"node {machine.name} {reason or f'is still off: {record.reason}'}"
+
+
+async def _forget(api: Api, name: str) -> None:
+    """A node that is still off keeps its record, so that the next attempt finds it."""
+    for attempt in reversed(range(ATTEMPTS)):
+        raw = await api.find(NODES.path(name))
+        machine = raw and read_machine(raw)
+        if not machine or machine.hands_off or machine.record.step not in (Step.ON, Step.STUCK):
+            return
+        metadata = {
+            "resourceVersion": machine.resource_version,
+            "annotations": {RECORD_ANNOTATION: None, SIMULATED_POWER: None},
+        }
+        own = machine.record.cordoned and machine.record.step is Step.STUCK
+        try:
+            spec = {"unschedulable": None} if own else {}
+            await api.patch(NODES.path(name), {"metadata": metadata, "spec": spec})
+            return
+        except ApiError as error:
+            if not error.conflict or not attempt:
+                raise

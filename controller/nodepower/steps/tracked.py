@@ -1,0 +1,144 @@
+"""What is held in memory about one node. None of it is needed to resume after a restart."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+
+from controller.api.profile import NodePowerProfileSpec
+from controller.kube.client import Api
+from controller.kube.events import Events
+from controller.kube.secrets import Secrets
+from controller.nodepower.assignment import Assignment
+from controller.nodepower.fields import fields_of, why_unavailable
+from controller.nodepower.machine import Machine
+from controller.nodepower.record import Record, Step
+from policies.model.actions import PowerOff, PowerOn
+from policies.model.node import Node
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+
+# How long after a write the watch may still deliver what came before it.
+WATCH_LAG_SECONDS = 60.0
+NO_ENVELOPE = "no PowerEnvelope in Enforce mode covers it"
+# Stands in for the timeouts of a node whose profile is gone.
+NO_SPEC = NodePowerProfileSpec(watts=(0, 0))
+
+
+@dataclass
+class Tracked:
+    machine: Machine
+    node: Node  # as read from the API, without its power fields
+    hosts_operator: bool = False
+    assignment: Assignment = field(default_factory=Assignment)
+    # The last profile that could reach it. Deleting a profile must not strand its nodes.
+    spec: NodePowerProfileSpec = NO_SPEC
+    request: PowerOn | PowerOff | None = None
+    writing: Record | None = None
+    released_at: float | None = None  # since when no envelope has had a say over it
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+    _ahead_until: float = 0.0
+
+    def assign(self, assignment: Assignment) -> None:
+        if assignment != self.assignment:
+            self.news.set()
+        self.assignment = assignment
+        if assignment.spec and (assignment.reachable or self.machine.record.step is Step.ON):
+            self.spec = assignment.spec if assignment.reachable else NO_SPEC
+
+    def watched(self, machine: Machine) -> None:
+        behind = int(machine.resource_version) < int(self.machine.resource_version)
+        if not behind or time.monotonic() > self._ahead_until:
+            self._take(machine)
+
+    def fetched(self, machine: Machine) -> None:
+        """Take the answer to a request of our own, which may be ahead of the watch."""
+        self.watched(machine)
+        self._ahead_until = time.monotonic() + WATCH_LAG_SECONDS
+
+    @property
+    def stays_on(self) -> str | None:
+        own = "runs Wattshed" if self.hosts_operator else None
+        return self.machine.stays_on or own or self.assignment.stays_on
+
+    @property
+    def must_run(self) -> str | None:
+        """Why it has to be on, whatever a policy wants."""
+        if self.stays_on:
+            return f"it {self.stays_on}"
+        if self.released_at is not None:
+            return NO_ENVELOPE
+        machine = self.machine
+        lifted = machine.record.step is not Step.ON and not machine.cordoned
+        return "it was uncordoned by hand" if lifted else None
+
+    @property
+    def may_drain(self) -> bool:
+        return not (self.must_run or why_unavailable(self.machine))
+
+    def is_misdated(self, now: float) -> bool:
+        """Whether it rests under a record from the future. Other steps end by themselves."""
+        record = self.machine.record
+        return record.is_ahead_of(now) and record.step in (Step.ON, Step.OFF)
+
+    @property
+    def step(self) -> Step:
+        """Its step, counting what has been decided but not yet written."""
+        return self._assumed().record.step
+
+    def described(self) -> Node:
+        machine = self._assumed()
+        fields = fields_of(machine, self.stays_on)
+        unavailable = fields.unavailable
+        if machine.record.step is Step.OFF and self.spec.driver is None:
+            unavailable = unavailable or f"is off and {self.assignment.stays_on}"
+        return replace(
+            self.node,
+            profile=self.assignment.profile,
+            state=fields.state,
+            state_since=fields.state_since,
+            unavailable=unavailable,
+            stays_on=fields.stays_on,
+            retry_at=fields.retry_at,
+            powered_off_at=fields.powered_off_at,
+            taints=tuple(t for t in self.node.taints if t.key not in fields.disregarded_taints),
+            extended={**self.node.extended, **fields.devices},
+        )
+
+    def _assumed(self) -> Machine:
+        machine = self.machine
+        record = self.writing or machine.record
+        match self.request, record.step:
+            case PowerOff(), Step.ON:
+                record = record.model_copy(update={"step": Step.DRAINING, "since": time.time()})
+            case PowerOn(), Step.DRAINING:
+                record = record.model_copy(update={"step": Step.ON, "since": time.time()})
+            case PowerOn(), Step.OFF:
+                record = record.model_copy(update={"step": Step.BOOTING, "since": time.time()})
+        if record is machine.record:
+            return machine
+        # The cordon is taken to change with the record, unless it is someone else's.
+        foreign = machine.cordoned and not machine.record.cordoned
+        return replace(machine, record=record, cordoned=foreign)
+
+    def _take(self, machine: Machine) -> None:
+        if replace(machine, resource_version=self.machine.resource_version) != self.machine:
+            self.news.set()
+        self.machine = machine
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the work on one node needs from around it."""
+
+    api: Api
+    events: Events
+    secrets: Secrets
+    snapshot_of: Callable[[str], Snapshot]
+    enforced: Callable[[str], bool]  # whether a node is in an envelope in Enforce mode
+    before_evict: Callable[[Pod], Awaitable[object]]
+    publish: Callable[[Tracked], None]
+    twin_of: Callable[[Machine], str | None]  # another node with the same system UUID
+    causes: dict[str, Counter[str]]  # how often each node has taken a row with each cause
+    driver_errors: Counter[str]

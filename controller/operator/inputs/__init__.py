@@ -1,1 +1,0 @@
-"""What the operator knows beyond the cluster: measurements, fetched forecasts, learned models."""

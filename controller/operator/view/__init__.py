@@ -1,1 +1,0 @@
-"""One Cluster, kept current from watch events and from what has just been decided."""

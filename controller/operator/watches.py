@@ -1,0 +1,86 @@
+"""Every watch, and where its events go. Each object is parsed once, as it arrives."""
+
+import asyncio
+import time
+from functools import partial
+
+from controller.cache.kinds import KINDS
+from controller.cache.node_cache import NodeView
+from controller.cache.pod_cache import PodView
+from controller.cache.reader import Changed, Reader
+from controller.kube.client import Api
+from controller.kube.resources import NODES, PODS, Raw
+from controller.kube.watch import Watch
+from controller.nodepower.control import PowerControl
+
+
+class Watches:
+    def __init__(
+        self,
+        api: Api,
+        reader: Reader,
+        pods: PodView,
+        nodes: NodeView,
+        power: PowerControl,
+    ) -> None:
+        self._reader, self._power = reader, power
+        self._pods, self._nodes = pods, nodes
+        self._raw_nodes: dict[str, Raw] = {}  # read again when a node's attach limits change
+        self._profiles: dict[str, tuple[str, int]] = {}  # by name: uid and generation
+        self._watches = [Watch(api, NODES, self._put_node, self._remove_node)]
+        for kind in KINDS:
+            put, remove = partial(self._put, kind.name), partial(self._remove, kind.name)
+            self._watches.append(Watch(api, kind.resource, put, remove, optional=kind.optional))
+
+    async def start(self, tasks: asyncio.TaskGroup) -> None:
+        """Return once all is listed. Pods come last, so that each is described only once."""
+        pods = [watch for watch in self._watches if watch.resource == PODS]
+        for group in ([watch for watch in self._watches if watch not in pods], pods):
+            for watch in group:
+                tasks.create_task(watch.run())
+            for watch in group:
+                await watch.synced.wait()
+            self._nodes.settle()
+
+    def stale_kinds(self) -> list[str]:
+        return [watch.resource.plural for watch in self._watches if watch.stale]
+
+    def expire(self) -> None:
+        """Let go of what was only expected to happen."""
+        if not self.stale_kinds():
+            self._pods.expire()
+            self._apply(self._reader.expire(time.time()))
+
+    def take_profiles(self, profiles: list[Raw]) -> None:
+        before, self._profiles = self._profiles, {}
+        for raw in profiles:
+            metadata = raw["metadata"]
+            self._profiles[metadata["name"]] = version = metadata["uid"], metadata["generation"]
+            if before.pop(metadata["name"], None) != version:
+                self._power.put_profile(raw)
+        for name in before:
+            self._power.remove_profile(name)
+
+    def _put(self, kind: str, raw: Raw) -> None:
+        self._apply(self._reader.put(kind, raw))
+
+    def _remove(self, kind: str, key: str) -> None:
+        self._apply(self._reader.remove(kind, key))
+
+    def _apply(self, changed: Changed) -> None:
+        for key in changed.pods:
+            self._pods.refresh(key)
+        for name in changed.nodes:
+            if name in self._raw_nodes:
+                self._put_node(self._raw_nodes[name])
+
+    def _put_node(self, raw: Raw) -> None:
+        raw["metadata"].pop("managedFields", None)
+        raw.get("status", {}).pop("images", None)
+        self._raw_nodes[raw["metadata"]["name"]] = raw
+        self._power.put_node(raw, self._reader.node(raw))
+
+    def _remove_node(self, name: str) -> None:
+        self._raw_nodes.pop(name, None)
+        self._power.remove_node(name)
+        self._nodes.remove(name)

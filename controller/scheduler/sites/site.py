@@ -1,0 +1,98 @@
+"""One envelope while the operator runs: its spec, its policy, its pods and what was last found."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from controller.api.envelope import PowerEnvelopeSpec
+from controller.background import BUSY_REST, Pace
+from controller.kube.events import Subject
+from controller.kube.resources import ENVELOPES, Raw
+from controller.scheduler.sites.forecasts import Forecasts
+from controller.scheduler.sites.planning import Planning
+from controller.scheduler.sites.shadow import Shadow
+from policies.cycle import FALLBACK
+from policies.estimate.heat.thermometry import Thermometry
+from policies.model.envelope import Envelope
+from policies.policy import Policy
+from policies.presets import build_policy
+
+TICK_SECONDS = 1.0
+
+
+@dataclass
+class Findings:
+    """What the last look at the running pods and nodes turned up."""
+
+    kept_on: dict[str, str] = field(default_factory=dict)
+    at_risk: dict[str, str] = field(default_factory=dict)
+    over_envelope: str | None = None
+
+
+@dataclass(eq=False)
+class Site:
+    name: str | None  # None: the nodes that no envelope selects
+    uid: str = ""
+    generation: int = 0
+    spec: PowerEnvelopeSpec | None = None  # the last that could be read
+    problem: str | None = None  # why the present one cannot
+    forecasts: Forecasts = field(default_factory=Forecasts)
+    envelope: Envelope = field(default_factory=lambda: Envelope(None))
+    thermometry: Thermometry = field(default_factory=Thermometry)
+
+    policy: Policy = FALLBACK  # the one that acts
+    planning: Planning = field(default_factory=Planning)
+    shadow: Shadow | None = None  # in Observe mode, where the spec's policy runs instead
+
+    waiting: set[str] = field(default_factory=set)
+    ready: set[str] = field(default_factory=set)  # of those, all that are not held until a time
+    next_start: float = math.inf  # the first of those times
+    placing: Pace = field(default_factory=Pace)
+    tending: Pace = field(default_factory=Pace)
+    allowed_watts: float = math.inf  # the envelope when it was last looked at
+    surplus_watts: float = 0.0  # renewable power less the draw, likewise
+    warming_up: bool = False  # its forecasts or telemetry are being read for the first time
+
+    findings: Findings = field(default_factory=Findings)
+    errors: dict[str, str] = field(default_factory=dict)  # by step: how the policy last failed
+    stored_status: Raw = field(default_factory=dict)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(ENVELOPES, self.name or "", self.uid)
+
+    @property
+    def enforced(self) -> bool:
+        return self.spec is not None and self.shadow is None
+
+    @property
+    def step_seconds(self) -> float:
+        return max(TICK_SECONDS, self.tending.cost_seconds * (BUSY_REST + 1))
+
+    def adopt(self, spec: PowerEnvelopeSpec) -> None:
+        """Follow an edited spec. The policy keeps its memory unless it or the mode has changed."""
+        if self.spec is None or (self.spec.policy, self.spec.mode) != (spec.policy, spec.mode):
+            self.renew_policy(spec)
+        self.spec = spec
+        self.forecasts.adopt(spec)
+        self.envelope = spec.envelope(self.name or "")
+        self._start_afresh()
+
+    def renew_policy(self, spec: PowerEnvelopeSpec) -> None:
+        """Start the policy with no memory and no plan."""
+        policy, observing = build_policy(spec.policy), spec.mode == "Observe"
+        self.policy = FALLBACK if observing else policy
+        self.shadow = Shadow(policy) if observing else None
+        self.planning = Planning(unplanned=set(self.waiting))
+        self.findings, self.errors = Findings(), {}
+        self._start_afresh()
+
+    def follow_forecasts(self, now: float) -> None:
+        renewable, carbon, price = series = self.forecasts.usable(now)
+        if series != (self.envelope.renewable, self.envelope.carbon, self.envelope.price):
+            self.envelope = replace(self.envelope, renewable=renewable, carbon=carbon, price=price)
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.planning.edited = True
+        self.placing.hurry()
+        self.tending.hurry()

@@ -1,0 +1,155 @@
+"""Keeps one site's metrics, status and published decisions current, with few writes."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from pydantic import ValidationError
+
+from controller import metrics
+from controller.api import decisions
+from controller.api.base import Condition, stamped
+from controller.api.status import PowerEnvelopeStatus
+from controller.background import Pace, in_thread
+from controller.cache.changes import Changes
+from controller.cache.node_cache import NodeView
+from controller.kube.client import Api, ApiError, WritesStopped
+from controller.kube.resources import CONFIG_MAPS, ENVELOPES
+from controller.kube.times import timestamp
+from controller.scheduler.sites.catalog import Sites
+from controller.scheduler.sites.site import TICK_SECONDS, Site
+from controller.status import conditions
+from controller.status.accounts import Accounts
+from controller.status.balance import Balance, balance
+from controller.status.documents import decisions_json, status_of
+from controller.status.survey import Survey, survey
+from policies.estimate.learned import Learned
+from policies.model.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+# A change of state is written within a second. Figures that merely drift wait this long, since
+# every write sends the whole envelope to all who watch it.
+FIGURES_SECONDS = 10.0
+DECISIONS_SECONDS = 2.0
+DECISIONS_BYTES_PER_SECOND = 20_000
+
+
+class Reporter:
+    def __init__(
+        self,
+        site: Site,
+        sites: Sites,
+        nodes: NodeView,
+        changes: Changes,
+        api: Api,
+        namespace: str,
+        telemetry_condition: Callable[[str], Condition | None],
+    ) -> None:
+        self.accounts = Accounts(metrics.label(site.name))
+        self._site, self._sites, self._nodes, self._changes = site, sites, nodes, changes
+        self._api, self._namespace, self._telemetry = api, namespace, telemetry_condition
+        self._survey, self._surveying = Survey(), Pace()
+        self._stored, self._stored_at = PowerEnvelopeStatus(), -math.inf
+        with contextlib.suppress(ValidationError):
+            self._stored = PowerEnvelopeStatus.model_validate(site.stored_status, extra="ignore")
+        self._status = self._stored
+        self._decisions, self._publishing = "", Pace()
+
+    async def run(self) -> None:
+        """Measuring and writing are apart, so that metrics go on while the API server is away."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._repeat(self._measure))
+            if self._site.name is not None:
+                tasks.create_task(self._repeat(self._write_status))
+                tasks.create_task(self._repeat(self._write_decisions))
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        failing = False
+        while True:
+            try:
+                await step()
+                failing = False
+            except Exception as error:  # reporting must never stop the scheduling
+                gone = isinstance(error, ApiError) and error.not_found
+                if not (failing or gone or isinstance(error, WritesStopped)):
+                    unexpected = not isinstance(error, ApiError)
+                    name = self.accounts.name
+                    log.warning("cannot report on %s: %s", name, error, exc_info=unexpected)
+                failing = True
+            await asyncio.sleep(TICK_SECONDS)
+
+    async def _measure(self) -> None:
+        site = self._site
+        if self._surveying.due(self._changes.count):
+            snapshot = self._sites.snapshot(site)
+            copy = replace(snapshot, cluster=snapshot.cluster.copy())
+            self._survey = await in_thread(partial(self._surveying.timed, partial(survey, copy)))
+        snapshot = self._sites.snapshot(site, ())
+        power = balance(snapshot)
+        site.surplus_watts = power.renewable - power.draw
+        self.accounts.record(site, snapshot, power, self._survey)
+        if isinstance(self._sites.learned, Learned):
+            self.accounts.show_models(self._sites.learned.scores(site.name))
+        self.accounts.show_models(site.thermometry.reports())
+        if site.name is not None:
+            found = self._conditions(snapshot, power)
+            for each in found:
+                metrics.CONDITION.labels(site.name, each.type).set(each.status == "True")
+            dated = stamped(
+                found, self._status.conditions, timestamp(snapshot.now), site.generation
+            )
+            self._status = status_of(site, snapshot, power, self._survey, dated)
+
+    def _conditions(self, snapshot: Snapshot, power: Balance) -> list[Condition]:
+        site = self._site
+        found = [
+            conditions.ready(site, snapshot, self._sites.stale_kinds()),
+            site.forecasts.condition(site.spec, snapshot.now) if site.spec else None,
+            conditions.within_envelope(site, power),
+            conditions.within_temperature(site, snapshot),
+            conditions.due_dates_met(site),
+            conditions.overlapping(site, self._nodes.contested),
+            conditions.policy_healthy(site),
+            self._telemetry(site.name or ""),
+        ]
+        return [each for each in found if each is not None]
+
+    async def _write_status(self) -> None:
+        status, now = self._status, time.monotonic()
+        drifted = status != self._stored and now - self._stored_at >= FIGURES_SECONDS
+        if drifted or _state(status) != _state(self._stored):
+            # In a merge patch, the nulls remove what no longer applies.
+            patch = {"metadata": {"uid": self._site.uid}, "status": status.model_dump(mode="json")}
+            await self._api.patch(ENVELOPES.path(self._site.name or "", "status"), patch)
+            self._stored, self._stored_at = status, now
+
+    async def _write_decisions(self) -> None:
+        site = self._site
+        inputs = self._changes.count, site.findings
+        if site.name is None or not self._publishing.due(inputs):
+            return
+        work = partial(decisions_json, site, self._sites.cluster.pods)
+        text = await in_thread(partial(self._publishing.timed, work))
+        if text == self._decisions:
+            return
+        name = decisions.config_map_name(site.name)
+        owner = {"apiVersion": ENVELOPES.api_version, "kind": ENVELOPES.kind}
+        owner |= {"name": site.name, "uid": site.uid}
+        await self._api.store(
+            CONFIG_MAPS.path(f"{self._namespace}/{name}"),
+            {"metadata": {"name": name, "ownerReferences": [owner]}, "data": {decisions.KEY: text}},
+        )
+        self._decisions = text
+        await asyncio.sleep(max(DECISIONS_SECONDS, len(text) / DECISIONS_BYTES_PER_SECOND))
+
+
+def _state(status: PowerEnvelopeStatus) -> object:
+    reasons = [(each.type, each.status, each.reason) for each in status.conditions]
+    counts = status.nodes, status.pods, status.planned_demand is None, status.observation is None
+    return status.observed_generation, reasons, counts

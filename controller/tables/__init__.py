@@ -1,7 +1,0 @@
-"""The one place that reads a table as people save it: CSV, TSV or Excel, gzipped or not."""
-
-from controller.tables.files import read_bytes, read_text
-from controller.tables.reading import read_table
-from controller.tables.table import Table
-
-__all__ = ["Table", "read_bytes", "read_table", "read_text"]

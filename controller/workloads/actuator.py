@@ -1,0 +1,105 @@
+"""Carries out Bind, Hold, Resize and Evict, and tells each pod's owner why."""
+
+from controller.cache.pod.notes import GATE
+from controller.cache.pod.record import PodRecord, read_record
+from controller.cache.reader import Reader
+from controller.cache.related.volumes import USE_THE_GATE, volume_needs
+from controller.errors import UserError
+from controller.kube.client import Api
+from controller.kube.events import Events, Subject
+from controller.kube.resources import PODS
+from controller.workloads.conditions import set_condition
+from controller.workloads.gating import lift_gate
+from controller.workloads.progress import hand_on_progress, progress_of
+from controller.workloads.provisioning import provision
+from controller.workloads.resizing import resize
+from policies.model.actions import Bind, Evict, Hold, Resize, Wait
+from policies.model.pod import Control, Pod
+
+
+class PodActuator:
+    """Give it one pod's actions in order; different pods' may run at once."""
+
+    def __init__(self, api: Api, events: Events, reader: Reader) -> None:
+        self._api, self._events, self._reader = api, events, reader
+
+    async def carry_out(self, action: Bind | Hold | Resize | Evict, pod: Pod) -> None:
+        """`pod` is as the action leaves it. Raises UserError if the action did not take effect."""
+        record = self._reader.records.get(pod.key)
+        if record is None or record.uid != pod.uid:
+            raise UserError(f"{pod.key} is gone")
+        match action:
+            case Bind():
+                await self._bind(action, record)
+            case Hold():
+                await self._hold(action, record, pod)
+            case Resize():
+                await self._resize(action, record, pod)
+            case Evict():
+                await self._evict(action, record, pod)
+
+    async def _bind(self, action: Bind, record: PodRecord) -> None:
+        node = action.node
+        if GATE in record.gates:
+            await lift_gate(self._api, record, node, action.reason)
+        if record.control is Control.GATE:
+            self._tell(record, "GateLifted", f"Gate lifted, preferring {node}: {action.reason}")
+            return
+        if record.mounts and (claims := volume_needs(record, self._reader.related).unprovisioned):
+            self._tell(record, "WaitingForVolumes", f"Asked for its volumes on {node}")
+            await provision(self._api, record.key, claims, node)
+        binding = {"metadata": _identity(record), "target": {"kind": "Node", "name": node}}
+        await self._api.create(PODS.path(record.key, "binding"), binding)
+        self._tell(record, "Scheduled", f"Assigned to {node}: {action.reason}")
+
+    async def _hold(self, action: Hold, record: PodRecord, pod: Pod) -> None:
+        message, unschedulable = action.reason, action.cause is Wait.UNSCHEDULABLE
+        may_preempt = record.preempts and record.priority > 0
+        if unschedulable and record.control is Control.GATE and (may_preempt or not pod.is_batch):
+            message = f"{message}; its own scheduler may make room for it"
+            await lift_gate(self._api, record, None, message)
+            self._tell(record, "GateLifted", f"Gate lifted: {message}")
+            return
+        if unschedulable and may_preempt and not pod.constraints.unsupported:
+            message = f"{message}. Wattshed does not preempt; for that, {USE_THE_GATE}"
+        if record.node is not None or record.waiting == (action.cause, message):
+            return
+        await set_condition(self._api, record, "False", action.cause.value, message)
+        self._reader.assume_waiting(record.key, action.cause.value, message)
+        if unschedulable:
+            self._events.warning(_subject(record), "FailedScheduling", message)
+        else:
+            self._tell(record, action.cause.value, message)
+
+    async def _resize(self, action: Resize, record: PodRecord, pod: Pod) -> None:
+        # The watch may not yet show this pod's last resize.
+        record = read_record(await self._api.get(PODS.path(record.key)))
+        if record.uid != pod.uid:
+            raise UserError(f"{pod.key} is gone")
+        # For a service the note only says when, which keeps a hot node from cutting it twice.
+        notes = progress_of(pod).written() if record.node else {}
+        if await resize(self._api, record, action.cpu_request, action.cpu_limit, notes):
+            self._tell(record, "Throttled" if pod.throttled else "Resized", action.reason)
+
+    async def _evict(self, action: Evict, record: PodRecord, pod: Pod) -> None:
+        await hand_on_progress(self._api, self._reader, pod)
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": _identity(record),
+            "deleteOptions": {"preconditions": {"uid": record.uid}},
+        }
+        await self._api.create(PODS.path(record.key, "eviction"), eviction)
+        self._tell(record, "Paused" if pod.is_batch else "Evicted", action.reason)
+
+    def _tell(self, record: PodRecord, reason: str, message: str) -> None:
+        self._events.normal(_subject(record), reason, message)
+
+
+def _subject(record: PodRecord) -> Subject:
+    return Subject(PODS, record.key, record.uid)
+
+
+def _identity(record: PodRecord) -> dict[str, str]:
+    """With the uid, a write cannot reach a new pod that has taken the same name."""
+    return {"name": record.key.partition("/")[2], "uid": record.uid}

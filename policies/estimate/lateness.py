@@ -1,0 +1,77 @@
+"""The Rule that flags a job as soon as its due date is known to be out of reach."""
+
+import math
+from dataclasses import dataclass, field
+
+from policies.estimate.slack import seconds_left
+from policies.framework.transaction import Transaction
+from policies.model.pod import Pod
+from policies.model.snapshot import Snapshot
+from policies.model.wording import clock, cores, span
+from policies.policy import Policy
+
+# Out of reach means likelier than not; a cautious quantile would cry wolf.
+LIKELY = 0.5
+# An unchanged pod's run time is asked for again after this share of its slack, within bounds.
+RECHECK_SLACK, LEAST_RECHECK_SECONDS, MOST_RECHECK_SECONDS = 0.125, 300.0, 1800.0
+# A throttle is lifted in time if there is power for it. One that still stands when the slack
+# is under this share of the work left is there because there is not.
+LAST_SLACK = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class _Estimate:
+    pod: Pod
+    good_until: float
+    whole_seconds: float | None
+
+
+@dataclass
+class FlagLateJobs:
+    """Fills `Transaction.at_risk`. It goes last among a policy's rules."""
+
+    _estimates: dict[str, _Estimate] = field(default_factory=dict)
+
+    def __call__(self, transaction: Transaction, policy: Policy) -> None:
+        snapshot = transaction.snapshot
+        known, self._estimates = self._estimates, {}
+        for pod in (*snapshot.waiting(), *snapshot.running()):
+            if pod.due_at is None or not pod.is_batch or pod.terminating:
+                continue
+            estimate = self._estimates[pod.key] = _current(known.get(pod.key), pod, snapshot)
+            whole = estimate.whole_seconds or 0.0
+            left = max(whole - pod.work_done(snapshot.now), 0.0)
+            if why := _why_late(pod, pod.due_at, left, snapshot):
+                transaction.at_risk[pod.key] = f"due {clock(pod.due_at, snapshot.now)}, but {why}"
+
+
+def _current(estimate: _Estimate | None, pod: Pod, snapshot: Snapshot) -> _Estimate:
+    now = snapshot.now
+    if estimate and estimate.pod is pod and now < estimate.good_until:
+        return estimate
+    left = seconds_left(pod, snapshot, LIKELY)
+    slack = (pod.due_at or now) - now - (left or 0.0)
+    rest = min(max(RECHECK_SLACK * slack, LEAST_RECHECK_SECONDS), MOST_RECHECK_SECONDS)
+    return _Estimate(pod, now + rest, None if left is None else left + pod.work_done(now))
+
+
+def _why_late(pod: Pod, due_at: float, left: float, snapshot: Snapshot) -> str | None:
+    now = snapshot.now
+    if now > due_at:
+        return "it is still running" if pod.node else "it has not started"
+    earliest = now if pod.node or pod.run_now else max(now, pod.not_before)
+    if earliest + left > due_at:
+        return f"it needs another {span(left)} even at full speed"
+    if pod.throttled and due_at - now < left * min(1 + LAST_SLACK, 1 / max(pod.speed, 1e-9)):
+        return f"there is power for only {cores(pod.cpu_limit)}"
+    start = snapshot.plan.starts.get(pod.key) if snapshot.plan else None
+    if start is None or pod.run_now:
+        return None
+    if pod.node is None and math.isinf(start.at):
+        reaches = snapshot.plan and snapshot.plan.demand and snapshot.plan.demand.end >= due_at
+        return "the plan has no room for it before then" if reaches else None
+    if pod.node is None and start.at + left > due_at:
+        return f"there is no room for it until {clock(start.at, now)}"
+    if start.cpu_limit and start.ends_at is not None and start.ends_at > due_at:
+        return f"the power there is lets it end only at {clock(start.ends_at, now)}"
+    return None

@@ -1,0 +1,53 @@
+"""How the work of an envelope is faring at this moment, for the live metrics."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from policies.estimate.lateness import LIKELY
+from policies.estimate.slack import seconds_left
+from policies.model import value
+from policies.model.pod import Control, Pod
+from policies.model.snapshot import Snapshot
+from policies.resize.lifting import PRESSING
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """Over the pods that opted in. QoS and health are 1 where there are none."""
+
+    service_qos: float  # modelled: what a throttled service wants cannot be measured
+    service_value_per_second: float  # after credits
+    service_credit_per_second: float
+    job_health: float  # if each job went on as it is going
+
+
+def standing(snapshot: Snapshot) -> Standing:
+    pods = [
+        pod
+        for pod in (*snapshot.running(), *snapshot.waiting())
+        if pod.control is not Control.NONE and not pod.terminating
+    ]
+    prices = snapshot.envelope.prices
+    services = [(pod, present_qos(pod, snapshot)) for pod in pods if not pod.is_batch]
+    earned = sum(value.service_value(pod, 1.0, qos, prices) for pod, qos in services)
+    full = sum(value.price(pod, 1.0, prices) for pod, _ in services)
+    healths = [value.health(pod, _likely_end(pod, snapshot)) for pod in pods if pod.is_batch]
+    mean_qos = fmean(qos for _, qos in services) if services else 1.0
+    return Standing(mean_qos, earned, full - earned, fmean(healths) if healths else 1.0)
+
+
+def present_qos(pod: Pod, snapshot: Snapshot) -> float:
+    """A service that presses against a lowered limit is taken to want what it is expected to."""
+    if pod.node is None:
+        return 0.0 if snapshot.now >= pod.not_before else 1.0
+    if not pod.throttled or snapshot.cluster.use(pod) < PRESSING * pod.cpu_limit:
+        return 1.0
+    return value.qos(pod.cpu_limit, snapshot.estimator.peak_cpu(pod, snapshot.now, LIKELY))
+
+
+def _likely_end(pod: Pod, snapshot: Snapshot) -> float:
+    start = snapshot.plan.starts.get(pod.key) if snapshot.plan else None
+    if start is not None and start.ends_at is not None:
+        return max(start.ends_at, snapshot.now)
+    left = seconds_left(pod, snapshot, LIKELY) or 0.0
+    return max(snapshot.now, pod.not_before) + left / max(pod.speed, 1e-9)

@@ -1,1 +1,0 @@
-"""Finding one pod its place on the board."""

@@ -1,0 +1,1 @@
+"""The papers' methods, and the baselines that they are measured against."""

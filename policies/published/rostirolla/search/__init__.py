@@ -1,0 +1,1 @@
+"""Finding one pod its place on the timetable."""

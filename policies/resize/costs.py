@@ -1,0 +1,128 @@
+"""What taking CPU from a running pod costs, so that the cheapest is taken first."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+from policies.estimate.slack import SAFE_QUANTILE, boot_seconds, seconds_left, settled
+from policies.framework.disruption import why_protected
+from policies.model.envelope import Precedence
+from policies.model.pod import Control, Pod
+from policies.model.snapshot import Snapshot
+from policies.model.value import HOUR_SECONDS, claimed_value, job_credit, price
+
+# A job that has outlived its estimate is taken to need this share of its run so far again.
+OVERRUN_SHARE = 0.25
+# Slack is not spent below this share of the work left, since estimates err.
+KEPT_SLACK, LEAST_STEPS = 0.1, 3
+# Kubernetes counts CPU in millicores, and the kernel's least quota is ten of them.
+LEAST_CPU = 0.01
+
+
+class Harm(IntEnum):
+    """What a cut does, least first."""
+
+    NONE = 0  # the job is on time even if the cut is never lifted
+    SLACK = 1  # the job is on time if power returns
+    PAUSE = 2  # the same, but it also loses the work since its checkpoint
+    LATE = 3
+    LATE_PAUSE = 4
+    QOS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """Lowering a pod to `floor` cores, or pausing it. Cuts are made in the order of `rank`."""
+
+    pod: Pod
+    floor: float
+    harm: Harm
+    loss: float  # of value for each core; among harmless cuts, whatever orders them
+
+    @property
+    def pauses(self) -> bool:
+        return self.harm in (Harm.PAUSE, Harm.LATE_PAUSE)
+
+    @property
+    def rank(self) -> tuple[int, int, float, str]:
+        return (self.harm, self.pod.priority, self.loss, self.pod.key)
+
+
+def least_cpu(pod: Pod) -> float | None:
+    """The lowest limit that a pod may be given; None if it may not be resized."""
+    if pod.min_cpu is None or pod.control is Control.NONE:
+        return None
+    return max(pod.min_cpu, LEAST_CPU, pod.cpu_request if pod.keeps_request else 0.0)
+
+
+def work_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
+    """Seconds at full speed that a job still needs; never nothing, since it has not ended."""
+    left = seconds_left(pod, snapshot, quantile)
+    if left is None or left > 0:
+        return left
+    return max(OVERRUN_SHARE * pod.work_done(snapshot.now), snapshot.step_seconds)
+
+
+def overrides_limit(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether it may have power beyond the limit, if its due date needs that."""
+    due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
+    return due_dates_first and pod.is_batch and pod.due_at is not None
+
+
+def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
+    """Every cut that a pod allows, whether or not it has been made."""
+    floor = least_cpu(pod)
+    if not pod.is_batch:
+        if floor is None:
+            return []
+        # A core costs the most QoS where few are in use.
+        hourly = price(pod, HOUR_SECONDS, snapshot.envelope.prices)
+        return [Cut(pod, floor, Harm.QOS, hourly / max(snapshot.cluster.use(pod), floor))]
+    pausable = pod.interruptible and pod.control is not Control.NONE and not pod.run_now
+    pausable = pausable and why_protected([pod], snapshot.cluster) is None
+    if floor is None and not pausable:
+        return []
+    cuts = _job_cuts(pod, snapshot, floor or 0.0)
+    if snapshot.envelope.precedence is Precedence.DUE_DATE:
+        cuts = [cut for cut in cuts if cut.harm < Harm.LATE]
+    return [cut for cut in cuts if (pausable if cut.pauses else floor is not None)]
+
+
+def spare_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
+    """What a job can give to another. One that has just started is not paused for that, or the two
+    would keep changing places and lose progress each time."""
+    worst = Harm.PAUSE if settled(pod, snapshot) else Harm.SLACK
+    return [cut for cut in cuts_of(pod, snapshot) if cut.harm <= worst]
+
+
+def _job_cuts(pod: Pod, snapshot: Snapshot, floor: float) -> list[Cut]:
+    # Those that are nearly alone on their node are paused first, so that it can go off.
+    company = float(snapshot.cluster.workloads[snapshot.cluster.rows[pod.node or ""]])
+    if pod.due_at is None:
+        return [Cut(pod, floor, Harm.NONE, -pod.peak_cpu), Cut(pod, 0.0, Harm.PAUSE, company)]
+    left = work_left(pod, snapshot, SAFE_QUANTILE)
+    time_left = pod.due_at - snapshot.now - 2 * snapshot.step_seconds
+    needs = math.inf if left is None else left * (1 + KEPT_SLACK)
+    # A throttle that must be lifted for a due date, power or not, is not made for a moment's gain.
+    brief = (1 + KEPT_SLACK) * needs + LEAST_STEPS * snapshot.step_seconds >= time_left
+    if needs >= time_left or (brief and overrides_limit(pod, snapshot) and not pod.throttled):
+        loss = _lateness_loss(pod, snapshot, left, floor)
+        return [Cut(pod, floor, Harm.LATE, loss), Cut(pod, 0.0, Harm.LATE_PAUSE, loss)]
+    slack = time_left - needs
+    steady = max(pod.peak_cpu * needs / time_left, floor)
+    # The widest cut comes first, as it saves the most for one resize.
+    cuts = [Cut(pod, steady, Harm.NONE, steady - pod.peak_cpu), Cut(pod, floor, Harm.SLACK, -slack)]
+    if slack > 2 * boot_seconds(snapshot):
+        return [*cuts, Cut(pod, 0.0, Harm.PAUSE, company)]
+    return [*cuts, Cut(pod, 0.0, Harm.LATE_PAUSE, _lateness_loss(pod, snapshot, left, floor))]
+
+
+def _lateness_loss(pod: Pod, snapshot: Snapshot, left: float | None, floor: float) -> float:
+    """The further credit owed if the job ran at its floor to the end, for each core freed."""
+    now = snapshot.now
+    left = HOUR_SECONDS if left is None else left
+    whole = pod.work_done(now) + left
+    slowed = left * max(pod.peak_cpu / max(floor, LEAST_CPU), 1.0)
+    credit = job_credit(pod, whole, now + slowed) - job_credit(pod, whole, now + left)
+    worth = claimed_value(pod, whole, snapshot.envelope.prices)
+    return worth * credit / max(pod.peak_cpu - floor, LEAST_CPU)

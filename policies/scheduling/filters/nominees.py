@@ -1,0 +1,68 @@
+"""A node that is preempting for one pod is kept from others of no higher priority."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from policies.model.cluster import Cluster, requests
+from policies.model.node import Node
+from policies.model.pod import Pod
+from policies.scheduling.filters import spread
+from policies.scheduling.filters.nodes import ROUNDING, Verdict
+
+
+def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
+    by_row: dict[int, list[Pod]] = {}
+    for other in cluster.nominated.values():
+        row = cluster.rows.get(other.nominated_node or "")
+        if row is not None and other.priority >= pod.priority and other.key != pod.key:
+            by_row.setdefault(row, []).append(other)
+    spreads = spread.required(pod, cluster) if by_row else []
+    passes = np.ones(len(cluster.nodes), dtype=bool)
+    for row, others in by_row.items():
+        passes[row] = (
+            _leaves_room(pod, others, cluster, row)
+            and not any(_clash(pod, other, cluster.nodes[row]) for other in others)
+            and all(_stays_balanced(pod, others, each, row) for each in spreads)
+        )
+    yield "kept for a pod that is preempting there", passes
+
+
+def _leaves_room(pod: Pod, others: Sequence[Pod], cluster: Cluster, row: int) -> bool:
+    promised: Counter[str] = Counter()
+    for other in others:
+        promised.update(dict(requests(other)))
+    return all(
+        cluster.free(resource)[row] - promised[resource] >= amount - ROUNDING
+        for resource, amount in requests(pod)
+        if amount > 0
+    )
+
+
+def _clash(pod: Pod, other: Pod, node: Node) -> bool:
+    same_port = any(
+        (mine.port, mine.protocol) == (theirs.port, theirs.protocol)
+        and (mine.address == theirs.address or not (mine.address and theirs.address))
+        for mine in pod.constraints.host_ports
+        for theirs in other.constraints.host_ports
+    )
+    return same_port or _avoids(pod, other, node) or _avoids(other, pod, node)
+
+
+def _avoids(pod: Pod, other: Pod, node: Node) -> bool:
+    return any(
+        term.topology_key in node.labels and term.pods.matches(other.namespace, other.labels)
+        for term in pod.constraints.anti_affinity
+    )
+
+
+def _stays_balanced(
+    pod: Pod, others: Sequence[Pod], present: spread.Distribution, row: int
+) -> bool:
+    counts = present.counts.copy()
+    for other in others:
+        counts[present.domains.of_node[row]] += present.rule.pods.matches(
+            other.namespace, other.labels
+        )
+    return bool(present._replace(counts=counts).excess(pod)[row] == 0)

@@ -1,0 +1,232 @@
+"""Why a node is still on, is off, or is on its way."""
+
+import time
+from dataclasses import dataclass
+
+from controller.kube.client import Api
+from controller.kube.resources import PODS, Raw
+from controller.nodepower.assignment import Assignment
+from controller.nodepower.machine import (
+    DO_NOT_DISRUPT,
+    KEEP_ON_ANNOTATION,
+    MAINTENANCE_ANNOTATION,
+    SCALE_DOWN_DISABLED,
+    Machine,
+    read_machine,
+)
+from controller.nodepower.record import Step
+from policies.framework.disruption import why_protected
+from policies.model.cluster import Cluster
+from policies.model.node import Node
+from policies.model.pod import Pod
+from policies.model.wording import cores, count, some
+from wattshed.inspection.envelopes import StoredEnvelope, owner_of
+from wattshed.inspection.explain.explanation import Explanation, Remedy, events_of
+from wattshed.inspection.explain.surroundings import Surroundings, envelope_fact
+from wattshed.inspection.objects import powered_node, read_assignments, read_pods
+from wattshed.inspection.wording import DAY_SECONDS, length, sentence, watts, when
+
+MOST_BLOCKERS = 3
+# By a phrase of the operator's reason: what to do about it.
+ADVICE = {
+    "nodePower.minOn": "Lower nodePower.minOn in its envelope.",
+    "nodePower.spare": "Lower nodePower.spare in its envelope.",
+    "goes off": "Shorten nodePower.idleAfter in its envelope.",
+    "power cycles": "Raise nodePower.maxCyclesPerDay in its envelope.",
+    "draining at once": "Raise nodePower.maxDrainingPercent in its envelope.",
+    "has no NodePowerProfile": "Apply a NodePowerProfile that selects it and has a driver.",
+    "has no driver": "Add a driver to its NodePowerProfile.",
+    "address": "Give it an address of its own in its NodePowerProfile's driver.",
+    "both NodePowerProfiles": "Make one profile's nodeSelector more specific.",
+    "runs Wattshed": "Run the operator on a control-plane node.",
+    "disruption budget": "Give that workload another replica, or loosen its PodDisruptionBudget.",
+    "not interruptible": "Annotate jobs that checkpoint with wattshed.dev/interruptible.",
+    "local storage": "Annotate that pod cluster-autoscaler.kubernetes.io/safe-to-evict=true "
+    "if its data may be lost.",
+    "no controller": "Run that pod from a Deployment, so that it can be moved.",
+    "nowhere else": "Make room on another node, or loosen that pod's placement rules.",
+}
+
+
+@dataclass(frozen=True)
+class _Case:
+    machine: Machine
+    node: Node
+    assignment: Assignment
+    tenants: list[Pod]  # all but its daemons
+    blockers: list[str]  # why some of those cannot be evicted
+    envelope: StoredEnvelope | None
+    around: Surroundings
+    told: Explanation
+
+    def annotate(self, change: str) -> str:
+        overwrite = [] if change.endswith("-") else ["--overwrite"]
+        return self.around.commands.kubectl(
+            "annotate", f"node/{self.node.name}", *overwrite, change
+        )
+
+    def listed(self, field: str) -> str | None:
+        """Its reason in `kept_on` or `would_be_off` of the published decisions."""
+        decisions = self.around.decisions.get(self.envelope.name) if self.envelope else None
+        by_reason: dict[str, tuple[str, ...]] = getattr(decisions, field, {})
+        return next((why for why, nodes in by_reason.items() if self.node.name in nodes), None)
+
+
+async def explain_node(api: Api, raw: Raw, around: Surroundings) -> Explanation:
+    machine, assignments = read_machine(raw), await read_assignments(api)
+    here = f"spec.nodeName={machine.name},status.phase!=Succeeded,status.phase!=Failed"
+    reader = await read_pods(api, await api.items(PODS.path(), {"fieldSelector": here}))
+    tenants = [pod for pod in map(reader.describe, reader.records) if not pod.daemon]
+    budgets = Cluster()
+    budgets.disruptions_allowed = reader.disruptions_allowed
+    envelope = owner_of(machine.labels, around.envelopes or ())
+    told = Explanation(
+        kind="Node",
+        name=machine.name,
+        envelope=envelope.name if envelope else None,
+        warnings=around.warnings,
+        events=await events_of(api, "Node", raw),
+    )
+    case = _Case(
+        machine=machine,
+        node=powered_node(raw, reader, assignments),
+        assignment=assignments.of(machine.name, machine.labels),
+        tenants=tenants,
+        blockers=[why for pod in tenants if (why := why_protected([pod], budgets))],
+        envelope=envelope,
+        around=around,
+        told=told,
+    )
+    if machine.hands_off:
+        _left_alone(case)
+    elif machine.record.step is Step.ON:
+        _on(case)
+    elif machine.record.step is Step.OFF:
+        _off(case)
+    else:
+        _switching(case)
+    _add_facts(case)
+    return told
+
+
+def _left_alone(case: _Case) -> None:
+    why = f"It {case.machine.hands_off}, so Wattshed neither switches it nor gives it pods."
+    case.told.finds("LeftAlone", "is left alone", why)
+    if MAINTENANCE_ANNOTATION in why:
+        case.told.advise("Hand it back:", case.annotate(f"{MAINTENANCE_ANNOTATION}-"))
+
+
+def _on(case: _Case) -> None:
+    node, told, record = case.node, case.told, case.machine.record
+    if node.unavailable:
+        told.finds(
+            "Unavailable", "is out of use", f"It {node.unavailable}, not by Wattshed's doing."
+        )
+        told.lasts("that changes. Meanwhile Wattshed neither gives it pods nor powers it off.")
+        if case.machine.cordoned:
+            told.advise("Uncordon it:", case.around.commands.kubectl("uncordon", node.name))
+        return
+    if node.stays_on:
+        told.finds("StaysOn", "stays on", f"It {node.stays_on}.")
+        for key in (KEEP_ON_ANNOTATION, SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
+            if node.stays_on.endswith(key):
+                told.advise("Let it go off when it is not needed:", case.annotate(f"{key}-"))
+    elif not _is_never_switched(case):
+        _still_on(case)
+        told.advise("Keep it on for good:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
+    said = " ".join(told.why)
+    told.remedies[:0] = [Remedy(text=text) for phrase, text in ADVICE.items() if phrase in said]
+    if record.failures:
+        told.warnings.append(sentence(f"its last power-off was given up: {record.reason}"))
+
+
+def _is_never_switched(case: _Case) -> bool:
+    envelope, told, commands = case.envelope, case.told, case.around.commands
+    if envelope is None or envelope.spec is None:
+        told.finds("StaysOn", "stays on", "No PowerEnvelope selects it.")
+        told.advise("Apply a PowerEnvelope whose nodeSelector matches it.")
+    elif envelope.spec.mode == "Observe":
+        off = case.listed("would_be_off")
+        then = f"be off: {off}" if off else "be on too"
+        why = f"Its envelope is in Observe mode. Under Enforce it would {then}."
+        told.finds("StaysOn", "stays on", why)
+        told.advise(
+            "Let Wattshed act:", commands.patch_envelope(envelope.name, '{"mode":"Enforce"}')
+        )
+    return told.state == "StaysOn"
+
+
+def _still_on(case: _Case) -> None:
+    node, told, kept = case.node, case.told, case.listed("kept_on")
+    if kept:
+        told.finds("KeptOn", "is not needed, but still on", sentence(kept))
+    elif case.tenants:
+        requested = sum(pod.cpu_request for pod in case.tenants)
+        load = f"{count(len(case.tenants), 'pod')} with {requested:g} of its {cores(node.cpu)}"
+        told.finds("InUse", "is on and in use", f"It runs {load}.")
+        told.lasts("its pods end, or can be moved and fit on fewer nodes.")
+    else:
+        why = (
+            "Its policy has not given it up: it counts on it for coming work, or switches no node."
+        )
+        told.finds("InUse", "is on and empty", why)
+    told.why += [sentence(why) for why in case.blockers[:MOST_BLOCKERS] if why != kept]
+    if node.retry_at > time.time():
+        told.lasts("at the earliest, as it is left alone after its last change.", node.retry_at)
+
+
+def _off(case: _Case) -> None:
+    node, told, record = case.node, case.told, case.machine.record
+    drained = [each.message for each in told.events if each.reason == "Draining"]
+    why = record.reason if record.failures or not drained else f"it was powered off: {drained[-1]}"
+    told.finds("Off", f"has been off since {when(record.since)}", sentence(why))
+    if node.unavailable:
+        told.warnings.append(f"It will not be powered on, as it {node.unavailable}.")
+    elif record.retry_at > time.time():
+        told.lasts("at the earliest, as it is left alone after a failure.", record.retry_at)
+    else:
+        boot = length(node.profile.boot_seconds)
+        told.lasts(f"a pod needs it. It is woken ahead of a planned start, and boots in {boot}.")
+    told.advise("Power it on and keep it on:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
+    if record.failures:
+        told.advise("Test its driver:", case.around.commands.wattshed("status", "--check"))
+
+
+def _switching(case: _Case) -> None:
+    told, record, profile = case.told, case.machine.record, case.node.profile
+    why, keep_on = sentence(record.reason), case.annotate(f"{KEEP_ON_ANNOTATION}=true")
+    if record.step is Step.DRAINING:
+        told.finds("Draining", "is being emptied, to be powered off", why)
+        left = f"its {count(len(case.tenants), 'pod')} and" if case.tenants else "its"
+        told.lasts(f"{left} volumes have left it.")
+        told.advise("Call that off and keep it on:", keep_on)
+    elif record.step is Step.BOOTING:
+        told.finds("Booting", "is booting", why)
+        told.lasts("by its profile's boot time.", record.since + profile.boot_seconds)
+    elif record.step is Step.STUCK:
+        told.finds("Stuck", "needs attention: it is neither Ready nor known to be off", why)
+        told.lasts("it is Ready again. Wattshed then hands it back by itself.")
+        told.advise("Look at its console, and power it on or reset it by hand.")
+        told.advise("Test its driver:", case.around.commands.wattshed("status", "--check"))
+    else:
+        told.finds("Stopping", "is shutting down", why)
+        told.lasts("by its profile's shutdown time.", record.since + profile.shutdown_seconds)
+        told.advise("Have it powered on again, and keep it on:", keep_on)
+
+
+def _add_facts(case: _Case) -> None:
+    facts, profile, spec = case.told.facts, case.node.profile, case.assignment.spec
+    if case.tenants:
+        facts["Pods"] = some([pod.key for pod in case.tenants])
+    if spec:
+        curve = f"{watts(profile.watts[0])} idle, {watts(profile.watts[-1])} at full load"
+        driver = f"driver {spec.driver.type}" if spec.driver else "no driver"
+        facts["Profile"] = (
+            f"{case.assignment.name}: {curve}, {watts(profile.off_watts)} off; {driver}"
+        )
+    if case.envelope:
+        facts["Envelope"] = envelope_fact(case.envelope)
+    cycles = sum(time.time() - at < DAY_SECONDS for at in case.node.powered_off_at)
+    if cycles and case.envelope and case.envelope.spec:
+        allowed = case.envelope.spec.node_power.max_cycles_per_day
+        facts["Power-offs"] = f"{cycles} in the last 24 hours, of {allowed} allowed"

@@ -1,0 +1,261 @@
+"""Why a pod is waiting, throttled or running."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from controller.api.decisions import PlannedStart
+from controller.cache.pod.annotations import PREFIX, RUN_NOW
+from controller.cache.pod.notes import GATE
+from controller.cache.pod.record import PodRecord
+from controller.kube.client import Api
+from controller.kube.resources import NODES, Raw, key_of
+from policies.framework.disruption import why_pinned
+from policies.framework.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_CORES, WAITING_FOR_NODE
+from policies.model.actions import Wait
+from policies.model.envelope import Precedence
+from policies.model.pod import Control, Pod
+from policies.model.wording import cores
+from wattshed.inspection.envelopes import StoredEnvelope, owner_of
+from wattshed.inspection.explain.explanation import Explanation, events_of
+from wattshed.inspection.explain.surroundings import Surroundings, envelope_fact
+from wattshed.inspection.objects import if_allowed, read_pods
+from wattshed.inspection.wording import length, sentence, when
+
+WAITS: dict[str, str] = {
+    Wait.GREEN_POWER: "is waiting for green power",
+    Wait.ENVELOPE: "is waiting for room in the power envelope",
+    Wait.RELEASE: "is waiting for its release time",
+    Wait.NODE: "is waiting for a node",
+    Wait.UNSCHEDULABLE: "fits no node",
+}
+COOL_IT = "Improve the cooling, or raise thermal.maxCelsius in the envelope."
+# By the operator's message: what ends the wait, and what to do about it.
+NODE_WAITS = {
+    WAITING_FOR_NODE: (
+        "that node is Ready.",
+        "Raise nodePower.spare in the envelope, so that pods need not wait for a boot.",
+    ),
+    WAITING_FOR_COOL_NODE: ("a node has cooled down, or another is Ready.", COOL_IT),
+    WAITING_FOR_CORES: ("other work ends. Until then it would slow the rest.", "Add a node."),
+}
+
+
+@dataclass(frozen=True)
+class _Case:
+    raw: Raw
+    record: PodRecord
+    pod: Pod
+    envelope: StoredEnvelope | None
+    start: PlannedStart | None
+    around: Surroundings
+    told: Explanation
+
+    def annotate(self, change: str) -> str:
+        target = f"pod/{self.told.name}", "-n", self.pod.namespace
+        overwrite = ["--overwrite"] if change.partition("=")[0] in self.annotations else []
+        return self.around.commands.kubectl("annotate", *target, *overwrite, change)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.raw["metadata"].get("annotations") or {}
+
+    def last_said(self, *reasons: str) -> list[str]:
+        said = [each.message for each in self.told.events if each.reason in reasons]
+        return [sentence(message) for message in said[-1:]]
+
+
+async def explain_pod(api: Api, raw: Raw, around: Surroundings) -> Explanation:
+    key, reader = key_of(raw), await read_pods(api, [raw])
+    record, pod = reader.records[key], reader.describe(key)
+    envelope = await _envelope_of(api, pod, around)
+    decisions = around.decisions.get(envelope.name) if envelope else None
+    start = (
+        next((each for each in decisions.starts if each.pod == key), None) if decisions else None
+    )
+    told = Explanation(
+        kind="Pod",
+        name=raw["metadata"]["name"],
+        namespace=pod.namespace,
+        envelope=envelope.name if envelope else None,
+        warnings=[*around.warnings, *map(sentence, reader.problems(key))],
+        events=await events_of(api, "Pod", raw),
+    )
+    case = _Case(raw, record, pod, envelope, start, around, told)
+    if record.outcome:
+        _ended(case)
+    elif record.terminating:
+        told.finds("Terminating", "is being deleted", *case.last_said("Paused", "Evicted"))
+    elif record.node:
+        _running(case)
+    else:
+        _pending(case)
+    _add_facts(case)
+    if decisions and key in decisions.at_risk and not record.outcome:
+        told.warnings.append(sentence(f"it may be late: {decisions.at_risk[key]}"))
+    return told
+
+
+async def _envelope_of(api: Api, pod: Pod, around: Surroundings) -> StoredEnvelope | None:
+    envelopes = around.envelopes or []
+    if pod.node:
+        node = await if_allowed(api.find(NODES.path(pod.node)), None)
+        return owner_of(node["metadata"].get("labels") or {}, envelopes) if node else None
+    for each in envelopes:
+        decisions = around.decisions.get(each.name)
+        if decisions and pod.key in (*decisions.at_risk, *(one.pod for one in decisions.starts)):
+            return each
+    return envelopes[0] if len(envelopes) == 1 and pod.control is not Control.NONE else None
+
+
+def _pending(case: _Case) -> None:
+    record, told = case.record, case.told
+    if foreign := [gate for gate in record.gates if gate != GATE]:
+        why = f"Wattshed looks at it only once {', '.join(foreign)} is lifted."
+        told.finds("Gated", "is held by another controller's scheduling gate", why)
+    elif record.control is not Control.BIND and GATE not in record.gates:
+        _with_its_own_scheduler(case)
+    elif record.waiting is None:
+        why = "Wattshed has given no reason yet. For a new job that takes until the next plan."
+        told.finds("Undecided", "is pending", why)
+    else:
+        cause, message = record.waiting
+        told.finds(cause, WAITS.get(cause, "is pending"), sentence(message))
+        _held(case, cause, message)
+
+
+def _with_its_own_scheduler(case: _Case) -> None:
+    scheduler = case.raw["spec"]["schedulerName"]
+    why = case.last_said("GateLifted") or ["It has not opted in, so Wattshed does not hold it."]
+    why += [
+        sentence(f"{scheduler} says: {each['message']}")
+        for each in case.raw["status"].get("conditions") or ()
+        if each["type"] == "PodScheduled" and each.get("message")
+    ]
+    case.told.finds("WithAnotherScheduler", f"is waiting for {scheduler}", *why)
+    case.told.lasts("it is bound. If it fits a node that is off, Wattshed powers that on.")
+
+
+def _held(case: _Case, cause: str, message: str) -> None:
+    pod, told, start = case.pod, case.told, case.start
+    planned = start.at.timestamp() if start and start.at else None
+    if cause == Wait.UNSCHEDULABLE:
+        told.lasts("a node has room for it. Power is not the cause.")
+        told.advise("Lower its requests, loosen its placement rules, or add or uncordon a node.")
+        return
+    if cause == Wait.NODE:
+        outlook, advice = NODE_WAITS.get(message, NODE_WAITS[WAITING_FOR_NODE])
+        told.lasts(outlook)
+        told.advise(advice)
+        return
+    if cause == Wait.RELEASE:
+        told.lasts("when it may first start.", pod.not_before)
+    elif planned and planned > time.time():
+        told.lasts("as planned. The plan follows the forecast, so this may move.", planned)
+    elif cause == Wait.ENVELOPE:
+        told.lasts("there is more power, or other work ends.")
+    if not pod.run_now:
+        effect = "whatever the plan and the envelope" if cause == Wait.ENVELOPE else "on any power"
+        told.advise(f"Start it now, {effect}:", case.annotate(f"{RUN_NOW}=true"))
+    if cause == Wait.GREEN_POWER and pod.due_at:
+        told.advise(f"Give it an earlier {PREFIX}due, and the plan moves it up as far as need be.")
+    if cause == Wait.ENVELOPE:
+        _advise_on_envelope(case)
+
+
+def _running(case: _Case) -> None:
+    pod, told = case.pod, case.told
+    if pod.control is Control.NONE:
+        why = ["It has not opted in, so Wattshed counts its power but never holds or resizes it."]
+        told.finds("NotOptedIn", f"is running on {pod.node}", *why)
+        told.advise(f"Give its template schedulerName: wattshed, or the scheduling gate {GATE}.")
+    elif pod.throttled or pod.resized_request is not None:
+        _resized(case)
+    else:
+        why = case.last_said("Scheduled", "GateLifted") + case.last_said("WouldHold")
+        told.finds("Running", f"is running on {pod.node}", *why)
+    if pod.control is not Control.NONE and pod.is_batch and pod.estimate_seconds:
+        left = pod.estimate_seconds - pod.work_done(now := time.time())
+        if left > 0 and pod.speed:
+            told.facts["Ends"] = f"about {when(now + left / pod.speed)} at its present speed"
+
+
+def _resized(case: _Case) -> None:
+    pod, told = case.pod, case.told
+    why = case.last_said("Throttled", "Resized") or [f"It consented to that with {PREFIX}min-cpu."]
+    # A Guaranteed pod's limit follows its request down, which is sizing and no lack of power.
+    unlimited = case.envelope is not None and case.envelope.status.envelope_watts is None
+    sized = pod.guaranteed and (unlimited or why[0].startswith("Request"))
+    throttled = f"is throttled to {cores(pod.cpu_limit)} on {pod.node}"
+    if pod.throttled and "°C" in why[0]:
+        told.finds("Throttled", throttled, *why)
+        told.lasts("its node has cooled down.")
+        told.advise(COOL_IT)
+    elif pod.throttled and not sized:
+        told.finds("Throttled", throttled, *why)
+        told.lasts("the envelope has room for it again. The limit is then lifted at once.")
+        _advise_on_envelope(case)
+    else:
+        summary = f"is running on {pod.node} with its request lowered to {cores(pod.cpu_request)}"
+        told.finds("RightSized", summary, *why)
+        told.lasts("it uses more. The request follows its use, up to what it declared.")
+    told.advise(f"In its template, raise {PREFIX}min-cpu, or remove it to rule out resizing.")
+
+
+def _advise_on_envelope(case: _Case) -> None:
+    spec = case.envelope.spec if case.envelope else None
+    if case.envelope is None or spec is None or spec.grid.limit_watts is None:
+        return
+    name = case.envelope.name
+    case.told.advise(f"Raise grid.limitWatts of {name} from {spec.grid.limit_watts:g}.")
+    if case.pod.due_at and spec.precedence is Precedence.LIMIT:
+        change = f'{{"precedence":"{Precedence.DUE_DATE}"}}'
+        command = case.around.commands.patch_envelope(name, change)
+        case.told.advise("If the grid limit may be exceeded, let due dates come first:", command)
+
+
+def _ended(case: _Case) -> None:
+    outcome, due_at = case.record.outcome, case.pod.due_at
+    assert outcome is not None
+    at = f" at {when(outcome.at)}" if outcome.at else ""
+    if not outcome.succeeded:
+        why = case.last_said("Paused", "Evicted") or ([outcome.reason] if outcome.reason else [])
+        case.told.finds("Failed", f"failed{at}", *why)
+    elif outcome.at and due_at:
+        margin = (
+            f"{length(abs(due_at - outcome.at))} {'before' if outcome.at <= due_at else 'after'}"
+        )
+        case.told.finds("Succeeded", f"finished{at}, {margin} it was due")
+    else:
+        case.told.finds("Succeeded", f"finished{at}")
+
+
+def _add_facts(case: _Case) -> None:
+    pod, facts, ended = case.pod, case.told.facts, case.record.outcome is not None
+    if pod.due_at:
+        facts["Due"] = when(pod.due_at)
+    if pod.is_batch and pod.control is not Control.NONE:
+        estimate = pod.estimate_seconds
+        facts["Run time"] = f"{length(estimate)}, as declared" if estimate else "not declared"
+        if pod.work_seconds and not ended:
+            facts["Run time"] += f"; {length(pod.work_done(time.time()))} of work is done"
+    facts["CPU"] = _cpu(pod)
+    if pod.node and not (ended or pod.daemon):
+        pinned = why_pinned(pod)
+        free = "may be paused and resumed" if pod.is_batch else "may be evicted to empty its node"
+        facts["Moving"] = f"never moved, as it{pinned.removeprefix(pod.key)}" if pinned else free
+    if case.envelope and not ended:
+        facts["Envelope"] = envelope_fact(case.envelope)
+
+
+def _cpu(pod: Pod) -> str:
+    text = f"requests {cores(pod.cpu_request)}"
+    if pod.resized_request is not None:
+        text += f" (declared {cores(pod.cpu)})"
+    if math.isfinite(pod.cpu_limit):
+        text += f", limited to {cores(pod.cpu_limit)}"
+    if pod.throttled:
+        declared = pod.declared_limit
+        text += f" (declared {cores(declared) if math.isfinite(declared) else 'no limit'})"
+    floor = "never resized" if pod.min_cpu is None else f"may go down to {cores(pod.min_cpu)}"
+    return f"{text}; {floor}"

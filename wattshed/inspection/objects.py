@@ -1,0 +1,73 @@
+"""Pods and nodes read the way the operator reads them, without its watches."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from http import HTTPStatus
+from typing import TypeVar
+
+from controller.cache.kinds import KINDS, controller_of
+from controller.cache.reader import Reader
+from controller.kube.client import Api, ApiError
+from controller.kube.resources import JOBS, PROFILES, Raw
+from controller.nodepower.assignment import Assignments
+from controller.nodepower.machine import read_machine
+from controller.nodepower.profiles import Profiles
+from controller.nodepower.steps.tracked import Tracked
+from controller.workloads.resizing import cluster_resizes
+from policies.model.node import Node
+
+T = TypeVar("T")
+
+# What decides whether a running pod may be moved or resized, besides its Job.
+GUARDING_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler")
+MOST_JOBS_BY_NAME = 20  # for more, listing a namespace's is quicker
+
+
+async def if_allowed(reading: Awaitable[T], otherwise: T) -> T:
+    """A pod's owner may have no rights beyond one namespace, and still deserves an answer."""
+    try:
+        return await reading
+    except ApiError as error:
+        if error.status == HTTPStatus.FORBIDDEN:
+            return otherwise
+        raise
+
+
+async def read_pods(api: Api, pods: list[Raw]) -> Reader:
+    """A Reader that holds these pods, their Jobs, and the budgets and autoscalers beside them."""
+    reader = Reader(await cluster_resizes(api))
+    jobs: dict[str, set[str]] = {}
+    for pod in pods:
+        names = jobs.setdefault(pod["metadata"]["namespace"], set())
+        if (owner := controller_of(pod)) and owner["kind"] == JOBS.kind:
+            names.add(owner["name"])
+    for namespace, names in jobs.items():
+        for job in await if_allowed(_jobs(api, namespace, names), []):
+            reader.put(JOBS.kind, job)
+        for kind in (each for each in KINDS if each.name in GUARDING_KINDS):
+            for raw in await if_allowed(api.items(kind.resource.path(f"{namespace}/")), []):
+                reader.put(kind.name, raw)
+    for pod in pods:
+        reader.put("Pod", pod)
+    return reader
+
+
+async def read_assignments(api: Api) -> Assignments:
+    profiles = Profiles()
+    for raw in await api.items(PROFILES.path()):
+        profiles.put(raw)
+    return profiles.assignments
+
+
+def powered_node(raw: Raw, reader: Reader, assignments: Assignments) -> Node:
+    """With its profile and power state."""
+    tracked = Tracked(read_machine(raw), reader.node(raw), False)
+    tracked.assign(assignments.of(tracked.node.name, tracked.node.labels))
+    return tracked.described()
+
+
+async def _jobs(api: Api, namespace: str, names: Iterable[str]) -> list[Raw]:
+    paths = [JOBS.path(f"{namespace}/{name}") for name in names]
+    if len(paths) > MOST_JOBS_BY_NAME:
+        return await api.items(JOBS.path(f"{namespace}/"))
+    return [job for job in await asyncio.gather(*map(api.find, paths)) if job]

@@ -1,0 +1,97 @@
+"""Plans as one page that needs no other file, in the style of the simulator's report."""
+
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+
+from simulator.report.chart import MAX_POINTS, Chart, Layer, chart_from
+from wattshed.plan import words
+from wattshed.plan.timeline import PlannedJob, Plans, Power, Timeline, Window
+
+MOST_JOBS = 500
+
+
+class Bar(NamedTuple):
+    """Positions are percentages of the window."""
+
+    job: PlannedJob
+    start: float
+    end: float | None
+    due: float | None
+    times: tuple[str, str, str]
+
+
+class Section(NamedTuple):
+    plan: Timeline
+    setting: str
+    summary: str
+    chart: Chart
+    bars: list[Bar]
+
+
+def render(plans: Plans) -> str:
+    loaders = [jinja2.PackageLoader(package) for package in ("wattshed.plan", "simulator.report")]
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    window, table = Window.of(plans, MAX_POINTS), words.comparison(plans)
+    layers = [_layers(plan, window.power(plan)) for plan in plans.plans]
+    # Rehearsals are to be compared, so they share a scale.
+    top = max(_top(each) for each in layers) if table else 0.0
+    sections = [
+        Section(
+            plan=plan,
+            setting=words.setting(plan),
+            summary=words.summary(plan, plans),
+            chart=chart_from(window.start, window.step, "kW", its_layers, top),
+            bars=[_bar(job, plans, window) for job in words.foremost(plan, MOST_JOBS)],
+        )
+        for plan, its_layers in zip(plans.plans, layers, strict=True)
+    ]
+    return environment.get_template("plan.html").render(
+        plans=plans,
+        period=words.period(plans),
+        table=table,
+        sections=sections,
+        rehearsed=words.REHEARSED,
+    )
+
+
+def _layers(plan: Timeline, power: Power) -> list[Layer]:
+    supply, green, battery, grid = (each / 1000 for each in power)
+    rest = "From the grid or the battery" if plan.has_battery and not plan.grid else "From the grid"
+    layers = [
+        Layer("Renewable supply", "supply", supply, "area"),
+        Layer("Renewable in use", "green", green),
+        Layer("From the battery", "battery", battery),
+        Layer(rest, "grid", grid),
+    ]
+    # A limit that is far out of reach would only flatten the rest.
+    if plan.grid_limit_watts and plan.grid_limit_watts <= power.demand.max():
+        allowed = supply + plan.grid_limit_watts / 1000
+        layers.append(Layer("Supply plus grid limit", "baseline", allowed, "line"))
+    return layers
+
+
+def _top(layers: list[Layer]) -> float:
+    stacked = sum(layer.values for layer in layers if layer.kind == "stack")
+    return float(max(np.max(each) for each in (stacked, *(layer.values for layer in layers))))
+
+
+def _bar(job: PlannedJob, plans: Plans, window: Window) -> Bar:
+    def percent(share: float) -> float:
+        return round(100 * min(max(share, 0.0), 1.0), 2)
+
+    due = window.share(job.due_at) if job.due_at else None
+    return Bar(
+        job=job,
+        start=percent(window.share(job.starts_at)) if job.starts_at else 100.0,
+        end=percent(window.share(job.ends_at)) if job.ends_at else None,
+        due=percent(due) if due is not None and due <= 1 else None,
+        times=words.times(job, plans),
+    )

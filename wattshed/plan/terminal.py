@@ -1,0 +1,137 @@
+"""Plans in block characters, which also read without colour. Power and jobs share one axis."""
+
+from datetime import UTC
+
+import numpy as np
+from rich.text import Text
+
+from simulator.demo.chart import GREEN, GRID, SUN
+from wattshed.forecast.showing import BLOCKS, time_axis
+from wattshed.inspection.terminal import BAD, NOTICE, QUIET, Terminal, plain
+from wattshed.inspection.wording import watts
+from wattshed.plan import words
+from wattshed.plan.timeline import PlannedJob, Plans, Power, Timeline, Window
+
+ROWS = 8
+MOST_JOBS = 25
+LEAST_WIDTH, MOST_WIDTH = 80, 160
+NAME_WIDTH, TIME_WIDTH = 24, 9
+RUNS = "dodger_blue2"
+
+
+def print_plans(plans: Plans) -> None:
+    terminal = Terminal()
+    for warning in plans.warnings:
+        terminal.say(warning, BAD)
+    width = min(max(terminal.width, LEAST_WIDTH), MOST_WIDTH)
+    window = Window.of(plans, width - NAME_WIDTH - 2 * TIME_WIDTH - 4)
+    powers = [window.power(plan) for plan in plans.plans]
+    tops = [float(max(each.supply.max(), each.demand.max())) for each in powers]
+    table = words.comparison(plans)
+    for plan, power, top in zip(plans.plans, powers, tops, strict=True):
+        terminal.say(plain(f"{plan.name}: ", "bold") + plain(words.setting(plan)))
+        for note in plan.notes:
+            terminal.say(note, NOTICE)
+        if plan.demand or plan.jobs:
+            terminal.say(words.summary(plan, plans))
+            terminal.say()
+            lines = _power(power, max(tops) if table else top) if top else []
+            for line in [*lines, *_axis(window), *_jobs(plan, plans, window)]:
+                line.rstrip()
+                terminal.verbatim(line)
+        terminal.say()
+    if any(plan.demand or plan.jobs for plan in plans.plans):
+        terminal.say(_legend(plans))
+    if table:
+        terminal.heading(f"Over {words.period(plans)}")
+        split = [heading.rpartition(" ") for heading in table[0]]
+        headings = [[Text(each[part], QUIET) for each in split] for part in (0, 2)]
+        terminal.columns([*headings, *table[1:]], indent=0, figures=True)
+        terminal.say(words.REHEARSED, QUIET)
+
+
+def _power(power: Power, top: float) -> list[Text]:
+    supply, green, demand = (
+        each * ROWS / top for each in (power.supply, power.green + power.battery, power.demand)
+    )
+    lines = []
+    for row in reversed(range(ROWS)):
+        labelled = (row + 1) % (ROWS // 2) == 0
+        label = f"{watts(top * (row + 1) / ROWS)} ┤" if labelled else "│"
+        line = Text.assemble((label.rjust(NAME_WIDTH + 2), QUIET))
+        for levels in zip(supply - row, green - row, demand - row, strict=True):
+            line.append(*_cell(*levels, floor=row == 0))
+        lines.append(line)
+    return lines
+
+
+def _cell(supply: float, green: float, demand: float, floor: bool) -> tuple[str, str]:
+    """Each level is in cells, from this cell's bottom. What fills most of the cell is shown."""
+    if demand >= 0.5:
+        return ("█", GREEN) if green >= min(demand, 1) / 2 else ("▓", GRID)
+    if supply >= 0.5:
+        return "░", SUN
+    if floor and demand > 0:  # or a small draw would look like none
+        return BLOCKS[max(round(8 * demand), 1)], GREEN if green >= demand / 2 else GRID
+    return " ", ""
+
+
+def _axis(window: Window) -> list[Text]:
+    axis, labels = time_axis(window.edges[:-1], window.step, UTC)
+    lines = ["UTC └".rjust(NAME_WIDTH + 2) + axis]
+    lines += [" " * (NAME_WIDTH + 2) + each for each in labels if each.strip()]
+    return [Text(line, QUIET) for line in lines]
+
+
+def _jobs(plan: Timeline, plans: Plans, window: Window) -> list[Text]:
+    if not plan.jobs:
+        return []
+    heading = (
+        f"{'':{NAME_WIDTH + 2 + window.columns}} {'Starts':>{TIME_WIDTH}} {'Due':>{TIME_WIDTH}}"
+    )
+    lines = [Text(heading, QUIET)]
+    for job in words.foremost(plan, MOST_JOBS):
+        name = job.pod
+        if len(name) > NAME_WIDTH + 1:  # its end tells it from its siblings
+            name = f"{name[:8]}…{name[8 - NAME_WIDTH :]}"
+        start, _, due = words.times(job, plans)
+        line = plain(name.ljust(NAME_WIDTH + 2)) + _bar(job, window)
+        line.append(f" {start:>{TIME_WIDTH}} ")
+        line.append(f"{due:>{TIME_WIDTH}}", BAD if job.late else "")
+        lines.append(line)
+    if len(plan.jobs) > MOST_JOBS:
+        lines.append(Text(f"and {len(plan.jobs) - MOST_JOBS} more; see --html or -o json", QUIET))
+    return lines
+
+
+def _bar(job: PlannedJob, window: Window) -> Text:
+    columns = window.columns
+    cells = [(" ", "")] * columns
+    first = max(int(window.share(job.starts_at) * columns), 0) if job.starts_at else columns
+    end = int(np.ceil(window.share(job.ends_at) * columns)) if job.ends_at else first
+    for column in range(min(max(end, first + 1), columns)):
+        cells[column] = ("·", QUIET) if column < first else ("━", BAD if job.late else RUNS)
+    if job.ends_at is None and first + 1 < columns:
+        cells[first + 1] = ("?", QUIET)
+    if job.due_at and (due := max(int(window.share(job.due_at) * columns), 0)) < columns:
+        cells[due] = ("!", BAD) if job.late else ("|", "")
+    return Text.assemble(*cells)
+
+
+def _legend(plans: Plans) -> Text:
+    batteries = [plan for plan in plans.plans if plan.has_battery]
+    rehearsed = any(plan.grid for plan in batteries)
+    return Text.assemble(
+        ("█", GREEN),
+        " renewable or battery  " if rehearsed else " renewable  ",
+        ("▓", GRID),
+        " grid or battery  " if batteries and not rehearsed else " grid  ",
+        ("░", SUN),
+        " spare  ",
+        ("··", QUIET),
+        " waits  ",
+        ("━━", RUNS),
+        " runs  | due  ",
+        ("!", BAD),
+        " due, and late",
+    )

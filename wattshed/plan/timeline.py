@@ -1,0 +1,148 @@
+"""A plan as `-o json` prints it, and the window of time in which plans are drawn."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import AwareDatetime, Field
+
+from controller.api.base import Model
+from controller.api.envelope import PowerPoint
+from policies.model.arrays import Floats
+from policies.model.series import Series
+from wattshed.forecast.showing import ROUND_SECONDS
+
+LEAST_WINDOW_SECONDS = 120.0
+
+
+class PlannedJob(Model):
+    pod: str
+    state: Literal["Running", "Waiting"]  # at present; in Observe mode, as under Enforce
+    starts_at: AwareDatetime | None = None  # None: no room was found for it
+    ends_at: AwareDatetime | None = None  # None: not known, or not within the plan
+    due_at: AwareDatetime | None = None
+    late: bool = False
+    node: str | None = None
+    reason: str | None = None
+
+
+class Figures(Model):
+    """Modelled, from now until the end of the rehearsal."""
+
+    energy_kwh: float = Field(alias="energyKWh")
+    grid_kwh: float = Field(alias="gridKWh")
+    over_limit_kwh: float = Field(alias="overLimitKWh")
+    peak_watts: float
+    jobs_late: int
+    jobs_unfinished: int
+    max_lateness_seconds: float
+    service_qos: float
+    value: float
+    credits: float
+
+
+class Timeline(Model):
+    name: str  # the envelope's, or its file's
+    envelope: str
+    policy: str
+    origin: Literal["Operator", "InForce", "Candidate"]  # the last two are rehearsed
+    grid_limit_watts: float | None = None
+    has_battery: bool = False
+    demand: tuple[PowerPoint, ...] = ()
+    supply: tuple[PowerPoint, ...] = ()
+    grid: tuple[PowerPoint, ...] = ()  # only of a rehearsal, as are the figures
+    figures: Figures | None = None
+    jobs: tuple[PlannedJob, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Plans(Model):
+    time: AwareDatetime
+    until: AwareDatetime
+    warnings: tuple[str, ...] = ()
+    plans: tuple[Timeline, ...]
+
+
+class Power(NamedTuple):
+    """Mean watts for each column of a window."""
+
+    supply: Floats
+    green: Floats
+    battery: Floats
+    grid: Floats
+
+    @property
+    def demand(self) -> Floats:
+        return self.green + self.battery + self.grid
+
+
+@dataclass(frozen=True)
+class Window:
+    start: float
+    step: int
+    columns: int
+
+    @classmethod
+    def of(cls, plans: Plans, most_columns: int) -> Self:
+        """In columns of a round length, so that ticks fall between them."""
+        now = plans.time.timestamp()
+        end = max(plans.until.timestamp(), now + LEAST_WINDOW_SECONDS)
+        step = next(each for each in ROUND_SECONDS if (end - now) / each <= most_columns - 2)
+        start = now // step * step
+        return cls(start, step, math.ceil((end - start) / step))
+
+    @property
+    def edges(self) -> Floats:
+        return self.start + self.step * np.arange(self.columns + 1.0)
+
+    def share(self, moment: datetime) -> float:
+        """Below 0 before the window, and above 1 after it."""
+        return (moment.timestamp() - self.start) / (self.step * self.columns)
+
+    def power(self, plan: Timeline) -> Power:
+        supply, demand = self._means(plan.supply), self._means(plan.demand)
+        green = np.minimum(supply, demand)
+        if not plan.grid:
+            return Power(supply, green, 0 * green, demand - green)
+        grid = self._means(plan.grid)
+        battery = np.maximum(demand - grid - green, 0.0) * plan.has_battery
+        return Power(supply, demand - grid - battery, battery, grid)
+
+    def _means(self, curve: Sequence[PowerPoint]) -> Floats:
+        """Over the part of each column that the curve covers, as it begins and ends inside one."""
+        if (series := series_from(curve)) is None:
+            return np.zeros(self.columns)
+        covered = np.diff(np.clip(self.edges, series.start, series.end)) / self.step
+        return np.divide(
+            series.means(self.edges), covered, np.zeros(self.columns), where=covered > 0
+        )
+
+
+def series_from(curve: Sequence[PowerPoint]) -> Series | None:
+    watts = {point.time.timestamp(): point.watts for point in curve}
+    return Series.from_points(list(watts), list(watts.values())) if len(watts) > 1 else None
+
+
+def curve_of(edges: Floats, watts: Floats) -> tuple[PowerPoint, ...]:
+    return tuple(
+        PowerPoint(time=moment(time), watts=max(round(value), 0))
+        for time, value in zip(edges.tolist(), watts.tolist(), strict=False)
+    )
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds), UTC)
+
+
+def maybe_moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else moment(seconds)
+
+
+def by_start(jobs: Sequence[PlannedJob]) -> tuple[PlannedJob, ...]:
+    def turn(job: PlannedJob) -> tuple[float, str]:
+        return job.starts_at.timestamp() if job.starts_at else math.inf, job.pod
+
+    return tuple(sorted(jobs, key=turn))
