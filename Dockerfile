@@ -2,9 +2,14 @@ ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
 WORKDIR /source
-COPY . .
-RUN python3 -m venv /opt/wattshed \
+# The dependencies come first, so that a change to the code does not install them again.
+COPY pyproject.toml constraints.txt ./
+COPY wattshed/__init__.py wattshed/
+RUN touch README.md \
+ && python3 -m venv /opt/wattshed \
  && /opt/wattshed/bin/pip install --no-cache-dir --constraint constraints.txt ".[drivers,weather]"
+COPY . .
+RUN /opt/wattshed/bin/pip install --no-cache-dir --no-deps --force-reinstall .
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="Wattshed" org.opencontainers.image.licenses="Apache-2.0"
