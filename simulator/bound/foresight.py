@@ -13,7 +13,7 @@ import numpy as np
 
 from policies.model.arrays import Floats, Ints
 from policies.model.envelope import Objective
-from simulator.bound.program import Program
+from policies.model.linear import Infeasible, LinearProgram
 from simulator.scenario.model import STEP_SECONDS, Job, Scenario, rows_at
 
 SLOT_SECONDS = 900
@@ -40,7 +40,10 @@ def lower_bound(scenario: Scenario) -> float | None:
     schedule.add_battery()
     for stream, jobs in streams.items():
         schedule.add_jobs(stream, jobs)
-    return schedule.program.least_cost()
+    try:
+        return schedule.program.minimise("highs-ipm").cost
+    except Infeasible:
+        return None
 
 
 def _stream(job: Job, end_s: float) -> _Stream:
@@ -60,7 +63,7 @@ class _Schedule:
     """For each slot, sums that hold what is used within what the nodes and the supply give."""
 
     def __init__(self, scenario: Scenario, edges: Floats) -> None:
-        self.program = program = Program()
+        self.program = program = LinearProgram()
         self._scenario, self._edges, self._seconds = scenario, edges, np.diff(edges)
         supply, usage, services = scenario.supply, scenario.wanted, scenario.services
         all_off = sum(group.count * group.profile.off_watts for group in scenario.nodes)

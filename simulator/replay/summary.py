@@ -9,7 +9,9 @@ from policies.model.arrays import Floats
 from simulator.replay.physics.site import STEP_HOURS
 from simulator.replay.result import HeatRecord, JobOutcome, Logged, Summary, Timeline
 from simulator.replay.view import job_pod, service_pod
-from simulator.scenario.model import Scenario, rows_at
+from simulator.scenario.model import STEP_SECONDS, Scenario, rows_at
+
+QUARTER_HOUR_SECONDS = 900
 
 
 def summarise(
@@ -47,16 +49,26 @@ def _energy(scenario: Scenario, timeline: Timeline) -> Summary:
     supply, grid = scenario.supply, timeline.grid_watts
     rows = rows_at(supply.times_s, scenario.step_times_s)
     carbon, price = supply.carbon_g_per_kwh, supply.price_per_kwh
-    energy = _kwh(timeline.draw_watts)
+    energy, peak_kw = _kwh(timeline.draw_watts), _peak_kw(grid)
+    per_kw = scenario.demand_charge_per_kw
     return {
         "energy_kwh": energy,
         "grid_kwh": _kwh(grid),
         "green_share": 1 - _kwh(grid) / energy if energy else 0.0,
         "over_limit_kwh": _kwh(np.maximum(grid - scenario.grid_limit_watts, 0.0)),
         "peak_grid_watts": float(grid.max()),
+        "peak_grid_kw": peak_kw,
         "carbon_kg": None if carbon is None else _kwh(grid * carbon[rows]) / 1000,
         "cost": None if price is None else _kwh(grid * price[rows]),
+        "demand_charge": None if per_kw is None else per_kw * peak_kw,
     }
+
+
+def _peak_kw(grid_watts: Floats) -> float:
+    """The highest mean of a quarter hour, which is what a demand charge is billed on."""
+    steps = QUARTER_HOUR_SECONDS // STEP_SECONDS
+    sums = np.add.reduceat(grid_watts, np.arange(0, len(grid_watts), steps))
+    return float(sums.max()) / steps / 1000
 
 
 def lateness_s(outcome: JobOutcome, end_s: float) -> float | None:
@@ -75,10 +87,14 @@ def _jobs(scenario: Scenario, jobs: list[JobOutcome]) -> Summary:
     judged = [by for each in jobs if (by := lateness_s(each, scenario.end_s)) is not None]
     late = [seconds for seconds in judged if seconds > 0]
     waits = [wait_s(each, scenario.end_s) for each in jobs] or [0.0]
+    within = [each for each in jobs if each.job.runtime_s <= (each.job.estimate_s or 0.0)]
     return {
         "jobs": len(jobs),
         "jobs_on_time": 1 - len(late) / len(judged) if judged else 1.0,
         "jobs_late": len(late),
+        "jobs_late_within_estimate": sum(
+            (lateness_s(each, scenario.end_s) or 0.0) > 0 for each in within
+        ),
         "jobs_unfinished": sum(each.ended_s is None for each in jobs),
         "mean_wait_s": float(np.mean(waits)),
         "p95_wait_s": float(np.quantile(waits, 0.95)),
@@ -91,6 +107,7 @@ def _churn(actions: list[Logged], jobs: list[JobOutcome]) -> Summary:
     return {
         "evictions": counts["evict"],
         "service_evictions": counts["evict"] - sum(each.evictions for each in jobs),
+        "most_evictions_of_a_job": max((each.evictions for each in jobs), default=0),
         "jobs_restarted": sum(each.evictions for each in jobs if not each.job.interruptible),
         "resizes": counts["resize"],
         "power_ons": counts["power_on"],

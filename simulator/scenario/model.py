@@ -124,6 +124,7 @@ class Scenario:
     start: float = DEFAULT_START  # Unix seconds
     pue: float = 1.0
     grid_limit_watts: float = math.inf
+    demand_charge_per_kw: float | None = None  # on the highest mean of a quarter hour
     battery: Battery | None = None
     battery_initial_wh: float = 0.0
     # The fields of NodePower that the scenario sets, such as {"min_on": 2}.

@@ -45,7 +45,7 @@ def read_scenario(path: Path, objective: Objective | None = None) -> Scenario:
         raise UserError(f"{path}: names a usage table but no services table")
     services = tables.read_services(folder / settings.services) if settings.services else ()
     names = {service.name for service in services}
-    limit = settings.grid.limit_watts
+    limit, charge = settings.grid.limit_watts, settings.grid.demand_charge
     scenario = Scenario(
         name=settings.name or (folder.resolve().name if path.name == SETTINGS_FILE else path.stem),
         start=settings.start.timestamp(),
@@ -53,6 +53,7 @@ def read_scenario(path: Path, objective: Objective | None = None) -> Scenario:
         pue=settings.pue,
         nodes=tuple(group.value() for group in settings.nodes),
         grid_limit_watts=math.inf if limit is None else limit,
+        demand_charge_per_kw=charge.per_kw if charge else None,
         battery=settings.battery.value() if settings.battery else None,
         battery_initial_wh=settings.battery.initial_wh if settings.battery else 0.0,
         node_power=settings.node_power_given(),

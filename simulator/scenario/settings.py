@@ -49,8 +49,13 @@ class Group(Model):
         )
 
 
+class DemandCharge(Model):
+    per_kw: Amount = Field(alias="perKW")
+
+
 class Grid(Model):
     limit_watts: Watts | None = None
+    demand_charge: DemandCharge | None = None
 
 
 class Battery(api.Battery):

@@ -60,6 +60,9 @@ def settings_text(scenario: Scenario) -> str:
     }
     if math.isfinite(scenario.grid_limit_watts):
         settings["grid"] = {"limitWatts": scenario.grid_limit_watts}
+    if scenario.demand_charge_per_kw is not None:
+        charge = {"demandCharge": {"perKW": scenario.demand_charge_per_kw}}
+        settings["grid"] = settings.get("grid", {}) | charge
     if scenario.battery:
         settings["battery"] = _camel(scenario.battery) | {"initialWh": scenario.battery_initial_wh}
     if scenario.room:

@@ -71,6 +71,7 @@ def test_eviction_costs_two_minutes_of_work_or_all_of_it(checkpoints, ends_s):
         world.carry_out({0: [bind("a")], 5: [Evict("a", "")], 6: [bind("a")]}.get(minute, []))
         world.end_step()
     assert world.result().jobs[0].ended_s == ends_s
+    assert world.result().summary["most_evictions_of_a_job"] == 1
 
 
 def test_a_moved_service_serves_nothing_until_a_step_after_it_is_bound():
