@@ -1,13 +1,20 @@
-"""Work that runs beside the event loop, and how often it may."""
+"""Repeated work: containing its failures, running it in threads, and pacing it."""
 
 import asyncio
+import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NoReturn, TypeVar
+
+from controller import metrics
+from controller.errors import UserError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -15,6 +22,41 @@ T = TypeVar("T")
 # change, and a four-hundredth while they do not.
 BUSY_REST, IDLE_REST = 4, 400
 LONGEST_REST_SECONDS = 300.0
+# The same kind of failure in the same step is logged at most this often.
+QUIET_SECONDS = 60.0
+
+_logged_at: dict[tuple[str, type[Exception]], float] = {}
+
+
+@contextmanager
+def contained(step: str, subject: object = None) -> Iterator[None]:
+    """Log and count an exception, and carry on after the block.
+
+    Every loop and handler uses this, so that a bug costs one turn or one object and not the
+    process. `step` is a metric's label, so it is one of a few fixed words. A UserError is no bug:
+    it is logged without a traceback and not counted.
+    """
+    try:
+        yield
+    except Exception as error:
+        is_bug, kind, now = not isinstance(error, UserError), (step, type(error)), time.monotonic()
+        if is_bug:
+            metrics.INTERNAL_ERRORS.labels(step).inc()
+        if now - _logged_at.get(kind, -math.inf) >= QUIET_SECONDS:
+            _logged_at[kind] = now
+            where = step if subject is None else f"{step} ({subject})"
+            level = logging.ERROR if is_bug else logging.WARNING
+            log.log(level, "step %s failed: %s", where, error, exc_info=is_bug)
+
+
+async def repeat(
+    step: str, work: Callable[[], Awaitable[object]], seconds: float, subject: object = None
+) -> NoReturn:
+    """Run `work` until cancelled, pausing for `seconds` each time that it returns or fails."""
+    while True:
+        with contained(step, subject):
+            await work()
+        await asyncio.sleep(seconds)
 
 
 async def in_thread(work: Callable[[], T]) -> T:

@@ -237,6 +237,12 @@ POLICY_ERRORS = _operator(
     "envelope",
     "step",
 )
+INTERNAL_ERRORS = _operator(
+    Counter,
+    "internal_errors_total",
+    "Exceptions that cost one turn of a loop or one object, by step. Each is a bug; see the log.",
+    "step",
+)
 ACTIONS = _operator(Counter, "actions_total", "Decisions, by action.", "action")
 ACTION_FAILURES = _operator(
     Counter, "action_failures_total", "Actions on pods that failed.", "action"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from controller import background
 from simulator.local.binaries import Binaries
 from simulator.local.control_plane import ControlPlane
 from simulator.local.kubelets.fleet import Fleet
@@ -32,6 +33,12 @@ def pytest_runtest_setup(item):
         minor, feature = marker.args
         if Binaries().minor_version() < minor:
             pytest.skip(f"{feature} needs Kubernetes 1.{minor}")
+
+
+@pytest.fixture(autouse=True)
+def _forget_logged_failures():
+    """A repeated failure is not logged, and one in an earlier test must not count as that."""
+    background._logged_at.clear()
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from controller.cache.times import UNIT_SECONDS, duration
+from controller.kube.times import UNIT_SECONDS, duration
 
 # The part of `duration`'s notation which the API server accepts.
 DURATION_PATTERN = r"^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$"

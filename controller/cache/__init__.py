@@ -1,4 +1,4 @@
-"""Raw Kubernetes objects in, the values of `policies.model` out. Nothing here does I/O.
+"""Raw Kubernetes objects in, the values of `policies.model` out.
 
 `reader.Reader` is the way in; `kinds.KINDS` says what to feed it.
 """

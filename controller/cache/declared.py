@@ -9,6 +9,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from controller.background import contained
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import ENVELOPES, PROFILES, Raw
 
@@ -34,7 +35,8 @@ class Declared:
     async def run(self) -> None:
         while True:
             self._edited.clear()
-            await self._list()
+            with contained("read"):
+                await self._list()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(RETRY_SECONDS if self.stale else RELIST_SECONDS):
                     await self._edited.wait()
@@ -42,7 +44,9 @@ class Declared:
     async def _list(self) -> None:
         try:
             for resource, take in self._takers.items():
-                take(await self._api.items(resource.path()))
+                items = await self._api.items(resource.path())
+                with contained("read", resource.plural):
+                    take(items)
         except ApiError as error:
             if not (self.stale and self.synced.is_set()):
                 log.warning("cannot list %s: %s", resource.plural, error)

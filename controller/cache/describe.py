@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 
 from controller.cache.pod.annotations import PREFIX
+from controller.cache.pod.notes import USE_THE_GATE
 from controller.cache.pod.record import PodRecord
 from controller.cache.pod.rules import with_namespaces
 from controller.cache.pod.sharing import REMEMBERED
 from controller.cache.related.objects import NAMESPACE_LABELS, Related, Topic, in_namespace
 from controller.cache.related.timing import window, work_done
-from controller.cache.related.volumes import USE_THE_GATE, volume_needs, volume_topics
+from controller.cache.related.volumes import volume_needs, volume_topics
 from controller.cache.related.workloads import Job, Target
 from policies.model.constraints import Constraints
 from policies.model.pod import Control, Phase, Pod, PodClass

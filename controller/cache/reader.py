@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from controller.cache import describe
+from controller.cache.limits import selector_excess
 from controller.cache.nodes import read_node
 from controller.cache.pod.notes import GATE
 from controller.cache.pod.record import PodRecord, read_record
@@ -22,6 +23,7 @@ HANDOVER_SECONDS = 60.0
 class Changed(NamedTuple):
     pods: Set[str] = frozenset()
     nodes: Set[str] = frozenset()
+    warning: str | None = None  # the object is over a limit, and what follows from that
 
 
 class Reader:
@@ -38,17 +40,17 @@ class Reader:
 
     def put(self, kind: str, raw: Raw) -> Changed:
         if kind != "Pod":
-            return self._update(kind, key_of(raw), raw)
+            return self._update(kind, key_of(raw), raw)._replace(warning=_warning(kind, raw))
         record = read_record(raw)
         self._forget(record.key)
         self.records[record.key] = record
         self._follow(record)
         if record.ungated and record.ungated.node and not (record.node or record.gates):
             now = self._clock()
-            # A note from the future is forged, or the clock has stepped.
+            # A note from the future means that the clock has stepped.
             if abs(now - record.ungated.at) < HANDOVER_SECONDS:
                 self._handovers[record.key] = record.ungated.at + HANDOVER_SECONDS
-        return Changed(pods={record.key})
+        return Changed(pods={record.key}, warning=_pod_warning(record))
 
     def remove(self, kind: str, key: str) -> Changed:
         if kind != "Pod":
@@ -147,3 +149,22 @@ class Reader:
         self._handovers.pop(key, None)
         if record := self.records.pop(key, None):
             self._unfollow(record)
+
+
+def _warning(kind: str, raw: Raw) -> str | None:
+    if kind not in ("PodDisruptionBudget", "PersistentVolumeClaim"):
+        return None
+    excess = selector_excess(raw["spec"].get("selector"))
+    return excess and f"{excess}, so the selector is taken to match everything"
+
+
+def _pod_warning(record: PodRecord) -> str | None:
+    if record.excess is None or record.outcome is not None:
+        return None
+    if record.node is not None:
+        effect = "it is never moved, and other pods are placed without regard to that part"
+    elif record.control is Control.BIND:
+        effect = "it is not scheduled"
+    else:
+        effect = "its node is left to its own scheduler, and none is woken to suit its rules"
+    return f"{record.excess}, so {effect}"

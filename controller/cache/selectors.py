@@ -1,9 +1,12 @@
-"""Label selectors and node selector terms."""
+"""Label selectors, node selector terms and pod affinity terms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from controller.kube.resources import Raw
 from policies.model.constraints import NODE_NAME, NOTHING, NodeTerms, Requirement, Selector
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def label_selector(raw: Raw | None) -> Selector:
@@ -29,6 +32,14 @@ def node_term(raw: Raw) -> Selector:
 
 def node_terms(raw: Raw) -> NodeTerms:
     return tuple(node_term(term) for term in raw.get("nodeSelectorTerms") or ())
+
+
+def pod_affinity_terms(affinity: Raw) -> Iterator[Raw]:
+    """Yield every term about other pods: for and against, required and preferred."""
+    for kind in ("podAffinity", "podAntiAffinity"):
+        rules = affinity.get(kind) or {}
+        yield from rules.get(REQUIRED) or ()
+        yield from (each["podAffinityTerm"] for each in rules.get(PREFERRED) or ())
 
 
 def _requirements(expressions: Iterable[Raw]) -> tuple[Requirement, ...]:

@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from controller.background import repeat
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import EVENTS, Raw, Resource
 from controller.kube.times import timestamp
@@ -54,14 +55,16 @@ class Events:
         self._record(_Event(subject, "Warning", reason, message[:MESSAGE_CHARACTERS]))
 
     async def run(self) -> None:
-        while True:
-            event = await self._queue.get()
-            try:
-                await self._write(event)
-            except ApiError as error:
-                log.debug("dropped the event %s of %s: %s", event.reason, event.subject.key, error)
-            finally:
-                self._queue.task_done()
+        await repeat("events", self._write_next, 0)
+
+    async def _write_next(self) -> None:
+        event = await self._queue.get()
+        try:
+            await self._write(event)
+        except ApiError as error:
+            log.debug("dropped the event %s of %s: %s", event.reason, event.subject.key, error)
+        finally:
+            self._queue.task_done()
 
     async def flush(self) -> None:
         """Wait until `run` has written all that is queued."""

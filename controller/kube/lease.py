@@ -14,6 +14,7 @@ import socket
 import time
 from collections.abc import Callable
 
+from controller.background import contained
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import LEASES, Raw
 from controller.kube.times import micro_timestamp
@@ -64,6 +65,11 @@ class Election:
                     await self._api.replace(self._path, lease)
 
     async def _try(self) -> bool:
+        with contained("lease"):
+            return await self._take_or_renew()
+        return False
+
+    async def _take_or_renew(self) -> bool:
         sent_at = time.monotonic()
         try:
             async with asyncio.timeout(self._seconds / 3):

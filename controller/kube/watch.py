@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing
 from http import HTTPStatus
-from typing import Any
 
+from controller.background import contained, repeat
 from controller.kube.client import Api, ApiError, Params
 from controller.kube.resources import Raw, Resource, key_of
 
@@ -61,6 +61,9 @@ class Watch:
 
     async def run(self) -> None:
         """Follow the cluster until cancelled."""
+        await repeat("watch", self._list_and_follow, LONGEST_RETRY_SECONDS, self.resource.plural)
+
+    async def _list_and_follow(self) -> None:
         delay = 0.0
         while True:
             try:
@@ -72,6 +75,9 @@ class Watch:
                 self._failed(error)
                 delay = min(max(2 * delay, 0.1), LONGEST_RETRY_SECONDS)
                 await asyncio.sleep(ABSENT_SECONDS if self._absent else delay)
+            except Exception:
+                self._version = None  # events may have been lost, so it is stale until relisted
+                raise
 
     @property
     def _absent(self) -> bool:
@@ -137,19 +143,15 @@ class Watch:
             if before is not None and before[0] != seen[0]:
                 self._forget({key})
             self._known[key] = seen
-            self._call(self._put, raw, key)
+            with contained("read", f"{self.resource.kind} {key}"):
+                self._put(raw)
         return key
 
     def _forget(self, keys: set[str]) -> None:
         for key in keys:
             del self._known[key]
-            self._call(self._remove, key, key)
-
-    def _call(self, handler: Callable[[Any], object], argument: object, key: str) -> None:
-        try:
-            handler(argument)
-        except Exception:  # one object that cannot be read must not stop the rest
-            log.exception("cannot handle %s %s", self.resource.kind, key)
+            with contained("read", f"{self.resource.kind} {key}"):
+                self._remove(key)
 
     def _caught_up(self) -> None:
         self.failure, self._heard_at = None, time.monotonic()

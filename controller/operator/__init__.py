@@ -1,4 +1,4 @@
-"""The running operator. A pod's way from a watch event to its binding is:
+"""Wires the parts into a running operator. A pod's way from a watch event to its binding is:
 
-view/watches.py -> view/pods.py -> deciding/loop.py -> deciding/dispatch.py
+operator/watches.py -> cache/pod_cache.py -> scheduler/loop.py -> scheduler/dispatch.py
 """

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from controller.background import contained, repeat
 from controller.cache.changes import Changes
 from controller.cache.declared import Declared
 from controller.cache.node_cache import NodeView
@@ -17,12 +18,13 @@ from controller.kube.events import Events
 from controller.kube.resources import Raw
 from controller.kube.secrets import Secrets
 from controller.nodepower.control import PowerControl
-from controller.operator.feeds import Feeds
-from controller.operator.model_store import ModelStore
 from controller.operator.watches import Watches
 from controller.scheduler.dispatch import Dispatcher
+from controller.scheduler.feeds import Feeds
 from controller.scheduler.loop import Loop
+from controller.scheduler.model_store import ModelStore
 from controller.scheduler.sites.catalog import Sites
+from controller.scheduler.sites.site import TICK_SECONDS
 from controller.scheduler.slow import SlowPath
 from controller.status.reporter import Reporter
 from controller.status.reporters import Reporters
@@ -67,7 +69,7 @@ class LeaderTerm:
             before_evict=partial(hand_on_progress, api, reader),
         )
         self._events, self._sites, self._power = events, sites, power
-        self._watches = Watches(api, reader, pods, nodes, power)
+        self._watches = Watches(api, reader, pods, nodes, power, events)
         self._declared = Declared(api, edited, self._take_envelopes, self._watches.take_profiles)
         self._feeds = Feeds(sites, changes, api, secrets, power.readings, tasks)
         self._models = ModelStore(sites, api, namespace)
@@ -99,7 +101,7 @@ class LeaderTerm:
             await self._declared.synced.wait()
             await self._watches.start(self._tasks)
             await remembering
-            start(self._power.run())
+            start(repeat("nodepower", self._power.run, TICK_SECONDS))
             start(self._models.run(self._feeds.telemetry))
             cluster = self._sites.cluster
             log.info("scheduling, with %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
@@ -111,19 +113,25 @@ class LeaderTerm:
                 await self._leave_in_order()
 
     def _tick(self) -> None:
-        self._watches.expire()
-        if self._feeds.tick():
-            self._models.sample_jobs()
-        self._models.observe()
-        self._reporters.tick()
+        with contained("expire"):
+            self._watches.expire()
+        with contained("feeds"):
+            if self._feeds.tick():
+                self._models.sample_jobs()
+        with contained("learn"):
+            self._models.observe()
+        with contained("report"):
+            self._reporters.tick()
 
     def _take_envelopes(self, envelopes: list[Raw]) -> None:
         self._sites.take(envelopes)
         self._feeds.follow_envelopes()
 
     def _pod_ended(self, pod: Pod, outcome: Outcome) -> None:
-        self._reporters.pod_ended(pod, outcome)
-        self._models.pod_ended(pod, outcome)
+        with contained("report", pod.key):
+            self._reporters.pod_ended(pod, outcome)
+        with contained("learn", pod.key):
+            self._models.pod_ended(pod, outcome)
 
     def _stale_kinds(self) -> list[str]:
         return [*self._watches.stale_kinds(), *(["powerenvelopes"] if self._declared.stale else [])]

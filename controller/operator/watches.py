@@ -4,12 +4,14 @@ import asyncio
 import time
 from functools import partial
 
+from controller.background import contained
 from controller.cache.kinds import KINDS
 from controller.cache.node_cache import NodeView
 from controller.cache.pod_cache import PodView
 from controller.cache.reader import Changed, Reader
 from controller.kube.client import Api
-from controller.kube.resources import NODES, PODS, Raw
+from controller.kube.events import Events, Subject
+from controller.kube.resources import NODES, PODS, Raw, Resource, key_of
 from controller.kube.watch import Watch
 from controller.nodepower.control import PowerControl
 
@@ -22,14 +24,15 @@ class Watches:
         pods: PodView,
         nodes: NodeView,
         power: PowerControl,
+        events: Events,
     ) -> None:
-        self._reader, self._power = reader, power
+        self._reader, self._power, self._events = reader, power, events
         self._pods, self._nodes = pods, nodes
         self._raw_nodes: dict[str, Raw] = {}  # read again when a node's attach limits change
         self._profiles: dict[str, tuple[str, int]] = {}  # by name: uid and generation
         self._watches = [Watch(api, NODES, self._put_node, self._remove_node)]
         for kind in KINDS:
-            put, remove = partial(self._put, kind.name), partial(self._remove, kind.name)
+            put, remove = partial(self._put, kind.resource), partial(self._remove, kind.name)
             self._watches.append(Watch(api, kind.resource, put, remove, optional=kind.optional))
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
@@ -57,19 +60,25 @@ class Watches:
             metadata = raw["metadata"]
             self._profiles[metadata["name"]] = version = metadata["uid"], metadata["generation"]
             if before.pop(metadata["name"], None) != version:
-                self._power.put_profile(raw)
+                with contained("read", f"NodePowerProfile {metadata['name']}"):
+                    self._power.put_profile(raw)
         for name in before:
             self._power.remove_profile(name)
 
-    def _put(self, kind: str, raw: Raw) -> None:
-        self._apply(self._reader.put(kind, raw))
+    def _put(self, resource: Resource, raw: Raw) -> None:
+        changed = self._reader.put(resource.kind, raw)
+        if changed.warning:
+            subject = Subject(resource, key_of(raw), raw["metadata"]["uid"])
+            self._events.warning(subject, "TooLarge", changed.warning)
+        self._apply(changed)
 
     def _remove(self, kind: str, key: str) -> None:
         self._apply(self._reader.remove(kind, key))
 
     def _apply(self, changed: Changed) -> None:
         for key in changed.pods:
-            self._pods.refresh(key)
+            with contained("read", key):
+                self._pods.refresh(key)
         for name in changed.nodes:
             if name in self._raw_nodes:
                 self._put_node(self._raw_nodes[name])

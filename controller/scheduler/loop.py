@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 from controller import metrics
+from controller.background import contained
 from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeView
 from controller.scheduler.dispatch import Dispatcher
@@ -50,8 +51,9 @@ class Loop:
                     await self._changes.urgent.wait()
             self._changes.urgent.clear()
             began = time.monotonic()
-            self._sites.follow_clock()
-            self._nodes.settle()
+            with contained("schedule"):
+                self._sites.follow_clock()
+                self._nodes.settle()
             ticking = began >= next_tick
             if ticking:
                 next_tick = began + TICK_SECONDS
@@ -64,18 +66,22 @@ class Loop:
             await asyncio.sleep(rest)
 
     def _cycle(self, ticking: bool) -> None:
-        self._router.route(self._changes.take_pods())
-        if ticking:
-            self._router.reconsider()
+        with contained("route"):
+            self._router.route(self._changes.take_pods())
+            if ticking:
+                self._router.reconsider()
         for site in self._sites:
-            if not site.warming_up and (ticking or site.planning.wanted):
-                self._slow.plan(site)
-            if site.waiting and self._all_are_due(site, ticking):
-                site.placing.timed(partial(self._place, site, site.waiting))
-            elif site.ready:
-                self._place(site, site.ready)
-            if not site.warming_up and (ticking or site.tending.hurried):
-                self._slow.reconcile(site)
+            with contained("plan", site.name):
+                if not site.warming_up and (ticking or site.planning.wanted):
+                    self._slow.plan(site)
+            with contained("schedule", site.name):
+                if site.waiting and self._all_are_due(site, ticking):
+                    site.placing.timed(partial(self._place, site, site.waiting))
+                elif site.ready:
+                    self._place(site, site.ready)
+            with contained("reconcile", site.name):
+                if not site.warming_up and (ticking or site.tending.hurried):
+                    self._slow.reconcile(site)
 
     def _all_are_due(self, site: Site, ticking: bool) -> bool:
         """Pods held until a time are looked at once a second, not for each pod that arrives."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -15,9 +14,10 @@ from controller import metrics
 from controller.api import decisions
 from controller.api.base import Condition, stamped
 from controller.api.status import PowerEnvelopeStatus
-from controller.background import Pace, in_thread
+from controller.background import Pace, in_thread, repeat
 from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeView
+from controller.health import SEE_LOG
 from controller.kube.client import Api, ApiError, WritesStopped
 from controller.kube.resources import CONFIG_MAPS, ENVELOPES
 from controller.kube.times import timestamp
@@ -31,13 +31,12 @@ from controller.status.survey import Survey, survey
 from policies.estimate.learned import Learned
 from policies.model.snapshot import Snapshot
 
-log = logging.getLogger(__name__)
-
 # A change of state is written within a second. Figures that merely drift wait this long, since
 # every write sends the whole envelope to all who watch it.
 FIGURES_SECONDS = 10.0
 DECISIONS_SECONDS = 2.0
 DECISIONS_BYTES_PER_SECOND = 20_000
+FAILED = f"working out the status {SEE_LOG}"
 
 
 class Reporter:
@@ -63,26 +62,25 @@ class Reporter:
 
     async def run(self) -> None:
         """Measuring and writing are apart, so that metrics go on while the API server is away."""
+        steps: list[Callable[[], Awaitable[None]]] = [self._measure_or_doubt]
+        if self._site.name is not None:
+            steps += [partial(_while_wanted, self._write_status)]
+            steps += [partial(_while_wanted, self._write_decisions)]
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._repeat(self._measure))
-            if self._site.name is not None:
-                tasks.create_task(self._repeat(self._write_status))
-                tasks.create_task(self._repeat(self._write_decisions))
+            for step in steps:
+                tasks.create_task(repeat("report", step, TICK_SECONDS, self.accounts.name))
 
-    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
-        failing = False
-        while True:
-            try:
-                await step()
-                failing = False
-            except Exception as error:  # reporting must never stop the scheduling
-                gone = isinstance(error, ApiError) and error.not_found
-                if not (failing or gone or isinstance(error, WritesStopped)):
-                    unexpected = not isinstance(error, ApiError)
-                    name = self.accounts.name
-                    log.warning("cannot report on %s: %s", name, error, exc_info=unexpected)
-                failing = True
-            await asyncio.sleep(TICK_SECONDS)
+    async def _measure_or_doubt(self) -> None:
+        """Measure, or else turn every condition Unknown: an old status would pass for health."""
+        try:
+            await self._measure()
+        except Exception:
+            kinds = dict.fromkeys(["Ready", *(each.type for each in self._status.conditions)])
+            doubt = partial(Condition, status="Unknown", reason="ReportFailed", message=FAILED)
+            unknown = self._dated([doubt(type=kind) for kind in kinds])
+            generation = self._site.generation
+            self._status = PowerEnvelopeStatus(observed_generation=generation, conditions=unknown)
+            raise
 
     async def _measure(self) -> None:
         site = self._site
@@ -98,13 +96,15 @@ class Reporter:
             self.accounts.show_models(self._sites.learned.scores(site.name))
         self.accounts.show_models(site.thermometry.reports())
         if site.name is not None:
-            found = self._conditions(snapshot, power)
-            for each in found:
-                metrics.CONDITION.labels(site.name, each.type).set(each.status == "True")
-            dated = stamped(
-                found, self._status.conditions, timestamp(snapshot.now), site.generation
-            )
+            dated = self._dated(self._conditions(snapshot, power))
             self._status = status_of(site, snapshot, power, self._survey, dated)
+
+    def _dated(self, found: list[Condition]) -> tuple[Condition, ...]:
+        """Export the conditions as metrics, and return them ready to be stored."""
+        for each in found:
+            metrics.CONDITION.labels(self.accounts.name, each.type).set(each.status == "True")
+        now = timestamp(time.time())
+        return stamped(found, self._status.conditions, now, self._site.generation)
 
     def _conditions(self, snapshot: Snapshot, power: Balance) -> list[Condition]:
         site = self._site
@@ -147,6 +147,15 @@ class Reporter:
         )
         self._decisions = text
         await asyncio.sleep(max(DECISIONS_SECONDS, len(text) / DECISIONS_BYTES_PER_SECOND))
+
+
+async def _while_wanted(write: Callable[[], Awaitable[None]]) -> None:
+    """Write, but take it for no failure if the envelope or the Lease has gone meanwhile."""
+    try:
+        await write()
+    except ApiError as error:
+        if not (error.not_found or isinstance(error, WritesStopped)):
+            raise
 
 
 def _state(status: PowerEnvelopeStatus) -> object:

@@ -1,9 +1,9 @@
 """Carries out Bind, Hold, Resize and Evict, and tells each pod's owner why."""
 
-from controller.cache.pod.notes import GATE
+from controller.cache.pod.notes import GATE, USE_THE_GATE
 from controller.cache.pod.record import PodRecord, read_record
 from controller.cache.reader import Reader
-from controller.cache.related.volumes import USE_THE_GATE, volume_needs
+from controller.cache.related.volumes import volume_needs
 from controller.errors import UserError
 from controller.kube.client import Api
 from controller.kube.events import Events, Subject

@@ -4,10 +4,10 @@ import time
 
 from controller.cache.pod.notes import GATE, Ungated
 from controller.cache.pod.record import PodRecord
-from controller.cache.pod.rules import PREFERRED
+from controller.cache.selectors import PREFERRED
 from controller.kube.client import STRATEGIC, Api
 from controller.kube.resources import PODS, Raw
-from controller.workloads.conditions import set_condition
+from controller.workloads.conditions import set_condition, write_notes
 from policies.model.pod import Control
 
 HEAVIEST = 100
@@ -18,7 +18,8 @@ async def lift_gate(api: Api, record: PodRecord, node: str | None, reason: str) 
     metadata: Raw = {"uid": record.uid}
     spec: Raw = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
     if record.control is Control.GATE:
-        metadata["annotations"] = Ungated(at=time.time(), node=node).written()
+        metadata["annotations"] = note = Ungated(at=time.time(), node=node).written()
+        await write_notes(api, record, note)  # first, so that its room is never seen as free
         if node is not None:
             spec["affinity"] = await _steered(api, record, node)
     await api.patch(PODS.path(record.key), {"metadata": metadata, "spec": spec}, STRATEGIC)

@@ -18,9 +18,9 @@ import orjson
 from controller.api.base import parse_duration
 from controller.api.sources import Panels, Turbine
 from controller.cache.quantities import quantity
-from controller.cache.times import duration, timestamp
 from controller.errors import UserError
 from controller.forecasts.units import Quantity
+from controller.kube.times import duration, epoch_seconds
 from policies.model.wording import clock
 from simulator.forecast_files.options import ReadOptions
 from simulator.forecast_files.reading import read_forecast
@@ -218,7 +218,7 @@ PARSERS = {
     "quantity": Parser(_text(quantity), ["500m", "1.5Gi", "129e6"], ValueError),
     "duration": Parser(_text(duration), ["1h30m", "1.5d"], ValueError),
     "resource-duration": Parser(_text(parse_duration), ["1h30m", "1.5d"], ValueError),
-    "time": Parser(_text(timestamp), ["2027-06-01T18:00:00.5+02:00"], ValueError),
+    "time": Parser(_text(epoch_seconds), ["2027-06-01T18:00:00.5+02:00"], ValueError),
     "table": Parser(_file("t.csv", _numbers), [SUPPLY, 'Title\nname;a;b\n"x";1.234,5;7\n']),
     "forecast-table": Parser(_forecast("f.csv", timezone="Europe/Brussels"), FORECASTS),
     "power-reply": Parser(

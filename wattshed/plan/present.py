@@ -9,7 +9,7 @@ from controller.cache.kinds import KINDS
 from controller.cache.reader import Reader
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import CONFIG_MAPS, NODES
-from controller.operator import model_store as memory
+from controller.scheduler import model_store as memory
 from controller.telemetry.probes import metrics_api_probe
 from controller.workloads.resizing import cluster_resizes
 from policies.estimate.learned import Learned

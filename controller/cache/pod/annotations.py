@@ -10,7 +10,7 @@ import yaml
 
 from controller.cache.pod.sharing import shared
 from controller.cache.quantities import quantity
-from controller.cache.times import duration, timestamp
+from controller.kube.times import duration, epoch_seconds
 from policies.model.pod import Latency, Phase, PodClass
 
 PREFIX = "wattshed.dev/"
@@ -99,7 +99,7 @@ def _one_of(choices: Mapping[str, object]) -> Callable[[str], object]:
 
 def _moment(text: str) -> Moment:
     if ":" in text or "-" in text[1:]:
-        return Moment(timestamp(text), relative=False)
+        return Moment(epoch_seconds(text), relative=False)
     return Moment(duration(text), relative=True)
 
 

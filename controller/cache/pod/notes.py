@@ -1,8 +1,8 @@
 """What Wattshed writes on pods and Jobs so that a restart loses nothing.
 
-Each note is versioned JSON, and one that does not validate counts as absent. A pod's size and
-progress decide what it is worth, so they are the messages of conditions in its status, which its
-owner cannot write. The other notes are annotations, and are believed only within bounds.
+Each note is versioned JSON, and one that does not validate counts as absent. A pod's notes are
+the messages of conditions in its status, which its owner cannot write. A Job's are annotations,
+and are believed only within bounds.
 """
 
 from collections.abc import Mapping
@@ -20,6 +20,7 @@ from controller.cache.pod.annotations import (
 
 SCHEDULER_NAME = "wattshed"
 GATE = PREFIX + "plan"
+USE_THE_GATE = f"leave schedulerName unset and use the scheduling gate {GATE}"
 # Says why a gated pod waits, since its PodScheduled condition is its own scheduler's.
 GATED_CONDITION = PREFIX + "Released"
 
@@ -71,7 +72,7 @@ class Progress(Note):
 
 
 class Ungated(Note):
-    """Wattshed lifted this pod's gate."""
+    """Wattshed lifted this pod's gate. It is also written as an annotation, for people."""
 
     key = PREFIX + "ungated"
 

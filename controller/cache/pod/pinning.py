@@ -24,7 +24,7 @@ def why_pinned(spec: Raw, annotations: Mapping[str, str], controller: Raw | None
         return None
     if controller is None:
         return "has no controller to replace it"
-    expendable = [name.strip() for name in annotations.get(SAFE_VOLUMES, "").split(",")]
+    expendable = {name.strip() for name in annotations.get(SAFE_VOLUMES, "").split(",")}
     for volume in spec.get("volumes") or ():
         if _is_local(volume) and volume["name"] not in expendable:
             return "has local storage"

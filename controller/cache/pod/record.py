@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from controller.cache import limits
 from controller.cache.kinds import controller_of
 from controller.cache.pod.annotations import PREFIX, Declared, read_annotations
 from controller.cache.pod.notes import (
     GATE,
     GATED_CONDITION,
     SCHEDULER_NAME,
+    USE_THE_GATE,
     Original,
     Progress,
     Ungated,
@@ -18,11 +21,12 @@ from controller.cache.pod.pinning import is_daemon, why_pinned
 from controller.cache.pod.resources import Resources, read_resources
 from controller.cache.pod.rules import Rules, read_rules
 from controller.cache.pod.sharing import shared
-from controller.cache.times import timestamp
 from controller.kube.resources import Raw, key_of
+from controller.kube.times import epoch_seconds
+from policies.model.constraints import Constraints, Toleration
 from policies.model.pod import Control
 
-_NOTES = (Original.key, Progress.key)
+_NOTES = (Original.key, Progress.key, Ungated.key)
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -73,9 +77,43 @@ class PodRecord(NamedTuple):
     outcome: Outcome | None
     progress: Progress | None
     ungated: Ungated | None
+    excess: str | None = None  # the limit that it is over
 
 
 def read_record(raw: Raw) -> PodRecord:
+    """Parse a pod, leaving out what is over the limits of `cache.limits`."""
+    spec, excess = limits.trimmed(raw["spec"])
+    record = _read({**raw, "spec": spec} if excess else raw)
+    ports, resources = record.rules.constraints.host_ports, record.resources.extended
+    excess = excess or limits.excess(
+        [
+            limits.Size("host ports", len(ports), limits.MAX_HOST_PORTS),
+            limits.Size("kinds of resource", len(resources), limits.MAX_RESOURCE_NAMES),
+        ]
+    )
+    return _over_limit(record, excess) if excess else record
+
+
+def _over_limit(record: PodRecord, excess: str) -> PodRecord:
+    """Make sure that nothing is decided on rules that were only read in part."""
+    if record.node is not None:
+        # It keeps its ports and resources, since its kubelet would refuse them to another pod.
+        return record._replace(excess=excess, pinned="is too large for Wattshed to place again")
+    constraints = Constraints(unsupported=f"{excess}: {USE_THE_GATE}")
+    if record.control is Control.GATE and record.gates:
+        # It is only timed. Its own scheduler then applies its rules.
+        constraints = Constraints(tolerations=(Toleration(),))
+    return record._replace(
+        excess=excess,
+        rules=Rules(constraints),
+        resources=replace(record.resources, extended={}),
+        mounts=(),
+        disks=(),
+        claims_devices=False,
+    )
+
+
+def _read(raw: Raw) -> PodRecord:
     metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
     annotations = metadata.get("annotations") or {}
     ours = {key: text for key, text in annotations.items() if key.startswith(PREFIX)}
@@ -83,11 +121,11 @@ def read_record(raw: Raw) -> PodRecord:
     notes = {key: conditions[key].get("message", "") for key in _NOTES if key in conditions}
     namespace, labels = sys.intern(metadata["namespace"]), _labels(metadata.get("labels") or {})
     gates = tuple(sys.intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
-    controller, ungated = controller_of(raw), Ungated.among(ours)
-    control = _control(spec, gates, ungated)
-    created_at = timestamp(metadata["creationTimestamp"])
+    controller, ungated, node = controller_of(raw), Ungated.among(notes), spec.get("nodeName")
+    # An earlier release left only the annotation. On a bound pod that can reserve nothing.
+    control = _control(spec, gates, ungated or (Ungated.among(ours) if node else None))
+    created_at = epoch_seconds(metadata["creationTimestamp"])
     stuck = conditions.get("PodResizePending", {}).get("reason")
-    node = spec.get("nodeName")
     return PodRecord(
         key=key_of(raw),
         uid=metadata["uid"],
@@ -163,7 +201,7 @@ def _disks(spec: Raw) -> Iterator[tuple[str, bool]]:
 
 def _started_at(status: Raw, conditions: Mapping[str, Raw], created_at: float) -> float:
     time = status.get("startTime") or conditions.get("PodScheduled", {}).get("lastTransitionTime")
-    return timestamp(time) if time else created_at
+    return epoch_seconds(time) if time else created_at
 
 
 def _waiting(conditions: Mapping[str, Raw], control: Control) -> tuple[str, str] | None:
@@ -177,7 +215,7 @@ def _outcome(status: Raw, conditions: Mapping[str, Raw]) -> Outcome | None:
     if status.get("phase") not in ("Succeeded", "Failed"):
         return None
     ends = [
-        timestamp(time)
+        epoch_seconds(time)
         for container in status.get("containerStatuses") or ()
         if (time := container.get("state", {}).get("terminated", {}).get("finishedAt"))
     ]

@@ -4,7 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from controller.cache.pod.sharing import shared
-from controller.cache.selectors import having, label_selector, node_term, node_terms
+from controller.cache.selectors import (
+    PREFERRED,
+    REQUIRED,
+    having,
+    label_selector,
+    node_term,
+    node_terms,
+    pod_affinity_terms,
+)
 from controller.kube.resources import Raw
 from policies.model.constraints import (
     NOTHING,
@@ -17,9 +25,6 @@ from policies.model.constraints import (
     Spread,
     Toleration,
 )
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 _FIELDS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
 # The labels by which Deployments and StatefulSets tell one revision's pods from all others.
@@ -95,7 +100,7 @@ def _rules(
         ),
         replicas=PodSelector(having(revision), frozenset([namespace])) if revision else None,
     )
-    selects_namespaces = any(term.get("namespaceSelector") for term in _raw_terms(affinity))
+    selects_namespaces = any(term.get("namespaceSelector") for term in pod_affinity_terms(affinity))
     constraints = with_namespaces(constraints, affinity, namespace, {})
     return Rules(constraints, affinity if selects_namespaces else None)
 
@@ -111,13 +116,6 @@ def _node_affinity(fields: Raw) -> Iterator[NodeTerms]:
     required = (fields.get("affinity", {}).get("nodeAffinity") or {}).get(REQUIRED)
     if required is not None:
         yield node_terms(required)
-
-
-def _raw_terms(affinity: Raw) -> Iterator[Raw]:
-    for kind in ("podAffinity", "podAntiAffinity"):
-        rules = affinity.get(kind) or {}
-        yield from rules.get(REQUIRED) or ()
-        yield from (each["podAffinityTerm"] for each in rules.get(PREFERRED) or ())
 
 
 def _pod_term(

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from controller.cache.limits import bounded_selector
 from controller.cache.related import storage, workloads
-from controller.cache.selectors import label_selector
 from controller.kube.resources import Raw
 from policies.model.constraints import Selector
 
@@ -39,7 +39,7 @@ class Related:
         self._tables: dict[str, tuple[dict[str, Any], Callable[[Raw], object]]] = {
             "Namespace": (self.namespaces, lambda raw: raw["metadata"].get("labels") or {}),
             "Job": (self.jobs, workloads.read_job),
-            "PodDisruptionBudget": ({}, lambda raw: label_selector(raw["spec"].get("selector"))),
+            "PodDisruptionBudget": ({}, lambda raw: bounded_selector(raw["spec"].get("selector"))),
             "HorizontalPodAutoscaler": ({}, workloads.read_horizontal_autoscaler),
             "VerticalPodAutoscaler": ({}, workloads.read_vertical_autoscaler),
             "PersistentVolumeClaim": (self.claims, storage.read_claim),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from controller.cache.kinds import controller_of
+from controller.cache.limits import bounded_selector
 from controller.cache.quantities import quantity
 from controller.cache.selectors import label_selector, node_terms
 from controller.kube.resources import Raw
@@ -70,7 +71,7 @@ def read_claim(raw: Raw) -> Claim:
         storage_class=annotations.get(_LEGACY_CLASS) or spec.get("storageClassName") or "",
         size_bytes=quantity(spec["resources"]["requests"]["storage"]),
         access_modes=frozenset(spec.get("accessModes") or ()),
-        selector=label_selector(spec.get("selector") or {}),
+        selector=bounded_selector(spec.get("selector") or {}),
         selected_node=annotations.get(SELECTED_NODE),
         owner_uid=controller["uid"] if controller else None,
         unusable=unusable,

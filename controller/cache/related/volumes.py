@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from controller.cache.pod.notes import GATE
+from controller.cache.pod.notes import USE_THE_GATE
 from controller.cache.pod.record import Mount, PodRecord
 from controller.cache.related.objects import PROVISIONING, Related, Topic
 from controller.cache.related.storage import Claim, PersistentVolume, StorageClass
 from controller.cache.selectors import having
 from policies.model.constraints import NODE_NAME, NodeTerms, Selector, Volume
-
-USE_THE_GATE = f"leave schedulerName unset and use the scheduling gate {GATE}"
 
 
 @dataclass

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from controller.cache.kinds import controller_of
 from controller.cache.pod.annotations import is_declaration
 from controller.cache.pod.notes import Progress
-from controller.cache.times import timestamp
 from controller.kube.resources import Raw
+from controller.kube.times import epoch_seconds
 
 
 class Job(NamedTuple):
@@ -32,11 +32,11 @@ class Target(NamedTuple):
 def read_job(raw: Raw) -> Job:
     metadata, spec = raw["metadata"], raw["spec"]
     annotations = metadata.get("annotations") or {}
-    created_at, controller = timestamp(metadata["creationTimestamp"]), controller_of(raw)
+    created_at, controller = epoch_seconds(metadata["creationTimestamp"]), controller_of(raw)
     deadline_at = None
     if (seconds := spec.get("activeDeadlineSeconds")) is not None:
         started = raw.get("status", {}).get("startTime")
-        deadline_at = (timestamp(started) if started else created_at) + seconds
+        deadline_at = (epoch_seconds(started) if started else created_at) + seconds
     noted = (key for key in annotations if key.startswith(Progress.key))
     suffixes = (key.removeprefix(Progress.key) for key in noted)
     return Job(

@@ -8,8 +8,10 @@ from pydantic import ValidationError
 
 from controller.api.base import LabelSelector, first_problem
 from controller.api.envelope import PowerEnvelopeSpec
+from controller.background import contained
 from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeView
+from controller.health import SEE_LOG
 from controller.kube.resources import Raw
 from controller.scheduler.sites.site import Site
 from policies.model.cluster import Cluster
@@ -58,7 +60,8 @@ class Sites:
             known = name in before and before[name].uid == uid
             self.envelopes[name] = site = before.pop(name) if known else Site(name, uid)
             if site.generation != raw["metadata"]["generation"]:
-                self._edit(site, raw)
+                with contained("read", f"PowerEnvelope {name}"):
+                    self._edit(site, raw)
         for site in before.values():
             log.info("envelope %s is gone; its nodes and pods are given back", site.name)
             self._changes.pods |= site.waiting
@@ -109,9 +112,10 @@ class Sites:
             site.problem = f"spec.{first_problem(error)}"
             log.warning("envelope %s: %s", site.name, site.problem)
             return
-        site.problem = None
+        site.problem = f"reading the spec {SEE_LOG}"  # stands if what follows raises
         site.adopt(spec)
         site.follow_forecasts(time.time())
+        site.problem = None
         self._changes.hurry()
 
 

@@ -11,8 +11,10 @@ from policies.model.constraints import PodSelector
 from policies.model.indexes.tallies import BySelector, add
 from policies.model.pod import Pod
 
-# Past these, everything is dropped and counted again as it is asked for.
+# Past these, every count, or the oldest index of a label, is dropped and made again when needed.
 MAX_SELECTORS, MAX_LABEL_KEYS = 8192, 64
+# Indexing a label walks every pod, so only this many of a selector's are tried.
+KEYS_TRIED = 4
 
 
 class Matches(NamedTuple):
@@ -28,7 +30,7 @@ class Census:
     def matching(self, selector: PodSelector) -> Matches:
         matches = self._matches.get(selector)
         if matches is None:
-            if len(self._matches) >= MAX_SELECTORS or len(self._by_label) >= MAX_LABEL_KEYS:
+            if len(self._matches) >= MAX_SELECTORS:
                 self._forget()
             matches = self._matches[selector] = Matches({}, {})
             self._selectors.add(selector, selector)
@@ -59,10 +61,10 @@ class Census:
 
     def _candidates(self, selector: PodSelector) -> Iterable[Pod]:
         """The pods that pass the selector's narrowest requirement."""
+        listing = [each for each in selector.labels.requirements if each.operator == "In"]
         choices = [
             [self._labelled(each.key).get(value, set()) for value in each.values]
-            for each in selector.labels.requirements
-            if each.operator == "In"
+            for each in listing[:KEYS_TRIED]
         ]
         if not choices:
             return self._pods.values()
@@ -71,6 +73,8 @@ class Census:
 
     def _labelled(self, key: str) -> Mapping[str, set[str]]:
         if key not in self._by_label:
+            if len(self._by_label) >= MAX_LABEL_KEYS:
+                del self._by_label[next(iter(self._by_label))]
             by_value = self._by_label[key] = {}
             for pod in self._pods.values():
                 if pod.node is not None and key in pod.labels:

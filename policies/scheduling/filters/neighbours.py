@@ -41,9 +41,9 @@ def _near_all(pod: Pod, cluster: Cluster) -> Mask:
     wanted = _selected_by_all(terms)
     labelled = np.ones(len(cluster.nodes), dtype=bool)
     near, any_found = labelled.copy(), False
-    for term in terms:
-        found = selected_nearby(term._replace(pods=wanted), cluster) > 0
-        labelled &= cluster.node_index.domains(term.topology_key).labelled
+    for key in {term.topology_key for term in terms}:
+        found = selected_nearby(PodTerm(wanted, key), cluster) > 0
+        labelled &= cluster.node_index.domains(key).labelled
         near &= found
         any_found |= bool(found.any())
     # The first of a group that wants to be together has nobody to be near.

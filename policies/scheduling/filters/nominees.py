@@ -41,13 +41,17 @@ def _leaves_room(pod: Pod, others: Sequence[Pod], cluster: Cluster, row: int) ->
 
 
 def _clash(pod: Pod, other: Pod, node: Node) -> bool:
-    same_port = any(
-        (mine.port, mine.protocol) == (theirs.port, theirs.protocol)
-        and (mine.address == theirs.address or not (mine.address and theirs.address))
-        for mine in pod.constraints.host_ports
-        for theirs in other.constraints.host_ports
+    return _same_port(pod, other) or _avoids(pod, other, node) or _avoids(other, pod, node)
+
+
+def _same_port(pod: Pod, other: Pod) -> bool:
+    """A port without an address is taken on every address."""
+    theirs = set(other.constraints.host_ports)
+    numbers = {port._replace(address="") for port in theirs}
+    return any(
+        port in theirs or port in numbers or port._replace(address="") in theirs
+        for port in pod.constraints.host_ports
     )
-    return same_port or _avoids(pod, other, node) or _avoids(other, pod, node)
 
 
 def _avoids(pod: Pod, other: Pod, node: Node) -> bool:

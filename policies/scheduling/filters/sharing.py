@@ -14,7 +14,8 @@ from policies.scheduling.filters.nodes import Verdict
 def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
     rules, held = pod.constraints, cluster.holdings
     for port in rules.host_ports:
-        yield f"with host port {port.port} in use", _port_is_free(port, cluster)
+        if held.port_numbers[port._replace(address="")]:
+            yield f"with host port {port.port} in use", _port_is_free(port, cluster)
     for claim in rules.sole_claims:
         if held.sole_claims[claim]:
             reason = f"while another pod has its ReadWriteOncePod claim {claim}"

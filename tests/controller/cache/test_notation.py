@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from controller.api.base import DURATION_PATTERN, parse_duration
 from controller.cache.quantities import quantity
 from controller.cache.selectors import label_selector
-from controller.cache.times import duration, timestamp
+from controller.kube.times import duration, epoch_seconds
 
 seeded = settings(derandomize=True, deadline=None)
 
@@ -60,14 +60,16 @@ def test_the_extremes_that_the_api_server_accepts_can_be_read(text):
 
 
 def test_a_time_keeps_its_offset_and_needs_one():
-    assert timestamp("1970-01-01T02:00:00+01:00") == timestamp("1970-01-01t01:00:00z") == 3600
+    assert (
+        epoch_seconds("1970-01-01T02:00:00+01:00") == epoch_seconds("1970-01-01t01:00:00z") == 3600
+    )
     with pytest.raises(ValueError, match="no time zone"):
-        timestamp("2027-06-01T18:00:00")
+        epoch_seconds("2027-06-01T18:00:00")
 
 
 @seeded
 @given(st.text("0123456789.+-:eEmMGiksdhTZ ", max_size=30) | st.text())
-@pytest.mark.parametrize("parse", [quantity, duration, timestamp])
+@pytest.mark.parametrize("parse", [quantity, duration, epoch_seconds])
 def test_any_text_gives_a_finite_number_or_a_value_error(parse, text):
     with contextlib.suppress(ValueError):
         assert math.isfinite(parse(text))

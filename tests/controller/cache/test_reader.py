@@ -63,9 +63,13 @@ def test_the_cluster_holds_pods_that_take_room_or_are_wattsheds_to_help(raw, con
     assert (read and read.control) == control
 
 
+def ungated(at=CREATED, *others):
+    ((kind, message),) = Ungated(at=at, node="n").written().items()
+    return {"conditions": [{"type": kind, "message": message}, *others]}
+
+
 def test_an_ungated_pod_keeps_its_room_for_a_minute():
-    note = Ungated(at=CREATED, node="n").written()
-    reader = reader_of(pod(annotations=note, **FOREIGN), clock=lambda: CREATED + 1)
+    reader = reader_of(pod(status=ungated(), **FOREIGN), clock=lambda: CREATED + 1)
     assert reader.pod(KEY).node == "n"
     assert reader.expire(CREATED + 59).pods == set()
     assert reader.expire(CREATED + 60).pods == {KEY}
@@ -73,13 +77,23 @@ def test_an_ungated_pod_keeps_its_room_for_a_minute():
 
 
 def test_a_note_from_the_future_holds_no_room():
-    note = Ungated(at=CREATED + 1e6, node="n").written()
+    assert seen(pod(status=ungated(CREATED + 1e6), **FOREIGN), clock=lambda: CREATED)[0] is None
+
+
+def test_a_pod_that_annotates_itself_as_ungated_holds_no_room():
+    note = Ungated(at=CREATED, node="n").written()
     assert seen(pod(annotations=note, **FOREIGN), clock=lambda: CREATED)[0] is None
 
 
-def test_an_ungated_pod_that_its_scheduler_turns_away_can_wake_a_node():
+def test_a_bound_pod_that_an_earlier_release_ungated_is_still_managed():
     note = Ungated(at=CREATED, node="n").written()
-    read, _ = seen(pod(annotations=note, status=UNSCHEDULABLE, **FOREIGN), clock=lambda: CREATED)
+    read, _ = seen(pod(annotations=note, wattshed={"min-cpu": "250m"}, nodeName="m", **FOREIGN))
+    assert (read.node, read.control, read.min_cpu) == ("m", Control.GATE, 0.25)
+
+
+def test_an_ungated_pod_that_its_scheduler_turns_away_can_wake_a_node():
+    status = ungated(CREATED, *UNSCHEDULABLE["conditions"])
+    read, _ = seen(pod(status=status, **FOREIGN), clock=lambda: CREATED)
     assert (read.node, read.control) == (None, Control.NONE)
 
 

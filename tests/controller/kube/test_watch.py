@@ -152,4 +152,4 @@ async def test_an_object_that_cannot_be_handled_does_not_stop_the_rest(cluster, 
     cluster.add(config_map("bad"), config_map("good"))
     async with Choking(api, CONFIG_MAPS, params=OURS).following() as mirror:
         assert list(mirror.objects) == ["default/good"]
-    assert "cannot handle ConfigMap default/bad" in caplog.text
+    assert "step read (ConfigMap default/bad) failed" in caplog.text

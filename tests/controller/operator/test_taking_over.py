@@ -8,9 +8,9 @@ from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeView
 from controller.kube.client import ApiError, connect
 from controller.nodepower.record import RECORD_ANNOTATION, Record, Step
-from controller.operator import model_store
-from controller.operator.feeds import Feeds
 from controller.operator.replica import Options, Replica
+from controller.scheduler import model_store
+from controller.scheduler.feeds import Feeds
 from controller.scheduler.sites.catalog import Sites
 from policies.estimate.learned import Learned
 from policies.model.cluster import Cluster

@@ -130,6 +130,6 @@ async def test_pods_are_placed_when_a_model_fails_on_what_it_observes(
 ):
     monkeypatch.setattr(Learned, "observe", lambda learned, snapshot: 1 / 0)
     run_operator()
-    await eventually_async(lambda: "learning failed to observe" in caplog.text)
+    await eventually_async(lambda: "step learn (site) failed" in caplog.text)
     cluster.add(manifests.pod("web"))
     await eventually_async(lambda: cluster.node_of("web"))

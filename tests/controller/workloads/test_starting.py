@@ -4,8 +4,8 @@ import math
 import pytest
 
 from controller.cache.pod.notes import GATE, GATED_CONDITION
-from controller.cache.pod.rules import PREFERRED
 from controller.cache.related.storage import SELECTED_NODE
+from controller.cache.selectors import PREFERRED
 from controller.errors import UserError
 from controller.workloads.restore import restore_pod
 from policies.model.actions import Bind, Hold, Wait

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from controller.cache.pod.notes import GATE, GATED_CONDITION
-from controller.cache.pod.rules import REQUIRED
 from controller.cache.related.storage import SELECTED_NODE
+from controller.cache.selectors import REQUIRED
 from tests.support import manifests, storage
 from tests.support.cluster import condition
 from tests.support.waiting import eventually

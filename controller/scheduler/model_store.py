@@ -7,13 +7,13 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from functools import partial
 
 import numpy as np
 
 from controller import metrics
-from controller.background import in_thread
+from controller.background import contained, in_thread, repeat
 from controller.cache.pod.record import Outcome
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
@@ -47,22 +47,19 @@ class ModelStore:
         self._job_cpu: dict[str, tuple[float, int]] = {}  # by pod: the sum and count of samples
         self._history_due: dict[str | None, float] = {}
         self._slow_call = asyncio.Lock()
-        self._failed: set[str] = set()  # each step's failure is logged once
 
     async def load(self) -> None:
         """If the ConfigMap cannot be fetched, learning starts cold and `run` tries again."""
         self._sites.learned = self._learned
-        try:
+        with contained("learn", f"fetching ConfigMap {NAME}"):
             await self._fetch()
-        except ApiError as error:
-            log.warning("cannot fetch ConfigMap %s yet, so it is not written: %s", NAME, error)
 
     def observe(self) -> None:
         for site in self._sites.envelopes.values():
             snapshot = self._sites.snapshot(site, ())
-            with self._surviving("observe the cluster"):
+            with contained("learn", site.name):
                 self._learned.observe(snapshot)
-                site.thermometry.observe(snapshot)
+            site.thermometry.observe(snapshot)
 
     def sample_jobs(self) -> None:
         """Take in new measurements of CPU use. A throttled job does not show what it wants."""
@@ -78,18 +75,11 @@ class ModelStore:
         total, samples = self._job_cpu.pop(pod.key, (0.0, 0))
         if pod.is_batch and outcome.succeeded and outcome.at is not None:
             mean_cpu = total / samples if samples else None
-            with self._surviving("take in a finished job"):
-                self._learned.job_ended(pod, outcome.at, pod.work_done(outcome.at), mean_cpu)
-                self._unsaved_jobs += 1
+            self._learned.job_ended(pod, outcome.at, pod.work_done(outcome.at), mean_cpu)
+            self._unsaved_jobs += 1
 
     async def run(self, telemetry: Telemetry) -> None:
-        while True:
-            await asyncio.sleep(LOOK_SECONDS)
-            try:
-                await self._learn(telemetry)
-            except Exception:  # the declared values still serve
-                log.exception("learning failed")
-                await asyncio.sleep(SAVE_JOBS_SECONDS)
+        await repeat("learn", partial(self._learn, telemetry), LOOK_SECONDS)
 
     async def save(self) -> None:
         if not self._fetched:
@@ -106,16 +96,6 @@ class ModelStore:
                 return
         self._saved = packed
         self._unsaved_jobs -= jobs
-
-    @contextlib.contextmanager
-    def _surviving(self, step: str) -> Iterator[None]:
-        """The declared values still serve, so a failing model must not end the operator."""
-        try:
-            yield
-        except Exception:
-            if step not in self._failed:
-                log.exception("learning failed to %s", step)
-            self._failed.add(step)
 
     async def _fetch(self) -> None:
         """What is stored replaces what was seen meanwhile. What is damaged is learned again."""

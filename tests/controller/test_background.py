@@ -1,0 +1,33 @@
+import asyncio
+
+import pytest
+
+from controller import background, metrics
+from controller.errors import UserError
+
+
+def errors(step):
+    return metrics.REGISTRY.get_sample_value("wattshed_internal_errors_total", {"step": step})
+
+
+async def test_a_loop_outlives_its_bugs_which_are_all_counted_and_logged_once(caplog):
+    turns = []
+
+    async def work():
+        turns.append(None)
+        if len(turns) > 3:
+            raise asyncio.CancelledError
+        raise ZeroDivisionError("a bug")
+
+    with pytest.raises(asyncio.CancelledError):
+        await background.repeat("buggy", work, 0, "site")
+    assert errors("buggy") == 3
+    assert caplog.messages == ["step buggy (site) failed: a bug"]
+    assert "Traceback" in caplog.text
+
+
+def test_a_failure_of_the_outside_world_is_logged_as_no_bug(caplog):
+    with background.contained("unlucky"):
+        raise UserError("the API server is away")
+    assert errors("unlucky") is None
+    assert "the API server is away" in caplog.text and "Traceback" not in caplog.text
