@@ -26,6 +26,15 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail a test that would be skipped, unless it is marked needs_kernel",
     )
+    parser.addoption(
+        "--list-skips", type=Path, help="write the skipped tests to this file, for `pytest @FILE`"
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--list-skips"):
+        skipped = terminalreporter.stats.get("skipped", ())
+        path.write_text("".join(f"{report.nodeid}\n" for report in skipped))
 
 
 def pytest_runtest_setup(item):

@@ -28,9 +28,9 @@ _OTHER_PACKAGES = {
     "actionlint": "actionlint 1.7.*",
     "helm": "kubernetes-helm >=3.14",
     "prometheus": "prometheus >=2.34",
-    "promtool": "prometheus >=2.34",
     "shellcheck": "shellcheck >=0.9",
 }
+PROGRAMS = sorted({*_KUBERNETES_PROGRAMS, *_OTHER_PACKAGES})
 
 
 class Binaries:

@@ -15,16 +15,21 @@ UNTHROTTLED = ("--kube-api-qps=5000", "--kube-api-burst=5000")
 
 
 class ControlPlane:
-    """Use as a context manager. A flag given here overrides the one that is set by default."""
+    """Use as a context manager. A flag given here overrides the one that is set by default.
+
+    `address` is the API server's host and port, for a caller with a network namespace of its own.
+    """
 
     def __init__(
         self,
         binaries: Binaries | None = None,
         *,
+        address: tuple[str, int] | None = None,
         apiserver_flags: Sequence[str] = (),
         controller_flags: Sequence[str] = (),
     ) -> None:
         self.binaries = binaries or Binaries()
+        self._address = address
         self._apiserver_flags = apiserver_flags
         self._controller_flags = controller_flags
 
@@ -50,8 +55,8 @@ class ControlPlane:
         self.apiserver = self._run(
             "kube-apiserver",
             f"--etcd-servers={self.etcd_url}",
-            f"--bind-address={LOOPBACK}",
-            f"--advertise-address={LOOPBACK}",
+            f"--bind-address={self._host}",
+            f"--advertise-address={self._host}",
             f"--secure-port={self._port}",
             "--endpoint-reconciler-type=none",
             f"--tls-cert-file={self.certificate}",
@@ -76,8 +81,9 @@ class ControlPlane:
 
     def _start(self) -> None:
         self.folder = self.processes.folder
-        self._port, etcd_port, peer_port = free_ports(3)
-        self.server = f"https://{LOOPBACK}:{self._port}"
+        api_port, etcd_port, peer_port = free_ports(3)
+        self._host, self._port = self._address or (LOOPBACK, api_port)
+        self.server = f"https://{self._host}:{self._port}"
         self.etcd_url = f"http://{LOOPBACK}:{etcd_port}"
         self._write_credentials()
         self.admin = Admin(self.kubeconfig)
@@ -89,7 +95,7 @@ class ControlPlane:
         self.certificate = self.folder / "tls.crt"
         credentials.write_key(self.folder / "accounts.key")
         key = credentials.write_key(self.folder / "tls.key")
-        credentials.write_certificate(self.certificate, key)
+        credentials.write_certificate(self.certificate, key, self._host)
         self.token = secrets.token_hex(16)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.kubeconfig_for("admin", self.token)

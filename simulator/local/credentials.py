@@ -25,10 +25,10 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def write_certificate(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
-    """A self-signed certificate for loopback, which is its own authority."""
+def write_certificate(path: Path, key: ec.EllipticCurvePrivateKey, host: str = LOOPBACK) -> None:
+    """A self-signed certificate for an IP address, which is its own authority."""
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "wattshed-local")])
-    hosts = [x509.IPAddress(ipaddress.ip_address(LOOPBACK))]
+    hosts = [x509.IPAddress(ipaddress.ip_address(host))]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())

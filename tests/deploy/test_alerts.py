@@ -1,13 +1,17 @@
 """The alert rules, run by promtool on series with one sample a minute."""
 
+import json
 import re
+import shutil
 import subprocess
 
+import pytest
 import yaml
 
 from controller.metrics import reference_page
 from tests.support.cluster import ROOT
-from tests.support.prometheus import program
+from tests.support.prometheus import fetch
+from tests.support.waiting import eventually
 
 SPEC = yaml.safe_load((ROOT / "deploy/monitoring/prometheusrule.yaml").read_text())["spec"]
 RULES = {rule["alert"]: rule for group in SPEC["groups"] for rule in group["rules"]}
@@ -102,15 +106,28 @@ def promtool_test(alert, series, silent, firing, expected):
     }
 
 
+@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool (Debian: prometheus)")
 def test_each_alert_fires_on_its_fault_and_not_on_a_blip(tmp_path):
     assert CASES.keys() == RULES.keys()
     tests = [promtool_test(alert, *case) for alert, case in CASES.items()]
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump(SPEC))
     (tmp_path / "t.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": tests}))
     for arguments in (("check", "rules", "rules.yaml"), ("test", "rules", "t.yaml")):
-        command = [program("promtool"), *arguments]
+        command = ["promtool", *arguments]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_prometheus_loads_and_evaluates_every_rule(start_prometheus, tmp_path):
+    groups = [group | {"interval": "1s"} for group in SPEC["groups"]]
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": groups}))
+    prometheus = start_prometheus(config={"rule_files": [str(tmp_path / "rules.yaml")]})
+
+    def health():
+        loaded = json.loads(fetch(f"{prometheus.url}/api/v1/rules"))["data"]["groups"]
+        return {rule["name"]: rule["health"] for group in loaded for rule in group["rules"]}
+
+    eventually(lambda: health() == dict.fromkeys(RULES, "ok"))
 
 
 def test_the_rules_use_only_metrics_that_are_exported():

@@ -19,6 +19,7 @@ from simulator.demo.screen import screen
 from simulator.live.objects import Clock
 from simulator.live.replay import LiveReplay
 from tests.support.cluster import ROOT, Cluster
+from tests.support.procfs import pids_with
 from tests.support.waiting import eventually
 
 
@@ -50,8 +51,7 @@ def test_the_demo_narrates_a_day_and_ctrl_c_leaves_nothing(demo):
     assert len(Cluster(kubeconfig).list("Node")) == 12
 
     def processes():
-        found = subprocess.run(["pgrep", "-f", str(kubeconfig.parent)], capture_output=True)
-        return found.stdout.split()
+        return pids_with(str(kubeconfig.parent))
 
     assert len(processes()) >= 5  # four of the control plane, and the operator
     os.killpg(demo.pid, signal.SIGINT)  # as a terminal does

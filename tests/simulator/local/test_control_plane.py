@@ -1,7 +1,9 @@
+import subprocess
+
 import pytest
 
 from controller.errors import UserError
-from simulator.local.binaries import Binaries
+from simulator.local.binaries import PROGRAMS, Binaries
 from simulator.local.control_plane import ControlPlane
 from tests.support import manifests
 from tests.support.waiting import eventually
@@ -29,3 +31,8 @@ def test_a_named_folder_without_the_programs_is_refused_by_name(tmp_path):
     refusal = pytest.raises(UserError, match="no executable named kube-apiserver")
     with refusal, ControlPlane(Binaries(folder=tmp_path)):
         pass
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_each_program_is_in_the_package_that_is_fetched_for_it(program):
+    subprocess.run([Binaries().path(program), "--help"], capture_output=True, check=True)

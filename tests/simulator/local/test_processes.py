@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import ROOT
+from tests.support.procfs import is_running
 from tests.support.waiting import eventually
 
 OWNER = """
@@ -17,11 +18,6 @@ with Processes() as processes:
     print(child.process.pid, processes.folder, flush=True)
     time.sleep(300)
 """
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
