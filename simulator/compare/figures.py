@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from policies.model.wording import count
 from simulator.compare.comparison import Comparison
+from simulator.scenario.model import Scenario
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,21 @@ def signed_percent(share: float | None) -> str:
     return f"{share:+.0%}" if abs(share) >= 0.0095 else f"{share:+.1%}".replace("-0.0", "+0.0")
 
 
+def described(scenario: Scenario) -> str:
+    days = scenario.hours / 24
+    length = count(int(days), "day") if days.is_integer() else f"{scenario.hours:g} h"
+    sizes = {
+        "node": len(scenario.named_nodes()),
+        "service": len(scenario.services),
+        "job": len(scenario.jobs_to_run()),
+    }
+    return ", ".join([length, *(count(number, noun) for noun, number in sizes.items() if number)])
+
+
 def figures_for(comparison: Comparison) -> list[Figure]:
     """Those that mean something in this scenario, with its objective first."""
-    scenario, summaries = (
-        comparison.scenario,
-        [each.summary for each in comparison.results.values()],
-    )
+    scenario = comparison.scenario
+    summaries = [each.summary for each in comparison.results.values()]
     applies = {
         GRID: True,
         ENERGY: True,

@@ -3,19 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from policies.model.arrays import Floats
+from simulator.report.axis import Tick, round_step, time_ticks
 from simulator.scenario.model import STEP_SECONDS, Scenario
 
 HEIGHT = 400  # of the drawing, in its own units
 MAX_POINTS = 700
-# The steps that one point may be the mean of, and the hours between labels: both round times.
-STEPS_IN_POINT = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
-HOURS_IN_TICK = (1 / 60, 1 / 12, 0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 1344)
 MAX_TICKS = 7
 COUNTS = ("nodes", "jobs")
 
@@ -33,11 +30,6 @@ class Drawn(NamedTuple):
     is_line: bool
     path: str
     values: list[float]
-
-
-class Tick(NamedTuple):
-    percent: float
-    label: str
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ def chart_from(
 ) -> Chart:
     """Its scale reaches `top` at least, so that several charts can share one."""
     total = len(layers[0].values)
-    steps = next(each for each in STEPS_IN_POINT if total <= each * MAX_POINTS)
+    steps = math.ceil(round_step(total * step_seconds, MAX_POINTS) / step_seconds)
     starts = np.arange(0, total, steps)
     lengths = np.diff(np.append(starts, total))
     shown = [layer for layer in layers if layer.values.any()]
@@ -83,11 +75,12 @@ def chart_from(
             path += f"V{_outline((low[::-1] - floor) / height, -1)}Z"
         is_line = layer.kind == "line"
         drawn.append(Drawn(layer.label, layer.style, is_line, path, values.round(3).tolist()))
+    times = time_ticks(start, len(starts) * steps * step_seconds, MAX_TICKS)
     return Chart(
         unit=unit,
         layers=drawn,
         levels=[Tick(round(100 * (level - floor) / height, 2), f"{level:,g}") for level in levels],
-        times=_times(start, len(starts) * steps * step_seconds),
+        times=[tick for tick in times if tick.percent < 93],  # or its label would leave the frame
         points=len(starts),
         start=start,
         point_seconds=steps * step_seconds,
@@ -110,15 +103,3 @@ def _levels(least: float, most: float, whole: bool) -> list[float]:
     step = next(each * power for each in (1, 2, 5, 10, 20) if each * power >= fifth)
     first, last = math.floor(least / step + 1e-9), math.ceil(most / step - 1e-9)
     return [index * step for index in range(first, max(last, first + 1) + 1)]
-
-
-def _times(start: float, seconds: float) -> list[Tick]:
-    apart = 3600 * next(each for each in HOURS_IN_TICK if seconds <= 3600 * each * MAX_TICKS)
-    aligned_to = min(apart, 86_400)
-    ticks = []
-    for time in np.arange(math.ceil(start / aligned_to) * aligned_to, start + seconds, apart):
-        moment = datetime.fromtimestamp(time, UTC)
-        day = f"{moment:%a} {moment.day}" if apart < 7 * 86_400 else f"{moment.day} {moment:%b}"
-        if (percent := 100 * (time - start) / seconds) < 93:  # or its label would leave the frame
-            ticks.append(Tick(round(percent, 2), f"{moment:%H:%M}" if time % 86_400 else day))
-    return ticks

@@ -3,14 +3,18 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-import jinja2
-
-from policies.model.wording import span
 from policies.presets import PRESETS
 from simulator.compare.comparison import Comparison
-from simulator.compare.figures import BOOTS, EVICTIONS, figures_for, headline, side_by_side
-from simulator.compare.terminal import described
+from simulator.compare.figures import (
+    BOOTS,
+    EVICTIONS,
+    described,
+    figures_for,
+    headline,
+    side_by_side,
+)
 from simulator.report import sections
+from simulator.report.html import render_page
 from simulator.report.racks import heat_view
 
 
@@ -21,19 +25,12 @@ def write_report(comparison: Comparison, folder: Path) -> Path:
 
 
 def render(comparison: Comparison) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["span"] = span
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     scenario, figures = comparison.scenario, figures_for(comparison)
     start = datetime.fromtimestamp(scenario.start, UTC)
     aims = [comparison.figure(policy, comparison.objective_key) for policy in comparison.results]
-    return environment.get_template("report.html").render(
+    return render_page(
+        "simulator.report",
+        "report.html",
         comparison=comparison,
         summary=comparison.results[comparison.subject].summary,
         baseline_summary=comparison.results[comparison.baseline].summary,

@@ -9,13 +9,13 @@ from dataclasses import replace
 import pytest
 
 from controller.kube.times import timestamp
-from simulator.demo.day import solar_day
 from simulator.live.objects import ENVELOPE
 from simulator.live.replay import LiveReplay
 from tests.support import manifests
 from tests.support.cluster import ROOT
 from tests.support.prometheus import fetch
 from tests.support.waiting import eventually
+from wattshed.demo.day import solar_day
 
 DAY_SECONDS, STEADY_SECONDS = 30, 8
 GRAMS_PER_KWH, SUN_WATTS = 300, 500

@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from simulator.demo.day import HOUR, solar_day
-from simulator.demo.moment import in_demo_time, observe
-from simulator.demo.screen import screen
 from simulator.live.objects import Clock
 from simulator.live.replay import LiveReplay
 from tests.support.cluster import ROOT, Cluster
 from tests.support.procfs import pids_with
 from tests.support.waiting import eventually
+from wattshed.demo.day import HOUR, solar_day
+from wattshed.demo.moment import in_demo_time, observe
+from wattshed.demo.screen import screen
 
 
 @pytest.fixture

@@ -31,11 +31,11 @@ def compare(
     from policies.model.envelope import Objective
     from simulator.compare.comparison import check_policies, chosen_policies, subject_among
     from simulator.compare.running import run_comparison
-    from simulator.compare.terminal import print_comparison
     from simulator.replay.output import write_result
     from simulator.report.page import write_report
     from simulator.scenario.bundled import bundled_scenario
     from simulator.scenario.reader import read_scenario, with_objective
+    from wattshed.terminal.comparison import print_comparison
 
     policies = chosen_policies(policy or [])
     check_policies([*policies, baseline])

@@ -19,7 +19,7 @@ def demo(
     ] = None,
 ) -> None:
     """Watch a solar day on a local control plane with simulated nodes."""
-    from simulator.demo.run import run_demo
     from simulator.local.binaries import Binaries
+    from wattshed.demo.run import run_demo
 
     run_demo(policy, seconds, Binaries(kubernetes_version, binaries), keep=keep)

@@ -57,18 +57,19 @@ def show(
     turbine: Turbine = None,
 ) -> None:
     """Show a forecast as Wattshed reads it."""
-    import shutil
     from datetime import UTC
 
     from wattshed.forecast import showing
     from wattshed.forecast.flags import forecast_from
+    from wattshed.inspection.terminal import Terminal
 
     curve, options = forecast_from(invocation.params)
     if output == "csv":
         typer.echo(showing.as_csv(curve, options.quantity))
         return
-    zone, width = options.zone() or UTC, shutil.get_terminal_size((100, 24)).columns
-    typer.echo(showing.chart(curve, options.quantity, width, zone))
+    zone, terminal = options.zone() or UTC, Terminal()
+    for line in showing.chart(curve, options.quantity, terminal.width, zone):
+        terminal.verbatim(line)
     typer.echo(f"\n{showing.summary(curve, options.quantity, zone)}")
 
 

@@ -25,10 +25,10 @@ def simulate(
     from policies.model.envelope import Objective
     from simulator.compare.comparison import baseline_for, check_policies
     from simulator.compare.running import run_comparison
-    from simulator.compare.terminal import print_comparison
     from simulator.replay.output import write_result
     from simulator.report.page import write_report
     from simulator.scenario.reader import read_scenario
+    from wattshed.terminal.comparison import print_comparison
 
     baseline = baseline or baseline_for(policy)
     check_policies([policy, baseline])

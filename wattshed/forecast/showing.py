@@ -1,26 +1,23 @@
 """A forecast for the terminal, as a chart, or for other programs, as CSV."""
 
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 
 import numpy as np
+from rich.text import Text
 
 from controller.forecasts import curves
 from controller.forecasts.units import SYMBOLS, Quantity
-from policies.model.arrays import Floats
 from policies.model.series import Series
 from policies.model.wording import span
+from simulator.report.axis import round_step
+from wattshed.inspection.wording import watts
+from wattshed.terminal.chart import Area, Chart
 
 CSV_COLUMNS = {Quantity.POWER: "watts", Quantity.CARBON: "g_per_kwh", Quantity.PRICE: "per_kwh"}
 ROUND_TO = 6  # decimals
-BLOCKS = " ▁▂▃▄▅▆▇█"
 CHART_ROWS = 12
-MARGIN = 11
-# A column of the chart, and the distance between labels, is one of these spans.
-ROUND_SECONDS = [
-    *(1, 2, 5, 10, 15, 30),
-    *(60 * minutes for minutes in (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720)),
-    *(86_400 * days for days in (1, 2, 4, 7, 14, 28, 56, 112, 364, 3640, 36_400)),
-]
+MARGIN = 13
 
 
 def stamp(seconds: float) -> str:
@@ -55,46 +52,12 @@ def summary(series: Series, quantity: Quantity, zone: tzinfo = UTC) -> str:
     return f"{period}, {len(steps):,} steps of {usual}\n{figures}"
 
 
-def chart(series: Series, quantity: Quantity, width: int, zone: tzinfo = UTC) -> str:
+def chart(series: Series, quantity: Quantity, width: int, zone: tzinfo = UTC) -> list[Text]:
     """Each column is the mean over a round span of time."""
-    length, columns = series.end - series.start, max(width - MARGIN - 4, 20)
-    step = next(seconds for seconds in ROUND_SECONDS if length / seconds <= columns)
-    means = curves.resampled(series, step).values
-    low, high = min(means.min(), 0.0), max(means.max(), 0.0)
-    eighths = np.rint((means - low) / (high - low or 1) * CHART_ROWS * 8).astype(int)
-
-    lines = []
-    for row in reversed(range(CHART_ROWS)):
-        level = low + (high - low) * (row + 1) / CHART_ROWS
-        label = _amount(level, quantity) if (row + 1) % 4 == 0 else ""
-        bars = "".join(BLOCKS[filled] for filled in np.clip(eighths - row * 8, 0, 8))
-        lines.append(f"{label:>{MARGIN}} {'┤' if label else '│'}{bars}".rstrip())
-    axis, labels = time_axis((series.start // step + np.arange(len(means))) * step, step, zone)
-    lines.append(f"{_amount(low, quantity):>{MARGIN}} └{axis}")
-    lines += [f"{'':>{MARGIN}}  {line}".rstrip() for line in labels if line.strip()]
-    return "\n".join(lines)
-
-
-def time_axis(starts: Floats, step: int, zone: tzinfo) -> tuple[str, list[str]]:
-    """The axis with its ticks, a line of times of day, and a line of dates."""
-    every = next((seconds for seconds in ROUND_SECONDS if seconds >= 9 * step), 10 * step)
-    axis, clocks, dates, last_date = "", "", "", ""
-    for column, start in enumerate(starts.tolist()):
-        offset = (
-            datetime.fromtimestamp(start, zone).utcoffset() or UTC.utcoffset(None)
-        ).total_seconds()
-        until_tick = -(start + offset) % every
-        if until_tick >= step or column + 9 > len(starts) + 4:
-            axis += "─"
-            continue
-        axis += "┬"
-        moment = datetime.fromtimestamp(start + until_tick, zone)
-        if every < 86_400:
-            clocks = clocks.ljust(column) + f"{moment:%H:%M:%S}"[: 8 if every < 60 else 5]
-        date = f"{moment:%b %Y}" if every >= 56 * 86_400 else f"{moment.day} {moment:%b}"
-        if date != last_date:
-            dates, last_date = dates.ljust(column) + date, date
-    return axis, [clocks, dates]
+    step = round_step(series.end - series.start, max(width - MARGIN - 2, 20))
+    label = partial(_amount, quantity=quantity)
+    plot = Chart(series.start // step * step, step, CHART_ROWS, MARGIN, label, zone)
+    return plot.lines([Area(curves.resampled(series, step).values)])
 
 
 def _amount(value: float, quantity: Quantity) -> str:
@@ -102,5 +65,4 @@ def _amount(value: float, quantity: Quantity) -> str:
         return f"{value:.3g}/kWh"
     if quantity is Quantity.CARBON:
         return f"{value:.0f} {SYMBOLS[quantity]}"
-    thousands = min(max(int(np.log10(max(value, 1))) // 3, 0), 4)
-    return f"{value / 1000**thousands:.4g} {' kMGT'[thousands].strip()}W"
+    return watts(value)

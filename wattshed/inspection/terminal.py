@@ -31,7 +31,9 @@ class Terminal:
 
     def verbatim(self, text: Cell, style: str = "", indent: int = 0) -> None:
         """One line however long, for a command that is to be copied."""
-        self._console.print(Text(" " * indent) + _text(text, style), soft_wrap=True)
+        line = Text(" " * indent) + _text(text, style)
+        line.rstrip()
+        self._console.print(line, soft_wrap=True)
 
     def heading(self, text: str) -> None:
         self.say()
@@ -56,13 +58,18 @@ class Terminal:
             table.add_row(*row)
         self._print(Padding.indent(table, indent), UNWRAPPED if figures else None)
 
+    def table(self, rows: Sequence[Sequence[str]], bold: str | None = None) -> None:
+        """Figures under a row of headings, whose last words get a line of their own."""
+        headings = [heading.rpartition(" ") for heading in rows[0]]
+        head = [[plain(each[part], QUIET) for each in headings] for part in (0, 2)]
+        body = [[plain(cell, "bold" if row[0] == bold else "") for cell in row] for row in rows[1:]]
+        self.columns([*head, *body], indent=0, figures=True)
+
     def _print(self, block: Padding, width: int | None = None) -> None:
         """Without the spaces that Rich pads each line with."""
         options = self._console.options.update(width=width or self._console.width)
         for segments in self._console.render_lines(block, options, pad=False) or [[]]:
-            line = Text.assemble(*((each.text, each.style or "") for each in segments))
-            line.rstrip()
-            self._console.print(line, soft_wrap=True)
+            self.verbatim(Text.assemble(*((each.text, each.style or "") for each in segments)))
 
 
 def _text(cell: Cell, style: str = "") -> Text:

@@ -8,7 +8,7 @@ DAY_SECONDS = 86_400
 
 
 def watts(amount: float) -> str:
-    for unit, size in (("MW", 1e6), ("kW", 1e3)):
+    for unit, size in (("TW", 1e12), ("GW", 1e9), ("MW", 1e6), ("kW", 1e3)):
         if abs(amount) >= size:
             return f"{round(amount / size, 2):g} {unit}"
     return f"{amount:.0f} W"

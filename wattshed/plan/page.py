@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import jinja2
-import numpy as np
-
 from simulator.report.chart import MAX_POINTS, Chart, Layer, chart_from
+from simulator.report.html import render_page
 from wattshed.plan import words
 from wattshed.plan.timeline import PlannedJob, Plans, Power, Timeline, Window
 
@@ -31,29 +29,23 @@ class Section(NamedTuple):
 
 
 def render(plans: Plans) -> str:
-    loaders = [jinja2.PackageLoader(package) for package in ("wattshed.plan", "simulator.report")]
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     window, table = Window.of(plans, MAX_POINTS), words.comparison(plans)
-    layers = [_layers(plan, window.power(plan)) for plan in plans.plans]
+    powers = [window.power(plan) for plan in plans.plans]
     # Rehearsals are to be compared, so they share a scale.
-    top = max(_top(each) for each in layers) if table else 0.0
+    top = max(power.top for power in powers) / 1000 if table else 0.0
     sections = [
         Section(
             plan=plan,
             setting=words.setting(plan),
             summary=words.summary(plan, plans),
-            chart=chart_from(window.start, window.step, "kW", its_layers, top),
+            chart=chart_from(window.start, window.step, "kW", _layers(plan, power), top),
             bars=[_bar(job, plans, window) for job in words.foremost(plan, MOST_JOBS)],
         )
-        for plan, its_layers in zip(plans.plans, layers, strict=True)
+        for plan, power in zip(plans.plans, powers, strict=True)
     ]
-    return environment.get_template("plan.html").render(
+    return render_page(
+        "wattshed.plan",
+        "plan.html",
         plans=plans,
         period=words.period(plans),
         table=table,
@@ -76,11 +68,6 @@ def _layers(plan: Timeline, power: Power) -> list[Layer]:
         allowed = supply + plan.grid_limit_watts / 1000
         layers.append(Layer("Supply plus grid limit", "baseline", allowed, "line"))
     return layers
-
-
-def _top(layers: list[Layer]) -> float:
-    stacked = sum(layer.values for layer in layers if layer.kind == "stack")
-    return float(max(np.max(each) for each in (stacked, *(layer.values for layer in layers))))
 
 
 def _bar(job: PlannedJob, plans: Plans, window: Window) -> Bar:

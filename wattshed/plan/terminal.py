@@ -1,16 +1,13 @@
 """Plans in block characters, which also read without colour. Power and jobs share one axis."""
 
-from datetime import UTC
-
 import numpy as np
 from rich.text import Text
 
-from simulator.demo.chart import GREEN, GRID, SUN
-from wattshed.forecast.showing import BLOCKS, time_axis
 from wattshed.inspection.terminal import BAD, NOTICE, QUIET, Terminal, plain
 from wattshed.inspection.wording import watts
 from wattshed.plan import words
-from wattshed.plan.timeline import PlannedJob, Plans, Power, Timeline, Window
+from wattshed.plan.timeline import PlannedJob, Plans, Timeline, Window
+from wattshed.terminal.chart import GREEN, GRID, SUN, Chart, supply_and_draw
 
 ROWS = 8
 MOST_JOBS = 25
@@ -25,62 +22,28 @@ def print_plans(plans: Plans) -> None:
         terminal.say(warning, BAD)
     width = min(max(terminal.width, LEAST_WIDTH), MOST_WIDTH)
     window = Window.of(plans, width - NAME_WIDTH - 2 * TIME_WIDTH - 4)
+    chart = Chart(window.start, window.step, ROWS, NAME_WIDTH + 2, watts)
     powers = [window.power(plan) for plan in plans.plans]
-    tops = [float(max(each.supply.max(), each.demand.max())) for each in powers]
     table = words.comparison(plans)
-    for plan, power, top in zip(plans.plans, powers, tops, strict=True):
+    # Rehearsals are to be compared, so they share a scale.
+    top = max(power.top for power in powers) if table else 0.0
+    for plan, power in zip(plans.plans, powers, strict=True):
         terminal.say(plain(f"{plan.name}: ", "bold") + plain(words.setting(plan)))
         for note in plan.notes:
             terminal.say(note, NOTICE)
         if plan.demand or plan.jobs:
             terminal.say(words.summary(plan, plans))
             terminal.say()
-            lines = _power(power, max(tops) if table else top) if top else []
-            for line in [*lines, *_axis(window), *_jobs(plan, plans, window)]:
-                line.rstrip()
+            areas = supply_and_draw(power.supply, power.green + power.battery, power.demand)
+            for line in [*chart.lines(areas, top), *_jobs(plan, plans, window)]:
                 terminal.verbatim(line)
         terminal.say()
     if any(plan.demand or plan.jobs for plan in plans.plans):
         terminal.say(_legend(plans))
     if table:
         terminal.heading(f"Over {words.period(plans)}")
-        split = [heading.rpartition(" ") for heading in table[0]]
-        headings = [[Text(each[part], QUIET) for each in split] for part in (0, 2)]
-        terminal.columns([*headings, *table[1:]], indent=0, figures=True)
+        terminal.table(table)
         terminal.say(words.REHEARSED, QUIET)
-
-
-def _power(power: Power, top: float) -> list[Text]:
-    supply, green, demand = (
-        each * ROWS / top for each in (power.supply, power.green + power.battery, power.demand)
-    )
-    lines = []
-    for row in reversed(range(ROWS)):
-        labelled = (row + 1) % (ROWS // 2) == 0
-        label = f"{watts(top * (row + 1) / ROWS)} ┤" if labelled else "│"
-        line = Text.assemble((label.rjust(NAME_WIDTH + 2), QUIET))
-        for levels in zip(supply - row, green - row, demand - row, strict=True):
-            line.append(*_cell(*levels, floor=row == 0))
-        lines.append(line)
-    return lines
-
-
-def _cell(supply: float, green: float, demand: float, floor: bool) -> tuple[str, str]:
-    """Each level is in cells, from this cell's bottom. What fills most of the cell is shown."""
-    if demand >= 0.5:
-        return ("█", GREEN) if green >= min(demand, 1) / 2 else ("▓", GRID)
-    if supply >= 0.5:
-        return "░", SUN
-    if floor and demand > 0:  # or a small draw would look like none
-        return BLOCKS[max(round(8 * demand), 1)], GREEN if green >= demand / 2 else GRID
-    return " ", ""
-
-
-def _axis(window: Window) -> list[Text]:
-    axis, labels = time_axis(window.edges[:-1], window.step, UTC)
-    lines = ["UTC └".rjust(NAME_WIDTH + 2) + axis]
-    lines += [" " * (NAME_WIDTH + 2) + each for each in labels if each.strip()]
-    return [Text(line, QUIET) for line in lines]
 
 
 def _jobs(plan: Timeline, plans: Plans, window: Window) -> list[Text]:
@@ -133,5 +96,5 @@ def _legend(plans: Plans) -> Text:
         ("━━", RUNS),
         " runs  | due  ",
         ("!", BAD),
-        " due, and late",
+        " due, and late  (times in UTC)",
     )

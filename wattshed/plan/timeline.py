@@ -13,7 +13,7 @@ from controller.api.base import Model
 from controller.api.envelope import PowerPoint
 from policies.model.arrays import Floats
 from policies.model.series import Series
-from wattshed.forecast.showing import ROUND_SECONDS
+from simulator.report.axis import round_step
 
 LEAST_WINDOW_SECONDS = 120.0
 
@@ -78,6 +78,10 @@ class Power(NamedTuple):
     def demand(self) -> Floats:
         return self.green + self.battery + self.grid
 
+    @property
+    def top(self) -> float:
+        return float(max(self.supply.max(), self.demand.max()))
+
 
 @dataclass(frozen=True)
 class Window:
@@ -90,7 +94,7 @@ class Window:
         """In columns of a round length, so that ticks fall between them."""
         now = plans.time.timestamp()
         end = max(plans.until.timestamp(), now + LEAST_WINDOW_SECONDS)
-        step = next(each for each in ROUND_SECONDS if (end - now) / each <= most_columns - 2)
+        step = round_step(end - now, most_columns - 2)
         start = now // step * step
         return cls(start, step, math.ceil((end - start) / step))
 

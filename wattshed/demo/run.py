@@ -5,19 +5,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
 from rich.live import Live
-from rich.table import Table
 
 from simulator.compare.comparison import check_policies
-from simulator.demo.day import HOUR, solar_day
-from simulator.demo.moment import Moment, observe, time_of_day
-from simulator.demo.screen import kilowatts, screen
 from simulator.live.replay import LiveReplay, local_cluster
 from simulator.local.binaries import Binaries
 from simulator.local.operator import LocalOperator
 from simulator.replay.run import replay_preset
+from wattshed.demo.day import HOUR, solar_day
+from wattshed.demo.moment import Moment, observe, time_of_day
+from wattshed.demo.screen import kilowatts, screen
+from wattshed.inspection.terminal import QUIET, Terminal
 
 BASELINES = {"spread": "kube-scheduler", "autoscale": "with an autoscaler"}
 
@@ -37,7 +36,7 @@ def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> 
             _show(console, replay, moments, hint)
         else:
             _narrate(console, moments)
-        console.print(_results(replay, policy))
+        _print_results(replay, policy)
         if keep:
             console.print("The cluster stays up until you press Ctrl-C.")
             while True:
@@ -84,23 +83,21 @@ def _narrate(console: Console, moments: Iterator[Moment]) -> None:
         told |= {name for name, _ in moment.waiting}
 
 
-def _results(replay: LiveReplay, policy: str) -> Table:
+def _print_results(replay: LiveReplay, policy: str) -> None:
     day = replay.scenario
-    caption = "The servers are simulated. The last two rows replay the same day offline."
-    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
-    table.add_column()
-    for heading in ("Energy", "From the grid", "Green share", "Due dates met"):
-        table.add_column(heading, justify="right")
-
-    def add(name: str, energy_kwh: float, grid_kwh: float, met: str, style: str = "") -> None:
-        green = f"{1 - grid_kwh / energy_kwh:.0%}"
-        table.add_row(name, f"{energy_kwh:.1f} kWh", f"{grid_kwh:.1f} kWh", green, met, style=style)
-
     live = replay.outcome(day.end_s)
-    met = f"{live.jobs_on_time} of {live.jobs_due}"
-    add(policy, live.energy_kwh, live.grid_kwh, met, "bold")
+    rows = [["", "Energy", "From the grid", "Green share", "Due dates met"]]
+    rows.append(_row(policy, live.energy_kwh, live.grid_kwh, live.jobs_on_time, live.jobs_due))
     for name, label in BASELINES.items():
         figures = {key: value or 0.0 for key, value in replay_preset(day, name).summary.items()}
-        met = f"{figures['jobs'] - figures['jobs_late']:.0f} of {figures['jobs']:.0f}"
-        add(label, figures["energy_kwh"], figures["grid_kwh"], met)
-    return table
+        jobs, late = figures["jobs"], figures["jobs_late"]
+        rows.append(_row(label, figures["energy_kwh"], figures["grid_kwh"], jobs - late, jobs))
+    terminal = Terminal()
+    terminal.say()
+    terminal.table(rows, bold=policy)
+    terminal.say("The servers are simulated. The last two rows replay the same day offline.", QUIET)
+
+
+def _row(name: str, energy_kwh: float, grid_kwh: float, met: float, due: float) -> list[str]:
+    green = f"{1 - grid_kwh / energy_kwh:.0%}"
+    return [name, f"{energy_kwh:.1f} kWh", f"{grid_kwh:.1f} kWh", green, f"{met:.0f} of {due:.0f}"]

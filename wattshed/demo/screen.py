@@ -7,13 +7,20 @@ from rich.console import ConsoleDimensions, Group
 from rich.text import Text
 
 from policies.model.node import NodeState
-from simulator.demo import chart
-from simulator.demo.moment import Moment, NodeMoment, time_of_day
 from simulator.live.replay import LiveReplay
+from wattshed.demo.moment import Moment, NodeMoment, time_of_day
+from wattshed.terminal import chart
 
 NODE_WIDTH = 19
 BAR_WIDTH = 8
 MAX_CHART_ROWS = 18
+MARGIN = 8
+FORECAST = "grey42"
+LEGEND = Text.assemble(
+    " " * MARGIN,
+    *(("█", chart.GREEN), " solar in use   ", ("▓", chart.GRID), " grid   "),
+    *(("░", chart.SUN), " spare solar   ", ("░", FORECAST), " forecast"),
+)
 _STATE_STYLES = {
     NodeState.DRAINING: "dark_orange",
     NodeState.STOPPING: "dark_orange",
@@ -25,9 +32,9 @@ _STATE_STYLES = {
 def screen(replay: LiveReplay, moment: Moment, hint: str, size: ConsoleDimensions) -> Group:
     width = size.width - 2
     above = [_title(moment, width), _gauges(moment)]
-    below = [Text(" " * chart.AXIS_WIDTH) + chart.LEGEND, Text(), *_nodes(moment, width), Text()]
+    below = [LEGEND, Text(), *_nodes(moment, width), Text()]
     below.append(_jobs_heading(moment))
-    spare_rows = size.height - len(above) - len(below) - 2  # the time axis and the hint
+    spare_rows = size.height - len(above) - len(below) - 3  # the axis, its times and the hint
     chart_rows = min(max(spare_rows * 2 // 3, 3), MAX_CHART_ROWS)
     lines = [
         *above,
@@ -65,9 +72,13 @@ def _gauges(moment: Moment) -> Text:
 
 
 def _chart(replay: LiveReplay, moment: Moment, width: int, rows: int) -> list[Text]:
-    edges_s = np.linspace(0, replay.scenario.end_s, max(width - chart.AXIS_WIDTH, 1) + 1)
-    draw = replay.draw_watts(edges_s)[edges_s[1:] <= moment.now_s]
-    return chart.chart(replay.renewable_watts(edges_s), draw, rows)
+    edges_s = np.linspace(0, replay.scenario.end_s, max(width - MARGIN, 1) + 1)
+    past = edges_s[1:] <= moment.now_s
+    sun, draw = replay.renewable_watts(edges_s), replay.draw_watts(edges_s) * past
+    areas = chart.supply_and_draw(sun * past, np.minimum(sun, draw), draw)
+    areas.append(chart.Area(sun, chart.FAINT, FORECAST))
+    top = 500 * math.ceil(max(sun.max(), draw.max(), 1.0) / 500)
+    return chart.Chart(0, edges_s[1], rows, MARGIN, kilowatts).lines(areas, top)
 
 
 def _nodes(moment: Moment, width: int) -> list[Text]:

@@ -1,0 +1,1 @@
+"""What commands print: text, tables and one kind of chart."""
