@@ -167,29 +167,29 @@ mc_enable 0x20
 class IpmiSim:
     """OpenIPMI's BMC simulator. With `deaf`, its operating system ignores a soft shutdown."""
 
-    def __init__(self, processes, folder, system, deaf=False):
+    def __init__(self, processes, folder, system, deaf=False, host=LOOPBACK, chassis=None):
         if shutil.which("ipmi_sim") is None:
             pytest.skip("ipmi_sim is not installed (Debian: openipmi)")
         (port,) = free_ports(1)
-        self._folder, self.address = folder, f"{LOOPBACK}:{port}"
+        self._folder, self.address = folder, f"{host}:{port}"
         folder.mkdir(exist_ok=True)
         script = folder / "chassis"
         lan = LAN_CONFIG.format(
-            host=LOOPBACK,
+            host=host,
             port=port,
             guid=uuid.UUID(system).bytes_le.hex(),
             script=script,
             username=USERNAME,
             password=PASSWORD,
         )
-        files = {"chassis": CHASSIS_SCRIPT, "lan": lan, "commands": COMMANDS}
+        files = {"chassis": chassis or CHASSIS_SCRIPT, "lan": lan, "commands": COMMANDS}
         for name, text in {**files, "power": "1", "orders": ""}.items():
             (folder / name).write_text(text)
         script.chmod(0o700)
         if deaf:
             (folder / "deaf").touch()
         command = ["ipmi_sim", "-n", "-c", folder / "lan", "-f", folder / "commands", "-s", folder]
-        processes.start("ipmi_sim", command).wait_until(lambda: _answers_ping(port))
+        processes.start("ipmi_sim", command).wait_until(lambda: _answers_ping(host, port))
 
     def orders(self):
         return (self._folder / "orders").read_text().splitlines()
@@ -211,11 +211,11 @@ def _listens(port):
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
-def _answers_ping(port):
+def _answers_ping(host, port):
     presence_ping = bytes.fromhex("0600ff06000011be80000000")
     with udp_listener() as probe:
         probe.settimeout(0.2)
-        probe.sendto(presence_ping, (LOOPBACK, port))
+        probe.sendto(presence_ping, (host, port))
         try:
             return bool(probe.recv(64))
         except TimeoutError:

@@ -17,7 +17,8 @@ from tests.support.cluster import ROOT
 CACHE = cache_folder() / "rack"
 CHART = yaml.safe_load((ROOT / "deploy/Chart.yaml").read_text())
 OPERATOR_IMAGE = f"docker.io/library/wattshed:{CHART['appVersion']}"  # the chart's default
-BUSYBOX_IMAGE = "localhost/busybox:test"
+BUSYBOX_IMAGE = "localhost/busybox:test"  # of every workload, and of the pods' sandboxes
+OPERATOR_ARCHIVE, BUSYBOX_ARCHIVE = CACHE / "wattshed.tar", CACHE / "busybox.tar"
 DEBIAN = "bookworm"  # as in the Dockerfile's base, and its Python is 3.11
 SLIM = ("--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*")
 
@@ -32,34 +33,44 @@ MAKE_INITRD = (
 )
 
 
-def operator_image(archive, base=None):
-    """Build the Dockerfile. Only the steps after a changed file run again."""
-    with tempfile.TemporaryDirectory() as folder:
-        # The build trusts the authorities that this machine does, as it must behind a proxy.
-        settings = Path(folder, "pip.conf")
-        settings.write_text("[global]\ncert = /etc/authorities.crt\n")
-        _buildah(
-            *("build", "--layers", "--isolation=chroot", f"--tag={OPERATOR_IMAGE}"),
-            f"--build-arg=BASE={base or _stand_in_base()}",
-            f"--volume={settings}:/etc/pip.conf:ro",
-            f"--volume={ssl.get_default_verify_paths().cafile}:/etc/authorities.crt:ro",
-            ROOT,
-        )
-    _buildah("push", OPERATOR_IMAGE, f"docker-archive:{archive}:{OPERATOR_IMAGE}")
+def build_images(base=None):
+    """Write both archives. Only the steps after a changed file run again."""
+    _build_dockerfile(base or _stand_in_base())
+    _export(OPERATOR_IMAGE, OPERATOR_ARCHIVE)
 
-
-def busybox_image(archive):
-    """The image of every workload, and of the pods' sandboxes."""
     container = _buildah("from", "scratch")
     _buildah("copy", container, shutil.which("busybox"), "/busybox")
     _buildah("config", "--entrypoint", '["/busybox", "sleep", "86400"]', container)
-    _buildah("commit", "--rm", container, f"docker-archive:{archive}:{BUSYBOX_IMAGE}")
+    _buildah("commit", "--rm", container, BUSYBOX_IMAGE)
+    _export(BUSYBOX_IMAGE, BUSYBOX_ARCHIVE)
+
+    _buildah("rm", "--all")
+    _buildah("rmi", "--prune")
 
 
 def worker_root():
     """A tar archive of Debian with a kernel, systemd and containerd, not yet configured."""
     packages = f"--include={','.join(WORKER_PACKAGES)}"
     return _bootstrapped("worker", packages, f"--customize-hook={MAKE_INITRD}")
+
+
+def _build_dockerfile(base):
+    with tempfile.TemporaryDirectory() as folder:
+        # The build trusts the authorities that this machine does, as it must behind a proxy.
+        settings = Path(folder, "pip.conf")
+        settings.write_text("[global]\ncert = /etc/authorities.crt\n")
+        _buildah(
+            *("build", "--layers", "--isolation=chroot", f"--tag={OPERATOR_IMAGE}"),
+            f"--build-arg=BASE={base}",
+            f"--volume={settings}:/etc/pip.conf:ro",
+            f"--volume={ssl.get_default_verify_paths().cafile}:/etc/authorities.crt:ro",
+            ROOT,
+        )
+
+
+def _export(image, archive):
+    archive.unlink(missing_ok=True)
+    _buildah("push", image, f"docker-archive:{archive}:{image}")
 
 
 def _stand_in_base():
@@ -78,7 +89,6 @@ def _bootstrapped(name, *options):
     archive = CACHE / f"{name}-{hashlib.sha256(repr(options).encode()).hexdigest()[:12]}.tar"
     if not archive.exists():
         print(f"Making {archive} (once)", flush=True)
-        CACHE.mkdir(parents=True, exist_ok=True)
         partial = archive.with_suffix(".partial")
         _run("mmdebstrap", "--mode=root", "--format=tar", *options, partial)
         partial.rename(archive)

@@ -18,13 +18,25 @@ outside() {
       done
     fi
   done < <(hierarchies)
-  trap 'find "${cgroups[@]}" -depth -type d -delete' EXIT
+  trap clean_up EXIT
 
   (
     for cgroup in "${cgroups[@]}"; do echo "$BASHPID" >"$cgroup/cgroup.procs"; done
     exec unshare --net --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc \
       bash "$0" --inside "$@"
-  )
+  ) &
+  wait $!
+}
+
+# However this script ends, so does everything inside. A cgroup can go once it is empty.
+clean_up() {
+  jobs -pr | xargs -r kill -KILL
+  for _ in {1..300}; do
+    find "${cgroups[@]}" -depth -type d -delete 2>/dev/null || true
+    [[ $(ls -d "${cgroups[@]}" 2>/dev/null) ]] || return 0
+    sleep 0.1
+  done
+  echo "Could not remove the cgroups ${cgroups[*]}" >&2
 }
 
 inside() {
@@ -43,13 +55,15 @@ inside() {
   pretend kernel/panic 10
   pretend kernel/panic_on_oops 1
 
-  # It refuses a loopback address for its node. Both ends of this link stay in the namespace.
+  # The rack's network, which leads nowhere else. node.py explains the two addresses.
   ip link set lo up
-  ip link add node type veth peer name node-peer
-  ip address add "$NODE_IP/24" dev node
-  ip link set node up
-  ip link set node-peer up
+  ip link add rack address 02:00:00:00:00:01 up type bridge
+  ip address add 192.0.2.1/24 dev rack
+  ip address add 10.96.0.1/32 dev lo
 
+  # Scratch files vanish with the namespace.
+  mkdir /var/lib/scratch
+  export TMPDIR=/var/lib/scratch NO_PROXY='*' no_proxy='*' WATTSHED_ISOLATED=1
   "$@"
 }
 
@@ -58,7 +72,6 @@ pretend() {
   mount --bind "/run/${1//\//.}" "/proc/sys/$1"
 }
 
-export NODE_IP=192.0.2.1
 if [[ $1 == --inside ]]; then
   shift
   (($$ == 1)) && inside "$@"
