@@ -1,7 +1,6 @@
 """A real Prometheus server on loopback."""
 
 import json
-import shutil
 import urllib.parse
 import urllib.request
 
@@ -10,11 +9,6 @@ import yaml
 from simulator.local.binaries import Binaries
 from simulator.local.operator import answers
 from simulator.local.processes import LOOPBACK, free_ports
-
-
-def program(name):
-    """From PATH if it is installed, else from conda-forge."""
-    return shutil.which(name) or str(Binaries().path(name))
 
 
 def fetch(url):
@@ -37,7 +31,7 @@ class Prometheus:
         path = processes.folder / f"prometheus-{port}.yaml"
         path.write_text(yaml.safe_dump(settings))
         command = [
-            program("prometheus"),
+            Binaries().path("prometheus"),
             f"--config.file={path}",
             f"--web.listen-address={LOOPBACK}:{port}",
             f"--storage.tsdb.path={processes.folder / f'prometheus-{port}'}",

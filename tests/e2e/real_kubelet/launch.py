@@ -15,7 +15,6 @@ from simulator.local.binaries import Binaries
 from tests.e2e.real_kubelet import builds, node
 from tests.e2e.real_kubelet.story import PARTS
 from tests.support.cluster import ROOT
-from tests.support.prometheus import program
 
 # By part of the story: each program that it runs, and its Debian package.
 PACKAGES = {
@@ -61,7 +60,8 @@ def launch(arguments):
     if reason := obstacle(parts):
         raise UserError(f"the rack {reason}")
     _take_lock()
-    Binaries().path("kubelet"), Binaries().path("helm"), program("prometheus")  # while online
+    for program in ("kubelet", "helm", "prometheus"):
+        Binaries().path(program)  # fetched now, since the rack has no way out
     print("Building the image", flush=True)
     builds.build_images(arguments.base)
     if "worker" in parts:

@@ -13,6 +13,7 @@ WATCHED = {
     "Event": "/api/v1/events",
     "Lease": "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
 }
+FROM_NOW_ON = "watch=true&resourceVersion=0&timeoutSeconds=86400"
 
 
 class Narrator:
@@ -23,7 +24,7 @@ class Narrator:
         self._lock = threading.Lock()
         kubectl = [control_plane.binaries.path("kubectl"), "--kubeconfig", control_plane.kubeconfig]
         for path in WATCHED.values():
-            command = [*kubectl, "get", "--raw", f"{path}?watch=true&timeoutSeconds=86400"]
+            command = [*kubectl, "get", "--raw", f"{path}?{FROM_NOW_ON}"]
             threading.Thread(target=self._follow, args=(command,), daemon=True).start()
 
     def heading(self, text):
