@@ -24,6 +24,7 @@ from policies.estimate.learned import Learned
 from policies.model.arrays import Floats
 from policies.model.estimator import DAY_SECONDS
 from policies.model.pod import Pod
+from policies.model.wording import some
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +108,8 @@ class ModelStore:
                 self._unsaved_jobs, self._history_due = 0, {}
         except (KeyError, ValueError) as error:
             log.warning("starting without what ConfigMap %s holds: %s", NAME, error)
+        if losses := self._learned.losses:
+            log.warning("left out of ConfigMap %s: %s", NAME, some(losses, 3))
         if not self._unsaved_jobs:
             self._saved = await in_thread(self._learned.export)
         self._sites.learned, self._fetched = self._learned, True

@@ -43,6 +43,7 @@ class Learned(Estimator):
 
     def __init__(self) -> None:
         self.nodes = NodeModels()
+        self.losses = state.Losses()  # of the state that it was restored from
         self._run_time = JobModel()
         self._undeclared_run_time = UndeclaredModel()
         self._job_cpu = JobModel()
@@ -114,9 +115,7 @@ class Learned(Estimator):
             outcomes.append((self._job_cpu, declared_cpu, max(mean_cpu, LEAST_CORES)))
         for model, declared, amount in outcomes:
             model.forget(pod)
-            if math.isfinite(amount):
-                outcome = math.log(amount / declared)
-                model.add(Ended(Job.of(pod, declared), started_at, now, outcome))
+            model.add(Ended(Job.of(pod, declared), started_at, now, math.log(amount / declared)))
 
     @property
     def training_due(self) -> bool:
@@ -217,19 +216,22 @@ class Learned(Estimator):
 
     @classmethod
     def restored(cls, packed: bytes) -> Self:
-        """What `export` gave, trained and ready. Raises `UnreadableState`."""
-        learned = cls()
-        try:
-            document = state.unpack(packed)
-            for name, model in learned._job_models().items():
-                state.load_jobs(model, document["jobs"][name])
-            learned._usage = state.load_usage(document["usage"])
-            state.load_nodes(learned.nodes, document["nodes"])
+        """Rebuild and train what `export` gave. Raises `UnreadableState` if none can be read."""
+        learned, document = cls(), state.unpack(packed)
+        losses = learned.losses
+        for name, model in learned._job_models().items():
+            with losses.skipping(f"the jobs' {name}"):
+                state.load_jobs(model, document["jobs"][name], losses)
+        with losses.skipping("the services' CPU use"):
+            learned._usage = state.load_usage(document["usage"], losses)
+        with losses.skipping("the nodes"):
+            state.load_nodes(learned.nodes, document["nodes"], losses)
+        with losses.skipping("renewable power"):
             for name, stored in document["renewable"].items():
-                learned._renewable[name] = state.load_renewable(stored)
+                with losses.skipping(f"the renewable power of {name}"):
+                    learned._renewable[name] = state.load_renewable(stored)
+        with losses.skipping("training"):
             learned.train()
-        except Exception as error:  # damage can show anywhere, down to a fit
-            raise state.UnreadableState(f"the learned state cannot be read: {error}") from error
         return learned
 
     def _describe(self, share: float) -> state.Document:

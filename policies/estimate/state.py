@@ -1,13 +1,15 @@
 """What was learned, as compressed JSON that fits a ConfigMap.
 
 It holds observations and scores, never a fitted model: those are rebuilt from it, so the state
-does not depend on a version of scikit-learn and holds nothing that runs.
+does not depend on a version of scikit-learn and holds nothing that runs. Each record is
+read by itself, so a bad one loses nothing else.
 """
 
 import json
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from policies.model.arrays import Floats
 VERSION = 1
 MAX_BYTES = 700_000  # under the 1 MiB of a ConfigMap even in base64
 MAX_UNPACKED_BYTES = 32_000_000
-LARGEST, LARGEST_LOG_RATIO = 1e30, 70.0
+LARGEST = 1e30
 
 # CPU is stored as one byte a slot: steps of 6% from a millicore up, and zero for unknown.
 _STEP, _MILLICORE = math.log(1.06), 0.001
@@ -33,6 +35,17 @@ Document = dict[str, Any]
 
 class UnreadableState(ValueError):
     """The stored state is damaged, or from a later version."""
+
+
+class Losses(list[str]):
+    """What could not be read, and why."""
+
+    @contextmanager
+    def skipping(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # damage can show as any error, down to one in a fit
+            self.append(f"{what}: {error}")
 
 
 def pack(describe: Callable[[float], Document]) -> bytes:
@@ -47,26 +60,30 @@ def pack(describe: Callable[[float], Document]) -> bytes:
 
 
 def unpack(packed: bytes) -> Document:
-    stream = zlib.decompressobj()
-    text = stream.decompress(packed, MAX_UNPACKED_BYTES)
-    if not stream.eof:
-        raise UnreadableState(f"it is cut short, or unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
-    document: Document = json.loads(text, parse_float=_sane, parse_constant=_sane)
-    if document["version"] != VERSION:
-        raise UnreadableState(f"it has version {document['version']}, and this reads {VERSION}")
+    """Raises `UnreadableState`."""
+    try:
+        stream = zlib.decompressobj()
+        text = stream.decompress(packed, MAX_UNPACKED_BYTES)
+        if not stream.eof:
+            raise ValueError(f"it is cut short, or unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
+        document: Document = json.loads(text)
+        if document["version"] != VERSION:
+            raise ValueError(f"it has version {document['version']}, and this reads {VERSION}")
+    except (zlib.error, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise UnreadableState(f"the learned state cannot be read: {error}") from error
     return document
 
 
-def _sane(text: str | float) -> float:
-    if not abs(number := float(text)) < LARGEST:
-        raise UnreadableState(f"it holds the number {text}")
+def _sane(stored: Any) -> float:
+    if not abs(number := float(stored)) < LARGEST:
+        raise ValueError(f"it holds the number {stored}")
     return number
 
 
-def _amounts(stored: list[Any]) -> Floats:
-    amounts = np.array([float(each) for each in stored])
-    if (amounts < 0).any():
-        raise UnreadableState("it holds a negative amount")
+def _amounts(stored: list[Any], length: int) -> Floats:
+    amounts = np.array([_sane(each) for each in stored])
+    if len(amounts) != length or (amounts < 0).any():
+        raise ValueError(f"it does not hold {length} amounts")
     return amounts
 
 
@@ -75,10 +92,9 @@ def dump_score(score: Score) -> list[float | None]:
 
 
 def load_score(score: Score, stored: list[Any]) -> None:
-    samples, error, declared_error, coverage = stored
-    score.samples, score.error = int(samples), float(error)
-    score.declared_error = float(declared_error)
-    score.coverage = None if coverage is None else float(coverage)
+    samples, error, declared_error = map(_sane, stored[:3])
+    score.coverage = None if stored[3] is None else _sane(stored[3])
+    score.samples, score.error, score.declared_error = int(samples), error, declared_error
 
 
 def dump_jobs(model: JobModel, share: float) -> Document:
@@ -92,18 +108,21 @@ def dump_jobs(model: JobModel, share: float) -> Document:
     }
 
 
-def load_jobs(model: JobModel, stored: Document) -> None:
-    for owner, workload, *numbers in zip(*stored["columns"], strict=True):
-        declared, estimate, cpu, memory, priority, created, *ending = map(float, numbers)
-        job = Job(
-            str(owner), str(workload), declared, estimate, cpu, memory, int(priority), created
-        )
-        ended = Ended(job, *ending)
-        if declared <= 0 or abs(ended.outcome) > LARGEST_LOG_RATIO:
-            raise UnreadableState("it holds an impossible job")
-        model.restore(ended)
-    model.calibration.set_counts(_amounts(stored["calibration"]))
+def load_jobs(model: JobModel, stored: Document, losses: Losses) -> None:
+    for row in zip(*stored["columns"], strict=True):
+        with losses.skipping("a job"):
+            model.restore(_ended(*row))
+    model.calibration.set_counts(_amounts(stored["calibration"], len(model.calibration.counts)))
     load_score(model.score, stored["score"])
+
+
+def _ended(owner: object, workload: object, *numbers: object) -> Ended:
+    declared, estimate, cpu, memory, priority, created, *ending = map(_sane, numbers)
+    job = Job(str(owner), str(workload), declared, estimate, cpu, memory, int(priority), created)
+    ended = Ended(job, *ending)
+    if not ended.plausible:
+        raise ValueError("it took nothing like what it declared")
+    return ended
 
 
 def dump_usage(model: usage.UsageModel, share: float) -> Document:
@@ -116,12 +135,14 @@ def dump_usage(model: usage.UsageModel, share: float) -> Document:
     return {"slot": slot, "workloads": workloads}
 
 
-def load_usage(stored: Document) -> usage.UsageModel:
-    weeks = {
-        name: usage.Usage(_amounts(declared), _from_hex(peaks), _from_hex(means))
-        for name, (declared, peaks, means) in stored["workloads"].items()
-    }
-    return usage.UsageModel.replayed(weeks, int(stored["slot"]))
+def load_usage(stored: Document, losses: Losses) -> usage.UsageModel:
+    weeks = {}
+    for name, week in stored["workloads"].items():
+        with losses.skipping(f"the CPU use of {name}"):
+            declared, peaks, means = week
+            day = _amounts(declared, usage.DAY)
+            weeks[name] = usage.Usage(day, _from_hex(peaks), _from_hex(means))
+    return usage.UsageModel.replayed(weeks, int(_sane(stored["slot"])))
 
 
 def dump_renewable(model: renewable.RenewableModel, share: float) -> Document:
@@ -135,9 +156,10 @@ def dump_renewable(model: renewable.RenewableModel, share: float) -> Document:
 
 
 def load_renewable(stored: Document) -> renewable.RenewableModel:
-    model = renewable.RenewableModel(int(stored["slot"]))
+    model = renewable.RenewableModel(int(_sane(stored["slot"])))
     for past, name in zip(model.past, ("measured", "forecast"), strict=True):
-        past[-len(stored[name]) :] = np.array(stored[name], dtype=float)
+        watts = np.array(stored[name], dtype=float)
+        past[-len(watts) :] = np.where(np.abs(watts) < LARGEST, watts, np.nan)
     for score, kept in zip(model.scores, stored["scores"], strict=True):
         load_score(score, kept)
     model.unfitted = renewable.REFIT_AFTER
@@ -153,11 +175,14 @@ def dump_nodes(models: NodeModels, share: float) -> Document:
     }
 
 
-def load_nodes(models: NodeModels, stored: Document) -> None:
-    _load_regression(models.cpu, stored["cpu"])
-    _load_regression(models.fulfilment, stored["fulfilment"])
-    for stated, curve in stored["watts"]:
-        _load_regression(models.watts.curve(tuple(map(float, stated))), curve)
+def load_nodes(models: NodeModels, stored: Document, losses: Losses) -> None:
+    for name, model in (("cpu", models.cpu), ("fulfilment", models.fulfilment)):
+        with losses.skipping(f"the nodes' {name}"):
+            _load_regression(model, stored[name], losses)
+    for profile in stored["watts"]:
+        with losses.skipping("a power curve"):
+            stated, curve = profile
+            _load_regression(models.watts.curve(tuple(map(_sane, stated))), curve, losses)
 
 
 def _dump_regression(model: Regression, share: float) -> Document:
@@ -166,9 +191,10 @@ def _dump_regression(model: Regression, share: float) -> Document:
     return {"score": dump_score(model.score), "examples": np.round(examples, 3).tolist()}
 
 
-def _load_regression(model: Regression, stored: Document) -> None:
+def _load_regression(model: Regression, stored: Document, losses: Losses) -> None:
     for example in np.array(stored["examples"], dtype=float).tolist():
-        model.keep(*map(_sane, example))
+        with losses.skipping("a sample of a node"):
+            model.keep(*map(_sane, example))
     load_score(model.score, stored["score"])
 
 
@@ -179,4 +205,4 @@ def _to_hex(cores: Floats) -> str:
 
 def _from_hex(text: str) -> Floats:
     steps = np.frombuffer(bytes.fromhex(text).rjust(usage.WEEK, b"\0"), dtype=np.uint8)
-    return np.where(steps > 0, _MILLICORE * np.exp((steps - 1.0) * _STEP), np.nan)
+    return np.where(steps > 0, _MILLICORE * np.exp((steps - 1.0) * _STEP), np.nan)[-usage.WEEK :]

@@ -11,6 +11,8 @@ MAX_GROUPS = 1000  # owners, and workloads; the one that has been quiet longest 
 KEPT_PER_OWNER = 48
 KEPT_PER_WORKLOAD = 12
 CONSULTED = 16
+# An amount that is off by more than this, about 10^11 times, was not declared in earnest.
+LARGEST_LOG_RATIO = 25.0
 
 # An earlier job counts for less with each one that has ended since, and for more with each
 # thing that it has in common with the new one.
@@ -42,6 +44,11 @@ class Ended(NamedTuple):
     started_at: float
     ended_at: float
     outcome: float  # the logarithm of the true amount over the declared one
+
+    @property
+    def plausible(self) -> bool:
+        """Whether it may be learned from. What is learned is shared by every owner."""
+        return self.job.declared > 0 and abs(self.outcome) <= LARGEST_LOG_RATIO
 
 
 class Precedents(NamedTuple):

@@ -59,6 +59,8 @@ class JobModel:
 
     def add(self, ended: Ended) -> None:
         """Score what would have been said of the job when it started, then learn from it."""
+        if not ended.plausible:
+            return
         precedents = self._history.precedents(ended.job, ended.started_at)
         row = features(ended.job, precedents)
         if mixture := self._mixture(precedents, row):

@@ -111,14 +111,45 @@ def test_the_saved_form_is_json_with_a_version_and_another_version_is_refused(ta
         zlib.compress(b"[" * 100_000),
         zlib.compress(b" " * (state.MAX_UNPACKED_BYTES + 1)),
         packed([]),
-        packed({"version": 1}),
-        packed(opened(Learned()) | {"renewable": []}),
+        packed({}),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_damaged_bytes_are_refused(damaged):
     with pytest.raises(state.UnreadableState, match="the learned state cannot be read: "):
         Learned.restored(damaged)
+
+
+def test_a_job_that_declared_next_to_no_time_is_not_learned_from():
+    learned = Learned()
+    run_jobs(learned, [600] * 5)
+    before = opened(learned)["jobs"]["run_time"]
+    learned.job_ended(replace(next_job(), estimate_seconds=1e-41), START + DAY, 60)
+    assert opened(learned)["jobs"]["run_time"] == before
+    assert Learned.restored(learned.export()).losses == []
+
+
+@pytest.mark.parametrize(
+    ("path", "junk", "lost"),
+    [
+        (("jobs", "run_time", "columns", -1, 7), 94.4, "a job"),
+        (("jobs", "run_time", "columns", 4, 7), np.nan, "a job"),
+        (("nodes", "watts", 0, 1, "examples", 3, 1), np.inf, "a sample of a node"),
+        (("usage", "workloads", "other"), [[], "zz", ""], "the CPU use of other"),
+        (("renewable", "other"), {}, "the renewable power of other"),
+        (("jobs", "gpu"), None, "the jobs' gpu"),
+    ],
+)
+def test_a_bad_record_loses_only_itself(taught, path, junk, lost):
+    learned, last = taught
+    document = holder = opened(learned)
+    for key in path[:-1]:
+        holder = holder[key]
+    holder[path[-1]] = junk
+    restored = Learned.restored(packed(document))
+    assert [loss.partition(":")[0] for loss in restored.losses] == [lost]
+    assert answers(restored, last.now) == pytest.approx(answers(learned, last.now), rel=0.04)
+    assert supply_ahead(restored, last) == pytest.approx(supply_ahead(learned, last), rel=0.05)
 
 
 JUNK = [None, "", "zz", [], [[]], {}, -1, 0, 1e300, -1e300, np.nan, np.inf, True]
