@@ -67,7 +67,8 @@ class Loop:
 
     def _cycle(self, ticking: bool) -> None:
         with contained("route"):
-            self._router.route(self._changes.take_pods())
+            if changed := self._changes.take_pods():
+                self._router.route(changed)
             if ticking:
                 self._router.reconsider()
         for site in self._sites:

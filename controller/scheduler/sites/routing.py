@@ -1,48 +1,109 @@
 """Gives each waiting pod to one site, so that two policies never decide for the same pod."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
 
+from controller.background import contained
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import Site
 from policies.model.actions import Wait
-from policies.model.cluster import Cluster
 from policies.model.node import NodeState
 from policies.model.pod import Pod
-from policies.model.snapshot import Snapshot
 from policies.power.ledger import Headroom, needs_headroom
 from policies.scheduling.filters.fit import could_ever_fit, feasible
 
 # A pod that waits for one of these may have better luck at another site.
 BLOCKED = (Wait.UNSCHEDULABLE, Wait.NODE, Wait.ENVELOPE)
+# Blocked pods are compared across the sites in turn, this many in a tick, so that a backlog costs
+# the event loop no more than a few pods do.
+PODS_PER_TICK = 64
+
+
+class Prospects(NamedTuple):
+    """How far a pod would get at a site. Those that compare greater are better."""
+
+    timed: bool  # an envelope would choose its start
+    starts_at_once: bool
+    has_power: bool
+    has_room: bool
+    could_ever_fit: bool
+
+
+class Comparison:
+    """Compares the sites as they are now. Pods that ask for the same share one answer."""
+
+    def __init__(self, sites: Sites) -> None:
+        with_nodes = [site for site in sites if sites.cluster.members(site.name).any()]
+        self.sites = with_nodes or [sites.unselected]
+        self._cluster = sites.cluster
+        self._snapshot = cache(lambda site: sites.snapshot(site, ()))
+        self._headroom = cache(lambda site: Headroom(self._snapshot(site)))
+        self._answers: dict[Hashable, dict[Site, Prospects]] = {}
+
+    def best(self, pod: Pod, home: Site | None = None) -> Site:
+        """Of sites with equal prospects: its home, an envelope, the most green power to spare."""
+        if len(self.sites) > 1:
+            with contained("route", pod.key):
+                at = self._prospects(pod)
+                return max(
+                    at, key=lambda site: (at[site], site is home, site.enforced, site.surplus_watts)
+                )
+        return home or self.sites[0]
+
+    def _prospects(self, pod: Pod) -> dict[Site, Prospects]:
+        asked = pod.cpu_request, pod.peak_cpu, pod.memory_bytes, *pod.extended.items()
+        standing = pod.priority, pod.is_batch, pod.may_wait, pod.run_now, pod.hold is None
+        avoided_by = tuple(self._cluster.holdings.anti_affinities.selecting(pod))
+        shape = asked, standing, pod.constraints, avoided_by
+        if shape not in self._answers:
+            self._answers[shape] = {site: self._prospects_at(site, pod) for site in self.sites}
+        return self._answers[shape]
+
+    def _prospects_at(self, site: Site, pod: Pod) -> Prospects:
+        cluster, snapshot = self._cluster, self._snapshot(site)
+        usable = snapshot.members & cluster.available
+        powered = room = feasible(pod, cluster, usable)
+        has_room = bool(room.any())
+        ever = has_room or bool(could_ever_fit(pod, cluster, usable).any())
+        if has_room and site.policy.keeps_envelope and needs_headroom(pod, snapshot):
+            powered = room & self._headroom(site).allows(pod)
+        return Prospects(
+            # A job that can wait stays in an envelope until its time comes.
+            timed=pod.may_wait and site.enforced and ever and (pod.hold is None or has_room),
+            starts_at_once=bool((powered & cluster.in_state[NodeState.ON]).any()),
+            has_power=bool(powered.any()),
+            has_room=has_room,
+            could_ever_fit=ever,
+        )
 
 
 class Router:
     def __init__(self, sites: Sites) -> None:
         self._sites = sites
-        self._homes: dict[str, Site] = {}
+        self._homes: dict[str, Site] = {}  # the pod that was compared longest ago comes first
 
     def route(self, keys: Iterable[str]) -> None:
         """Take in pods that have begun to wait, changed, or ceased to wait."""
-        pending, choices = self._sites.cluster.pending, self._choices()
+        pending, comparison = self._sites.cluster.pending, Comparison(self._sites)
         for key in keys:
             home = self._homes.get(key)
             if key not in pending:
                 self.forget(key)
-            elif home is not None and home in choices:
+            elif home is not None and home in comparison.sites:
                 home.ready.add(key)
             else:
-                self._move(pending[key], _best(pending[key], choices))
+                self._move(pending[key], comparison.best(pending[key]))
 
     def reconsider(self) -> None:
         """Move blocked pods to where they would get further, and all from a site with no nodes."""
-        pending, choices = self._sites.cluster.pending, self._choices()
+        comparison = Comparison(self._sites)
         for site in self._sites:
-            if site not in choices:
+            if site.waiting and site not in comparison.sites:
                 self.route(list(site.waiting))
-            elif len(choices) > 1:
-                for pod in [pending[key] for key in site.ready if key in pending]:
-                    if pod.hold is None or pod.hold.cause in BLOCKED:
-                        self._move_if_better(pod, site, choices)
+        if len(comparison.sites) > 1:
+            self._move_blocked(comparison)
 
     def forget(self, key: str) -> None:
         if home := self._homes.pop(key, None):
@@ -50,15 +111,20 @@ class Router:
             home.ready.discard(key)
             home.planning.unplanned.discard(key)
 
-    def _choices(self) -> dict[Site, Snapshot]:
-        sites = self._sites
-        with_nodes = [site for site in sites if sites.cluster.members(site.name).any()]
-        return {site: sites.snapshot(site, ()) for site in with_nodes or [sites.unselected]}
+    def _move_blocked(self, comparison: Comparison) -> None:
+        """Services have turns of their own, so that they do not queue behind a backlog of jobs."""
+        pending = self._sites.cluster.pending
+        for jobs in (False, True):
+            waiting = (pending[key] for key in self._homes if key in pending)
+            blocked = (pod for pod in waiting if pod.is_batch is jobs and self._is_blocked(pod))
+            for pod in list(islice(blocked, PODS_PER_TICK)):
+                home = self._homes[pod.key] = self._homes.pop(pod.key)
+                if (best := comparison.best(pod, home)) is not home:
+                    self._move(pod, best)
 
-    def _move_if_better(self, pod: Pod, home: Site, choices: dict[Site, Snapshot]) -> None:
-        best = _best(pod, choices)
-        if _prospects(pod, best, choices[best]) > _prospects(pod, home, choices[home]):
-            self._move(pod, best)
+    def _is_blocked(self, pod: Pod) -> bool:
+        may_start = pod.key in self._homes[pod.key].ready
+        return may_start and (pod.hold is None or pod.hold.cause in BLOCKED)
 
     def _move(self, pod: Pod, site: Site) -> None:
         self.forget(pod.key)
@@ -69,28 +135,3 @@ class Router:
             site.planning.unplanned.add(pod.key)
             if site.shadow:
                 site.shadow.arrivals.append(pod.key)
-
-
-def _best(pod: Pod, choices: dict[Site, Snapshot]) -> Site:
-    """Of sites with equal prospects, an envelope, and of those the one with most green to spare."""
-    if len(choices) == 1:
-        return next(iter(choices))
-    return max(
-        choices,
-        key=lambda site: (_prospects(pod, site, choices[site]), site.enforced, site.surplus_watts),
-    )
-
-
-def _prospects(pod: Pod, site: Site, snapshot: Snapshot) -> tuple[bool, ...]:
-    """How far a pod would get at a site. Tuples that compare greater are better."""
-    cluster: Cluster = snapshot.cluster
-    usable = snapshot.members & cluster.available
-    room = feasible(pod, cluster, usable)
-    ever = bool(room.any() or could_ever_fit(pod, cluster, usable).any())
-    # A job that can wait is only timed by an envelope, so it stays in one until its time comes.
-    timed = pod.may_wait and site.enforced and ever and (pod.hold is None or bool(room.any()))
-    powered = room
-    if room.any() and site.policy.keeps_envelope and needs_headroom(pod, snapshot):
-        powered = room & Headroom(snapshot).allows(pod)
-    at_once = powered & cluster.in_state[NodeState.ON]
-    return timed, bool(at_once.any()), bool(powered.any()), bool(room.any()), ever
