@@ -7,7 +7,6 @@ never overlap, whatever the wall clocks say and even if the leader was frozen me
 
 import asyncio
 import contextlib
-import logging
 import math
 import secrets
 import socket
@@ -19,17 +18,16 @@ from controller.kube.client import Api, ApiError
 from controller.kube.resources import LEASES, Raw
 from controller.kube.times import micro_timestamp
 
-log = logging.getLogger(__name__)
-
 LEASE_NAME = "wattshed"
 ACTING_SHARE = 2 / 3
 TRIES_PER_LEASE = 7
+LOOK_SECONDS = 0.5
 LOOKS = 8  # over two renewals, to see whether anyone leads
 
 
 class Election:
-    def __init__(self, api: Api, namespace: str, lease_seconds: int) -> None:
-        self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+    def __init__(self, api: Api, namespace: str, lease_seconds: int, prefix: str = "") -> None:
+        self.identity = f"{prefix}{socket.gethostname()}_{secrets.token_hex(4)}"
         self._api, self._namespace, self._seconds = api.unhindered(), namespace, lease_seconds
         self._path = LEASES.path(f"{namespace}/{LEASE_NAME}")
         self._lease: Raw | None = None
@@ -48,6 +46,18 @@ class Election:
                 standing_by(rival := str(self._holder))
             await asyncio.sleep(self._seconds / TRIES_PER_LEASE)
 
+    async def win_if_abandoned(self, waiting_out: Callable[[str], object]) -> str | None:
+        """Take the Lease, or return the rival that is seen to renew it. Raises ApiError."""
+        first = None
+        while not await self._take_or_renew():
+            if self._holder is not None and first is None:
+                first = self._lease
+                waiting_out(self._holder)
+            elif self._holder is not None and self._lease != first:
+                return self._holder
+            await asyncio.sleep(LOOK_SECONDS)
+        return None
+
     async def hold(self) -> None:
         """Renew until another replica has led. An outage only suspends `leading`."""
         while self._in_office:
@@ -65,7 +75,7 @@ class Election:
                     await self._api.replace(self._path, lease)
 
     async def _try(self) -> bool:
-        with contained("lease"):
+        with contained("lease", "taking or renewing the Lease"):
             return await self._take_or_renew()
         return False
 
@@ -80,10 +90,12 @@ class Election:
                 if not (self._is_ours() or self._is_free()):
                     return False
                 self._lease = await self._claim()
-        except (ApiError, TimeoutError) as error:
-            if not (isinstance(error, ApiError) and error.conflict):
-                log.warning("cannot take or renew the Lease: %s", str(error) or "timed out")
-            return False
+        except TimeoutError:
+            raise ApiError(0, "the API server did not answer in time") from None
+        except ApiError as error:
+            if error.conflict:
+                return False
+            raise
         self._in_office = True
         self._may_act_until = sent_at + self._seconds * ACTING_SHARE
         return True

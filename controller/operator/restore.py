@@ -1,11 +1,13 @@
 """Gives back all that Wattshed took, from what is recorded on the pods and nodes themselves."""
 
+import asyncio
 from collections.abc import Callable
+from http import HTTPStatus
 
 from controller.cache.pod.record import read_record
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
-from controller.kube.lease import live_leader
+from controller.kube.lease import Election, live_leader
 from controller.kube.resources import PODS, key_of
 from controller.kube.secrets import Secrets
 from controller.nodepower.restore import NodesLeft, restore_nodes
@@ -15,14 +17,57 @@ from policies.model.wording import count
 
 Say = Callable[[str], object]
 
+LEASE_SECONDS = 15
+HOLDER_PREFIX = "restore_"
+WAITING = "{} holds the Lease; waiting to see whether it still runs."
+
 
 async def restore(api: Api, namespace: str, say: Say) -> None:
-    """Raises UserError, after doing all that it can, if anything is left."""
-    if leader := await live_leader(api, namespace):
+    """Restore while holding the Lease, so that an operator that starts meanwhile stands by.
+
+    Raises UserError, after doing all that it can, if anything is left.
+    """
+    election = Election(api, namespace, LEASE_SECONDS, HOLDER_PREFIX)
+    await _take_lease(election, api, namespace, say)
+    if not election.leading():
+        await _restore_all(api, namespace, say)
+        return
+    api.may_write = election.leading
+    work = asyncio.create_task(_restore_all(api, namespace, say))
+    renewing = asyncio.create_task(election.hold())
+    try:
+        await asyncio.wait([work, renewing], return_when=asyncio.FIRST_COMPLETED)
+        if not work.done():
+            raise UserError("an operator has taken the Lease. Stop it, and run this again")
+        work.result()
+    finally:
+        work.cancel()
+        renewing.cancel()
+        await asyncio.wait([work, renewing])
+        await election.resign()
+
+
+async def _take_lease(election: Election, api: Api, namespace: str, say: Say) -> None:
+    """Raises UserError if it is in use. Returns without it only where it cannot be written."""
+    try:
+        rival = await election.win_if_abandoned(lambda holder: say(WAITING.format(holder)))
+    except ApiError as error:
+        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            raise
+        rival = await live_leader(api, namespace)
+        # After an uninstall the namespace is gone, and there is no operator to keep out.
+        if not (rival or error.not_found):
+            say(f"Going on without the Lease, so start no operator meanwhile: {error}")
+    if rival and rival.startswith(HOLDER_PREFIX):
+        raise UserError(f"another restore is running ({rival})")
+    if rival:
         raise UserError(
-            f"an operator is running ({leader}) and would undo this. Stop it first, "
+            f"an operator is running ({rival}) and would undo this. Stop it first, "
             "or delete its envelopes, which gives everything back too"
         )
+
+
+async def _restore_all(api: Api, namespace: str, say: Say) -> None:
     restored, problems = await _restore_pods(api, say)
     try:
         nodes = await restore_nodes(api, Secrets(api, namespace), progress=say)
