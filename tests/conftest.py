@@ -1,6 +1,8 @@
 """Fixtures for tests of every floor."""
 
 import contextlib
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,11 +12,15 @@ from simulator.local.binaries import Binaries
 from simulator.local.control_plane import ControlPlane
 from simulator.local.kubelets.fleet import Fleet
 from simulator.local.processes import Processes
-from tests.support.cluster import Cluster
+from tests.support.cluster import ROOT, Cluster
 from tests.support.operator import Operator
 from tests.support.prometheus import Prometheus
 
 LOG_LINES = 80
+RELEASED_COMMIT = "cf7320d"
+# A test that uses one of these starts a control plane or another program.
+SLOW_FIXTURES = {"shared_cluster", "start_cluster", "processes"}
+SLOW_MARKS = {"slow", "needs_kubernetes", "needs_kernel"}
 
 
 def pytest_addoption(parser):
@@ -22,9 +28,12 @@ def pytest_addoption(parser):
         "--kubeconfig", type=Path, help="run tests/e2e/test_installed.py on this throwaway cluster"
     )
     parser.addoption(
+        "--quick", action="store_true", help="leave out slow tests and those that start a program"
+    )
+    parser.addoption(
         "--forbid-skips",
         action="store_true",
-        help="fail a test that would be skipped, unless it is marked needs_kernel",
+        help="fail a test that would be skipped, unless for want of kernel features or history",
     )
     parser.addoption(
         "--list-skips", type=Path, help="write the skipped tests to this file, for `pytest @FILE`"
@@ -35,6 +44,17 @@ def pytest_terminal_summary(terminalreporter, config):
     if path := config.getoption("--list-skips"):
         skipped = terminalreporter.stats.get("skipped", ())
         path.write_text("".join(f"{report.nodeid}\n" for report in skipped))
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])
+        items[:] = [item for item in items if not _is_slow(item)]
+
+
+def _is_slow(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    return bool(marks & SLOW_MARKS or SLOW_FIXTURES.intersection(item.fixturenames))
 
 
 def pytest_runtest_setup(item):
@@ -48,6 +68,29 @@ def pytest_runtest_setup(item):
 def _forget_logged_failures():
     """A repeated failure is not logged, and one in an earlier test must not count as that."""
     background._logged_at.clear()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_fetched_programs_when_quick(pytestconfig):
+    def refuse(binaries, name):
+        pytest.fail(f"this test runs {name}, so mark it slow")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("--quick"):
+            patch.setattr(Binaries, "path", refuse)
+        yield
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """A folder with the files of the last release, from the repository's history."""
+    command = ["git", "archive", RELEASED_COMMIT]
+    archive = shutil.which("git") and subprocess.run(command, cwd=ROOT, capture_output=True)
+    if not archive or archive.returncode:
+        pytest.skip(f"needs git, and a clone whose history reaches commit {RELEASED_COMMIT}")
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -129,7 +172,8 @@ def operator(start_operator):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    may_skip = not item.config.getoption("--forbid-skips") or "needs_kernel" in item.keywords
+    excused = "needs_kernel" in item.keywords or "released" in item.fixturenames
+    may_skip = excused or not item.config.getoption("--forbid-skips")
     if report.skipped and not may_skip and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"{report.longrepr[2]} (--forbid-skips)"
     started = getattr(item, "funcargs", {}).get("processes")

@@ -166,5 +166,5 @@ def _pod_warning(record: PodRecord) -> str | None:
     elif record.control is Control.BIND:
         effect = "it is not scheduled"
     else:
-        effect = "its node is left to its own scheduler, and none is woken to suit its rules"
+        effect = "no node is chosen or woken to suit its rules"
     return f"{record.excess}, so {effect}"

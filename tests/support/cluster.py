@@ -80,10 +80,10 @@ class Cluster(Admin):
         assert not (check and done.returncode), done.stderr
         return done
 
-    def install(self):
+    def install(self, root=ROOT):
         """Apply the CRDs and the operator's permissions, and keep them through every reset."""
-        paths = [*ROOT.glob("deploy/crds/*.yaml"), *ROOT.glob("deploy/base/namespace.yaml")]
-        for path in [*paths, *ROOT.glob("deploy/base/rbac.yaml")]:
+        paths = [*root.glob("deploy/crds/*.yaml"), *root.glob("deploy/base/namespace.yaml")]
+        for path in [*paths, *root.glob("deploy/base/rbac.yaml")]:
             for manifest in yaml.safe_load_all(path.read_text()):
                 if manifest["kind"] != "Kustomization":
                     self.apply(manifest)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from controller.cache.selectors import REQUIRED
 from controller.kube.client import connect
 from controller.operator.replica import Options, Replica
 from policies.estimate.learned import Learned
@@ -133,3 +134,66 @@ async def test_pods_are_placed_when_a_model_fails_on_what_it_observes(
     await eventually_async(lambda: "step learn (site) failed" in caplog.text)
     cluster.add(manifests.pod("web"))
     await eventually_async(lambda: cluster.node_of("web"))
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "controller.scheduler.feeds.Feeds.tick",
+        "controller.operator.watches.Watches.expire",
+        "controller.scheduler.sites.routing.Router.reconsider",
+        "controller.status.reporters.Reporters.tick",
+        "controller.nodepower.control.PowerControl.run",
+        "controller.kube.events.Events._write",
+    ],
+)
+async def test_pods_are_placed_while_a_loop_raises_in_every_turn(
+    cluster, run_operator, monkeypatch, caplog, broken
+):
+    monkeypatch.setattr(broken, lambda *_: 1 / 0)
+    cluster.add(manifests.pod("first"))
+    run_operator()
+    await eventually_async(lambda: "failed: division by zero" in caplog.text)
+    cluster.add(manifests.pod("web"))
+    await eventually_async(lambda: cluster.node_of("web"))
+
+
+def ready(cluster):
+    return condition(cluster.get("PowerEnvelope", "site"), "Ready")
+
+
+async def test_the_status_follows_a_forecast_into_the_year_9999_and_admits_its_own_failure(
+    cluster, run_operator, monkeypatch
+):
+    far = [*manifests.forecast([(time.time(), 0)]), {"time": "9999-12-31T00:00:00Z", "watts": 9}]
+    cluster.patch("PowerEnvelope", "site", {"spec": {"renewable": {"forecast": far}}})
+    cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
+    run_operator()
+    await eventually_async(
+        lambda: cluster.node_of("flexible") and ready(cluster)["status"] == "True"
+    )
+    assert "9999" in condition(cluster.get("PowerEnvelope", "site"), "ForecastReady")["message"]
+    assert health(cluster)["status"] == "True"
+
+    with monkeypatch.context() as bug:
+        bug.setattr("controller.status.accounts.Accounts.record", lambda *_: 1 / 0)
+        await eventually_async(lambda: ready(cluster)["reason"] == "ReportFailed")
+        assert health(cluster)["status"] == "Unknown"
+    await eventually_async(lambda: ready(cluster)["status"] == "True")
+
+
+async def test_a_pod_with_5000_affinity_terms_is_told_so_and_holds_up_no_other(
+    cluster, run_operator
+):
+    selectors = ({"matchLabels": {f"k{number}": "v"}} for number in range(5000))
+    terms = [{"topologyKey": "zone", "labelSelector": each} for each in selectors]
+    cluster.add(manifests.pod("huge", affinity={"podAffinity": {REQUIRED: terms}}))
+    cluster.add(manifests.pod("web"))
+    run_operator()
+
+    def told():
+        return {event["reason"]: event["message"] for event in cluster.events("huge")}
+
+    await eventually_async(lambda: cluster.node_of("web"))
+    await eventually_async(lambda: "5,000 pod affinity terms" in told()["TooLarge"])
+    await eventually_async(lambda: "use the scheduling gate" in told()["FailedScheduling"])
