@@ -6,7 +6,7 @@ import yaml
 
 from controller import metrics
 from controller.api.crds import definitions
-from controller.api.reference import reference_page
+from hack.api_reference import reference_page
 from hack.dashboard.board import dashboard_json
 
 ROOT = Path(__file__).parent.parent

@@ -14,7 +14,7 @@ KNOWN_FORMATS = ("date-time", "uri")
 
 
 @dataclass(frozen=True)
-class Kind:
+class CustomResource:
     resource: Resource
     short_name: str
     spec: type[Model]
@@ -23,8 +23,10 @@ class Kind:
 
 
 KINDS = (
-    Kind(ENVELOPES, "penv", PowerEnvelopeSpec, status.PowerEnvelopeStatus, status.COLUMNS),
-    Kind(
+    CustomResource(
+        ENVELOPES, "penv", PowerEnvelopeSpec, status.PowerEnvelopeStatus, status.COLUMNS
+    ),
+    CustomResource(
         PROFILES,
         "npp",
         profile.NodePowerProfileSpec,
@@ -44,7 +46,7 @@ def structural_schema(model: type[Model]) -> Raw:
     return _structural(schema, schema.pop("$defs", {}))
 
 
-def _definition(kind: Kind) -> Raw:
+def _definition(kind: CustomResource) -> Raw:
     resource, spec = kind.resource, structural_schema(kind.spec)
     schema: Raw = {
         "type": "object",

@@ -59,7 +59,7 @@ class Reader:
         return Changed(pods={key})
 
     def expire(self, now: float) -> Changed:
-        """The pods that read differently because time has passed."""
+        """End the handovers that have timed out, and return their pods."""
         over = {key for key, until in self._handovers.items() if until <= now}
         for key in over:
             del self._handovers[key]
@@ -120,7 +120,7 @@ class Reader:
         return Changed(pods=self._following(topics))
 
     def _update_claim(self, key: str, raw: Raw | None) -> Changed:
-        """A claim leads its pods on to a volume or a class, so what they follow changes with it."""
+        """Take in a claim, and point its pods at the volume or class that it now names."""
         kind = "PersistentVolumeClaim"
         users = [self.records[pod] for pod in self._following([(kind, key)])]
         for record in users:

@@ -39,7 +39,7 @@ class Election:
         return time.monotonic() < self._may_act_until
 
     async def win(self, standing_by: Callable[[str], None]) -> None:
-        """`standing_by` is told of each rival that is found to lead."""
+        """Wait until the Lease is ours, telling `standing_by` of each rival that leads."""
         rival = None
         while not await self._try():
             if self._holder not in (None, rival, self.identity):
@@ -65,7 +65,7 @@ class Election:
             await self._try()
 
     async def resign(self) -> None:
-        """Let a standby take over at once."""
+        """Give the Lease up, so that a standby takes over at once."""
         self._may_act_until = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(2):
@@ -112,7 +112,7 @@ class Election:
         return self._holder == self.identity
 
     def _is_free(self) -> bool:
-        """A Lease that was deleted under a leader is waited out, as that leader may not know."""
+        """Whether it may be taken. A deleted one is waited out, as its leader may not know."""
         unchanged_for = time.monotonic() - self._changed_at
         if self._lease is None:
             return not self._changed_at or unchanged_for >= self._seconds

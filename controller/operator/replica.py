@@ -50,7 +50,7 @@ class Replica:
         self._resizable = await cluster_resizes(self._api)
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Stand by for the Lease and serve while holding it, until cancelled."""
         if not self._options.leader_elect:
             metrics.LEADER.set(1)
             await self._serve()
@@ -91,7 +91,7 @@ class Replica:
         self.why_not_ready = None
 
     async def _make_namespace(self) -> None:
-        """An operator run from outside the cluster needs somewhere to keep its Lease."""
+        """Create the namespace for the Lease, which a run from outside the cluster may lack."""
         name = self._options.namespace
         try:
             if await self._api.find(NAMESPACES.path(name)) is None:

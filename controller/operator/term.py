@@ -8,7 +8,7 @@ from functools import partial
 
 from controller.background import contained, repeat
 from controller.cache.changes import Changes
-from controller.cache.declared import Declared
+from controller.cache.custom_resources import CustomResources
 from controller.cache.node_cache import NodeView
 from controller.cache.pod.record import Outcome
 from controller.cache.pod_cache import PodView
@@ -21,7 +21,7 @@ from controller.nodepower.control import PowerControl
 from controller.operator.watches import Watches
 from controller.scheduler.dispatch import Dispatcher
 from controller.scheduler.feeds import Feeds
-from controller.scheduler.loop import Loop
+from controller.scheduler.loop import SchedulingLoop
 from controller.scheduler.model_store import ModelStore
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import TICK_SECONDS
@@ -70,7 +70,9 @@ class LeaderTerm:
         )
         self._events, self._sites, self._power = events, sites, power
         self._watches = Watches(api, reader, pods, nodes, power, events)
-        self._declared = Declared(api, edited, self._take_envelopes, self._watches.take_profiles)
+        self._custom = CustomResources(
+            api, edited, self._take_envelopes, self._watches.take_profiles
+        )
         self._feeds = Feeds(sites, changes, api, secrets, power.readings, tasks)
         self._models = ModelStore(sites, api, namespace)
         sites.stale_kinds, sites.readings = self._stale_kinds, self._feeds.readings
@@ -79,7 +81,7 @@ class LeaderTerm:
         actuator = PodActuator(api, events, reader)
         dispatcher = Dispatcher(cluster, pods, actuator, power, events, tasks)
         slow = SlowPath(sites, pods, changes, dispatcher, power, events, tasks)
-        self._loop = Loop(sites, nodes, changes, dispatcher, slow, api.may_write)
+        self._loop = SchedulingLoop(sites, nodes, changes, dispatcher, slow, api.may_write)
         reporter_for = partial(
             Reporter,
             sites=sites,
@@ -92,13 +94,13 @@ class LeaderTerm:
         self._reporters = Reporters(sites, power, api, reporter_for, tasks)
 
     async def serve(self, ready: Callable[[], None]) -> None:
-        """Until cancelled. Nothing is decided before the whole cluster has been read."""
+        """Read the whole cluster, and then schedule until cancelled."""
         start = self._tasks.create_task
         async with self._feeds.telemetry:
             start(self._events.run())
-            start(self._declared.run())
+            start(self._custom.run())
             remembering = start(self._models.load())
-            await self._declared.synced.wait()
+            await self._custom.synced.wait()
             await self._watches.start(self._tasks)
             await remembering
             start(repeat("nodepower", self._power.run, TICK_SECONDS))
@@ -134,7 +136,7 @@ class LeaderTerm:
             self._models.pod_ended(pod, outcome)
 
     def _stale_kinds(self) -> list[str]:
-        return [*self._watches.stale_kinds(), *(["powerenvelopes"] if self._declared.stale else [])]
+        return [*self._watches.stale_kinds(), *(["powerenvelopes"] if self._custom.stale else [])]
 
     async def _leave_in_order(self) -> None:
         if self._api.may_write():

@@ -59,7 +59,7 @@ class Feeds:
         self.tick()
 
     def tick(self) -> bool:
-        """Returns whether there are new measurements of pods."""
+        """Hand on new forecasts and measurements. Returns whether any were of pods."""
         self._readings = {}
         for site, until in self._warm_until.items():
             site.follow_forecasts(time.time())
@@ -73,7 +73,7 @@ class Feeds:
         return True
 
     def readings(self, site: Site) -> Readings:
-        """Prometheus overrides the BMCs and the spec. They are merged once a tick at most."""
+        """Merge a site's readings, once a tick at most. Prometheus overrides the BMCs and spec."""
         if site not in self._readings:
             queried, bmcs = self.telemetry.readings(site.name or ""), self._from_bmcs()
             battery = site.spec.battery if site.spec else None

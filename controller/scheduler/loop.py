@@ -28,7 +28,7 @@ from policies.model.actions import Bind, Hold, Wait
 BATCH_BINDINGS = 100
 
 
-class Loop:
+class SchedulingLoop:
     def __init__(
         self,
         sites: Sites,
@@ -85,7 +85,7 @@ class Loop:
                     self._slow.reconcile(site)
 
     def _all_are_due(self, site: Site, ticking: bool) -> bool:
-        """Pods held until a time are looked at once a second, not for each pod that arrives."""
+        """Whether to look at pods held until a time too: once a second, not for each arrival."""
         if time.time() >= site.next_start:
             site.placing.hurry()
         return (ticking or site.placing.hurried) and site.placing.due(self._changes.count)

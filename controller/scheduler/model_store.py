@@ -50,7 +50,7 @@ class ModelStore:
         self._slow_call = asyncio.Lock()
 
     async def load(self) -> None:
-        """If the ConfigMap cannot be fetched, learning starts cold and `run` tries again."""
+        """Fetch the saved models. If that fails, learning starts cold and `run` tries again."""
         self._sites.learned = self._learned
         with contained("learn", f"fetching ConfigMap {NAME}"):
             await self._fetch()
@@ -99,7 +99,7 @@ class ModelStore:
         self._unsaved_jobs -= jobs
 
     async def _fetch(self) -> None:
-        """What is stored replaces what was seen meanwhile. What is damaged is learned again."""
+        """Replace the models with the stored ones. What is damaged is learned again."""
         stored = await self._api.find(self._path)
         try:
             if stored:
@@ -131,7 +131,7 @@ class ModelStore:
             await self.save()
 
     async def _read_history(self, telemetry: Telemetry) -> None:
-        """Once for each envelope with a Prometheus, so a new install need not wait for days."""
+        """Read past CPU use from each Prometheus once, so a new install need not wait for days."""
         for site in list(self._sites.envelopes.values()):
             prometheus = site.spec.telemetry.prometheus if site.spec else None
             due = self._history_due.get(site.name, -math.inf) <= time.monotonic()

@@ -61,7 +61,7 @@ class Reporter:
         self._decisions, self._publishing = "", Pace()
 
     async def run(self) -> None:
-        """Measuring and writing are apart, so that metrics go on while the API server is away."""
+        """Measure and write in separate loops, so that metrics outlast an API server outage."""
         steps: list[Callable[[], Awaitable[None]]] = [self._measure_or_doubt]
         if self._site.name is not None:
             steps += [partial(_while_wanted, self._write_status)]

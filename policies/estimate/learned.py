@@ -13,7 +13,7 @@ import numpy as np
 from policies.estimate import state
 from policies.estimate.jobs.devices import JobDevices
 from policies.estimate.jobs.distribution import Distribution
-from policies.estimate.jobs.history import Ended, Job
+from policies.estimate.jobs.history import Ended, Submission
 from policies.estimate.jobs.model import JobModel, UndeclaredModel
 from policies.estimate.nodes.examples import Regression
 from policies.estimate.nodes.models import NodeModels
@@ -115,7 +115,8 @@ class Learned(Estimator):
             outcomes.append((self._job_cpu, declared_cpu, max(mean_cpu, LEAST_CORES)))
         for model, declared, amount in outcomes:
             model.forget(pod)
-            model.add(Ended(Job.of(pod, declared), started_at, now, math.log(amount / declared)))
+            outcome = math.log(amount / declared)
+            model.add(Ended(Submission.of(pod, declared), started_at, now, outcome))
 
     @property
     def training_due(self) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from policies.estimate import renewable, usage
-from policies.estimate.jobs.history import Ended, Job
+from policies.estimate.jobs.history import Ended, Submission
 from policies.estimate.jobs.model import JobModel
 from policies.estimate.nodes.examples import Regression
 from policies.estimate.nodes.models import NodeModels
@@ -118,8 +118,8 @@ def load_jobs(model: JobModel, stored: Document, losses: Losses) -> None:
 
 def _ended(owner: object, workload: object, *numbers: object) -> Ended:
     declared, estimate, cpu, memory, priority, created, *ending = map(_sane, numbers)
-    job = Job(str(owner), str(workload), declared, estimate, cpu, memory, int(priority), created)
-    ended = Ended(job, *ending)
+    asked = declared, estimate, cpu, memory, int(priority), created
+    ended = Ended(Submission(str(owner), str(workload), *asked), *ending)
     if not ended.plausible:
         raise ValueError("it took nothing like what it declared")
     return ended

@@ -160,8 +160,7 @@ class UsageModel:
             means = self._means[:size, self._last(RECENT)]
             return _quantiles(means, np.array([quantile]))[:, 0]
         leads = np.arange(2 * DAY if kind == "day" else PEAK_AHEAD + 1)
-        level = np.interp(quantile, LEVELS, self._calibration.corrected)
-        shares = np.array([np.interp(level, LEVELS, one) for one in np.eye(len(LEVELS))])
+        shares = self._shares(quantile)
         daily = (self._daily[:size] @ shares)[:, (self.slot + leads) % DAY]
         recent = (self._recent[:size] @ shares)[:, None]
         forecast = _blend(daily, recent, RECENT_WEIGHT * 0.5 ** (leads / RECENT_HALF_LIFE))
@@ -170,6 +169,11 @@ class UsageModel:
         behind = self._peaks[:size, self._last(PEAK_BEHIND)]
         peaks: Floats = np.fmax.reduce(np.hstack([forecast, daily, behind]), axis=1)
         return peaks
+
+    def _shares(self, quantile: float) -> Floats:
+        """Return the weight of each of `LEVELS` in a quantile, after calibration."""
+        level = np.interp(quantile, LEVELS, self._calibration.corrected)
+        return np.array([np.interp(level, LEVELS, one) for one in np.eye(len(LEVELS))])
 
     def _last(self, slots: int) -> Ints:
         return (self.slot - 1 - np.arange(slots)) % WEEK
@@ -231,8 +235,7 @@ class UsageModel:
         if not len(rows):
             return
         forecast, peaks = forecast[rows], self._peaks[rows, slot % WEEK]
-        level = np.interp(REPORTED_QUANTILE, LEVELS, self._calibration.corrected)
-        high = forecast @ np.array([np.interp(level, LEVELS, one) for one in np.eye(len(LEVELS))])
+        high = forecast @ self._shares(REPORTED_QUANTILE)
         misses = peaks[:, None] - np.column_stack([high, self._declared[rows, slot % DAY]])
         losses = np.maximum(REPORTED_QUANTILE * misses, (REPORTED_QUANTILE - 1) * misses)
         self._judged[rows] += 1

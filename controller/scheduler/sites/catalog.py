@@ -51,7 +51,7 @@ class Sites:
         return self.unselected if row is None else self.named(self.cluster.nodes[row].envelope)
 
     def take(self, envelopes: list[Raw]) -> None:
-        """Follow a list of all the envelopes."""
+        """Add, edit and remove sites to match a list of all the envelopes."""
         before, self.envelopes = self.envelopes, {}
         for raw in sorted(envelopes, key=_age):
             name, uid = raw["metadata"]["name"], raw["metadata"]["uid"]
@@ -75,7 +75,7 @@ class Sites:
         )
 
     def follow_clock(self) -> None:
-        """After a step back, every time that a policy remembers would keep it waiting."""
+        """Restart the policies if the clock went back, or the times they hold would stall them."""
         before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
         if (step := before - self._clock_offset) > CLOCK_STEP_SECONDS:
             log.warning("the clock went back by %.0f s, so the policies start afresh", step)
@@ -84,7 +84,7 @@ class Sites:
                     site.renew_policy(site.spec)
 
     def snapshot(self, site: Site, pods: Iterable[str] | None = None) -> Snapshot:
-        """Of the live Cluster, with all the site's waiting pods or only these."""
+        """Return a view of the live Cluster, with all the site's waiting pods or only these."""
         now = time.time()
         policy = site.shadow.policy if site.shadow else site.policy
         return Snapshot(

@@ -33,7 +33,7 @@ class Forecast:
         return self.series if self.series is not None and now < self.series.end else None
 
     def fault(self, now: float) -> tuple[str, str] | None:
-        """As a condition's reason and message."""
+        """Return what is wrong with it, as a condition's reason and message."""
         if self.problem:
             return "Invalid", f"{self.field} is invalid: {self.problem}"
         if self.feed is not None and self.feed.problem:
@@ -60,7 +60,7 @@ class Forecasts:
         return self.renewable.usable(now), self.carbon.usable(now), self.price.usable(now)
 
     def condition(self, spec: PowerEnvelopeSpec, now: float) -> Condition:
-        """About the forecast that the objective needs, and any other that was given."""
+        """Judge the forecast that the objective needs, and then any other that was given."""
         needed = {
             Objective.GRID_ENERGY: self.renewable,
             Objective.CARBON: self.carbon,

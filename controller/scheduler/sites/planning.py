@@ -40,7 +40,7 @@ class Planning:
         return self.began_at is None and (self.edited or (rested and bool(self.unplanned)))
 
     def current(self, now: float) -> Plan | None:
-        """An expired plan stands in until the next, unless that never seems to come."""
+        """Return the last plan, even if it has expired, unless the next one is overdue."""
         if self.plan is not None and self.overdue and now >= self.plan.expires_at:
             return None
         return self.plan
@@ -68,7 +68,7 @@ class Planning:
         return earlier
 
     def finish(self, plan: Plan | None) -> None:
-        """Without a plan the solve has failed, and pods start as if there were no planner."""
+        """End a solve. None means that it failed, and pods start as if there were no planner."""
         now = time.monotonic()
         took = now - (self.began_at or now)
         self.plan, self.failed, self.began_at = plan, plan is None, None

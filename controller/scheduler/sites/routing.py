@@ -31,7 +31,7 @@ class Prospects(NamedTuple):
     could_ever_fit: bool
 
 
-class Comparison:
+class SiteRanking:
     """Compares the sites as they are now. Pods that ask for the same share one answer."""
 
     def __init__(self, sites: Sites) -> None:
@@ -86,24 +86,24 @@ class Router:
 
     def route(self, keys: Iterable[str]) -> None:
         """Take in pods that have begun to wait, changed, or ceased to wait."""
-        pending, comparison = self._sites.cluster.pending, Comparison(self._sites)
+        pending, ranking = self._sites.cluster.pending, SiteRanking(self._sites)
         for key in keys:
             home = self._homes.get(key)
             if key not in pending:
                 self.forget(key)
-            elif home is not None and home in comparison.sites:
+            elif home is not None and home in ranking.sites:
                 home.ready.add(key)
             else:
-                self._move(pending[key], comparison.best(pending[key]))
+                self._move(pending[key], ranking.best(pending[key]))
 
     def reconsider(self) -> None:
         """Move blocked pods to where they would get further, and all from a site with no nodes."""
-        comparison = Comparison(self._sites)
+        ranking = SiteRanking(self._sites)
         for site in self._sites:
-            if site.waiting and site not in comparison.sites:
+            if site.waiting and site not in ranking.sites:
                 self.route(list(site.waiting))
-        if len(comparison.sites) > 1:
-            self._move_blocked(comparison)
+        if len(ranking.sites) > 1:
+            self._move_blocked(ranking)
 
     def forget(self, key: str) -> None:
         if home := self._homes.pop(key, None):
@@ -111,7 +111,7 @@ class Router:
             home.ready.discard(key)
             home.planning.unplanned.discard(key)
 
-    def _move_blocked(self, comparison: Comparison) -> None:
+    def _move_blocked(self, ranking: SiteRanking) -> None:
         """Services have turns of their own, so that they do not queue behind a backlog of jobs."""
         pending = self._sites.cluster.pending
         for jobs in (False, True):
@@ -119,7 +119,7 @@ class Router:
             blocked = (pod for pod in waiting if pod.is_batch is jobs and self._is_blocked(pod))
             for pod in list(islice(blocked, PODS_PER_TICK)):
                 home = self._homes[pod.key] = self._homes.pop(pod.key)
-                if (best := comparison.best(pod, home)) is not home:
+                if (best := ranking.best(pod, home)) is not home:
                     self._move(pod, best)
 
     def _is_blocked(self, pod: Pod) -> bool:

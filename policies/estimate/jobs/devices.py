@@ -2,7 +2,7 @@
 
 import math
 
-from policies.estimate.jobs.history import Ended, Job
+from policies.estimate.jobs.history import Ended, Submission
 from policies.estimate.jobs.model import JobModel
 from policies.model.node import Node
 from policies.model.pod import Pod
@@ -41,7 +41,7 @@ class JobDevices:
             share = total / weight
         if share is not None and (units := _units(pod)):
             outcome = math.log(max(share, SHARES[0]))
-            self.model.add(Ended(Job.of(pod, units), started_at, now, outcome))
+            self.model.add(Ended(Submission.of(pod, units), started_at, now, outcome))
 
     def share(self, pod: Pod) -> float:
         if not (pod.is_batch and self.model.score.beats_declared and (units := _units(pod))):

@@ -20,7 +20,7 @@ FADE = 0.75
 SAME_WORKLOAD, SAME_DECLARED, SAME_SIZE = 8.0, 6.0, 3.0
 
 
-class Job(NamedTuple):
+class Submission(NamedTuple):
     """What was known of a job at submission. `declared` is its owner's figure for the amount."""
 
     owner: str
@@ -40,7 +40,7 @@ class Job(NamedTuple):
 
 
 class Ended(NamedTuple):
-    job: Job
+    job: Submission
     started_at: float
     ended_at: float
     outcome: float  # the logarithm of the true amount over the declared one
@@ -85,7 +85,7 @@ class History:
         groups = [*list(self._by_owner.values()), *list(self._by_workload.values())]
         return {ended for group in groups for ended in list(group)}
 
-    def precedents(self, job: Job, before: float) -> Precedents:
+    def precedents(self, job: Submission, before: float) -> Precedents:
         """A workload's own runs if it has some, so a busy owner cannot drown a nightly job."""
         jobs = _ended_before(self._by_workload.get((job.owner, job.workload)), before)
         of_workload = len(jobs) >= 2
@@ -113,7 +113,7 @@ def _ended_before(group: deque[Ended] | None, before: float) -> list[Ended]:
     return jobs[: -CONSULTED - 1 : -1]
 
 
-def features(job: Job, precedents: Precedents) -> list[float]:
+def features(job: Submission, precedents: Precedents) -> list[float]:
     """The submission, then its owner's record. Names enter only through that record."""
     days = job.created_at / DAY_SECONDS
     sizes = [math.log1p(size) for size in (job.estimate_seconds, job.cpu, job.memory_bytes)]

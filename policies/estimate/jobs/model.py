@@ -13,7 +13,7 @@ import numpy as np
 
 from policies.estimate.jobs.distribution import LEVELS, Distribution
 from policies.estimate.jobs.forest import Forest
-from policies.estimate.jobs.history import Ended, History, Job, Precedents, features
+from policies.estimate.jobs.history import Ended, History, Precedents, Submission, features
 from policies.estimate.score import REPORTED_QUANTILE, Calibration, Score
 from policies.model.arrays import Floats
 from policies.model.pod import Pod
@@ -87,7 +87,7 @@ class JobModel:
         if np.ptp(outcomes) > RESOLUTION:
             self._forest = Forest.fit(np.array([row for row, _ in examples]), outcomes)
 
-    def predict(self, job: Job, before: float = math.inf) -> Distribution | None:
+    def predict(self, job: Submission, before: float = math.inf) -> Distribution | None:
         """From the jobs that ended before a time. None if they say nothing about this one."""
         precedents = self._history.precedents(job, before)
         mixture = self._mixture(precedents, features(job, precedents))
@@ -108,7 +108,7 @@ class JobModel:
         if len(self._cache) >= MAX_CACHED:
             self._cache = {}
         before = math.inf if pod.started_at is None else pod.started_at
-        distribution = self.predict(Job.of(pod, declared), before)
+        distribution = self.predict(Submission.of(pod, declared), before)
         self._cache[pod.key] = _Cached(pod.created_at, declared, latest, distribution)
         return distribution
 

@@ -62,7 +62,7 @@ def _avoids(pod: Pod, other: Pod, node: Node) -> bool:
 
 
 def _stays_balanced(
-    pod: Pod, others: Sequence[Pod], present: spread.Distribution, row: int
+    pod: Pod, others: Sequence[Pod], present: spread.DomainCounts, row: int
 ) -> bool:
     counts = present.counts.copy()
     for other in others:

@@ -15,7 +15,7 @@ from policies.scheduling.filters import nodes
 from policies.scheduling.filters.nodes import Verdict
 
 
-class Distribution(NamedTuple):
+class DomainCounts(NamedTuple):
     """Where the pods that one rule selects are."""
 
     rule: Spread
@@ -39,14 +39,14 @@ def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
         yield f"that would unbalance its spread over {key}", each.excess(pod) == 0
 
 
-def required(pod: Pod, cluster: Cluster) -> list[Distribution]:
+def required(pod: Pod, cluster: Cluster) -> list[DomainCounts]:
     rules = pod.constraints.spread
     return distributions(pod, cluster, rules, _within_reach(pod, cluster)) if rules else []
 
 
 def distributions(
     pod: Pod, cluster: Cluster, rules: Sequence[Spread], within_reach: Mask
-) -> list[Distribution]:
+) -> list[DomainCounts]:
     """A domain is eligible only if one of its nodes is `within_reach`."""
     index, constraints = cluster.node_index, pod.constraints
     labelled = np.logical_and.reduce([index.domains(rule.topology_key).labelled for rule in rules])
@@ -66,7 +66,7 @@ def distributions(
             cluster.census.matching(rule.pods).staying if rule.pods.labels.requirements else {}
         )
         counts = domains.totals(cluster.by_row(staying) * counted)
-        found.append(Distribution(rule, domains, counts, eligible))
+        found.append(DomainCounts(rule, domains, counts, eligible))
     return found
 
 

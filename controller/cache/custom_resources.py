@@ -19,7 +19,7 @@ RELIST_SECONDS = 8.0  # short enough to answer a lowered limit within 10 s even 
 RETRY_SECONDS = 1.0
 
 
-class Declared:
+class CustomResources:
     def __init__(
         self,
         api: Api,
