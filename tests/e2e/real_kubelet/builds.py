@@ -22,6 +22,8 @@ OPERATOR_ARCHIVE, BUSYBOX_ARCHIVE = CACHE / "wattshed.tar", CACHE / "busybox.tar
 DEBIAN = "bookworm"  # as in the Dockerfile's base, and its Python is 3.11
 SLIM = ("--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*")
 
+# What the official image has too, beyond Debian's essential packages.
+BASE_PACKAGES = ("python3-venv", "ca-certificates", "libstdc++6", "netbase", "tzdata")
 WORKER_PACKAGES = """
     systemd-sysv udev dbus kmod iproute2 containerd runc containernetworking-plugins
     linux-image-cloud-amd64 tiny-initramfs
@@ -75,7 +77,7 @@ def _export(image, archive):
 
 def _stand_in_base():
     """Debian with its own Python, which needs no registry."""
-    root = _bootstrapped("python", "--include=python3-venv,ca-certificates,tzdata,netbase")
+    root = _bootstrapped("python", f"--include={','.join(BASE_PACKAGES)}")
     image = f"localhost/{root.stem}"
     if f"{image}:latest" not in _buildah("images", "--format={{.Name}}:{{.Tag}}").split():
         container = _buildah("from", "scratch")

@@ -17,6 +17,9 @@ outside() {
         cat "$parent/$setting" >"${cgroups[-1]}/$setting"
       done
     fi
+    if [[ ,$controllers, == *,cpu,* ]]; then # or a whole cluster would weigh as much as one process
+      echo 4096 >"${cgroups[-1]}/cpu.shares"
+    fi
   done < <(hierarchies)
   trap clean_up EXIT
 

@@ -31,8 +31,16 @@ class Rack:
             old.unlink()
 
     def wait(self, check):
-        """A machine on which the worker boots slowly is slow at all else too."""
-        return eventually(check, PATIENCE_SECONDS + 3 * self.boot_seconds, interval=1)
+        """Like `eventually`, but it gives up as soon as the operator has crashed."""
+
+        def unless_crashed():
+            for _, pod in self.narrator.versions("Pod", "wattshed-"):
+                if any(each["restartCount"] for each in pod["status"].get("containerStatuses", ())):
+                    raise RuntimeError(f"{pod['metadata']['name']} was restarted; see its log")
+            return check()
+
+        # A machine on which the worker boots slowly is slow at all else too.
+        return eventually(unless_crashed, PATIENCE_SECONDS + 3 * self.boot_seconds, interval=1)
 
     def helm(self, *arguments):
         helm = self.control_plane.binaries.path("helm")
