@@ -20,7 +20,7 @@ import pandas as pd
 
 from policies.model.envelope import Battery
 from policies.model.node import PowerProfile
-from simulator.importers import bitbrains, swf
+from simulator.importers import bitbrains, joblog, swf
 from simulator.importers.assumptions import Window
 from simulator.replay.run import replay_preset
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service, Supply, Usage
@@ -77,7 +77,7 @@ def cut_jobs(path: Path, draw: random.Random) -> tuple[Job, ...]:
                 )
                 drawn = with_drawn_terms(shifted, draw)
                 if (drawn.due_s or 0) <= WEEK:
-                    pods += swf.as_pods(drawn, POD_CPU)
+                    pods += joblog.as_pods(drawn, POD_CPU)
         busy = sum(pod.cpu * pod.runtime_s for pod in pods if pod.submit_s >= 0) / WEEK
         if 1 / 3 < busy / (log.cores or 1) < 0.85:
             return tuple(pods)

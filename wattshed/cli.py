@@ -23,7 +23,6 @@ EXTRAS = {
     "cryptography": "demo",
     "rattler": "demo",
     "openpyxl": "files",
-    "pandas": "files",
     "xlrd": "files",
     "jinja2": "report",
     "pvlib": "weather",

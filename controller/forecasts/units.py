@@ -34,7 +34,7 @@ _PREFIX = r"(kilo|mega|giga|[kmg]?)"
 _PER = r" ?(?:/|per) ?([km]) ?wh"
 
 # Matched against lower-case text in which `_` and `-` are spaces, between word boundaries.
-_IRRADIANCE = re.compile(r"\bw ?/? ?m ?\^?[2²]|^g[bdr]?\(i\)$")  # the latter are PVGIS's names
+_IRRADIANCE = re.compile(r"\bw ?/? ?m ?\^?[2²]|^g[bdr]?\([hin]\)$")  # the latter are PVGIS's names
 _CARBON = re.compile(rf"\b(gram|kg|lb|g|t)s? ?(?:co[2₂] ?(?:eq?)?)?(?:{_PER}| ([km])wh)")
 _PRICE = re.compile(rf"(\b(?:ct?|cents?|p|pence|øre|öre)|¢)?{_PER}")
 _POWER = re.compile(rf"\b{_PREFIX} ?(?:w|watts?)( ?hours?| ?h)?\b")

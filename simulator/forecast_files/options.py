@@ -1,17 +1,14 @@
 """What a user can say about a file where the file itself is ambiguous. Each is also a flag."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 from controller.api.sources import Panels, Turbine
 from controller.errors import UserError
 from controller.forecasts.units import EXAMPLES, Quantity, Unit, unit_in
-
-
-class DateOrder(StrEnum):
-    DAY_FIRST = "day-first"
-    MONTH_FIRST = "month-first"
+from simulator.tables.times import DateOrder, zone_named
 
 
 class Gaps(StrEnum):
@@ -23,25 +20,26 @@ class Gaps(StrEnum):
 class ReadOptions:
     quantity: Quantity = Quantity.POWER
     column: str | None = None
+    where: tuple[str, ...] = ()  # each as COLUMN=VALUE
     unit: str | None = None
+    cumulative: bool | None = None  # None: refuse values that look like a meter's readings
     timezone: str | None = None
     scale: float | None = None
     time_column: str | None = None
     dates: DateOrder | None = None
+    year: int | None = None  # to lay a typical year on; None: this one
     decimal: str | None = None
     gaps: Gaps | None = None
     period_end: bool = False  # each time is the end of its period
     panels: Panels | None = None  # these two turn a file of weather into power
     turbine: Turbine | None = None
 
+    def __post_init__(self) -> None:
+        if self.scale is not None and not 0 < self.scale < math.inf:
+            raise UserError("--scale must be a number above 0")
+
     def zone(self) -> ZoneInfo | None:
-        if self.timezone is None:
-            return None
-        try:
-            return ZoneInfo("UTC" if self.timezone.lower() == "utc" else self.timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            problem = f"--timezone {self.timezone!r} is not a name such as UTC or Europe/Brussels"
-            raise UserError(problem) from None
+        return None if self.timezone is None else zone_named(self.timezone)
 
     def stated_unit(self) -> Unit | None:
         if self.unit is None:

@@ -1,47 +1,73 @@
-"""Tells a table from a saved reply, and checks the forecast that comes of either."""
+"""Tells a table from a service's saved reply, and checks the forecast that comes of either."""
 
-import math
+import io
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from controller.errors import UserError
 from controller.forecasts import curves
+from controller.forecasts.services.replies import expected_shape
 from policies.model.series import Series
+from simulator.files import MIB, Limits, kind_of, name_of, read_text
 from simulator.forecast_files.options import ReadOptions
 from simulator.forecast_files.saved import from_reply
 from simulator.forecast_files.tabular import from_table
-from simulator.tables import read_table, read_text
-from simulator.tables.files import MIB, kind_of
+from simulator.tables.reading import WORKBOOKS, read_table, table_in_text, table_of_records
+from simulator.tables.table import Table
 
 # Several years in quarter hours.
-MAX_BYTES = 16 * MIB
-MAX_ROWS = 250_000
+LIMITS = Limits(16 * MIB, lines=250_000, columns=1000, cells=5_000_000, characters_in_a_cell=2000)
 
 
 def read_forecast(path: Path, options: ReadOptions) -> Series:
-    """In watts, grams of CO2 per kWh, or price per kWh."""
-    if options.scale is not None and not 0 < options.scale < math.inf:
-        raise UserError("--scale must be a number above 0")
-    if options.decimal not in (None, ".", ","):
-        raise UserError("--decimal must be . or ,")
+    """In watts, grams of CO2 per kWh, or price per kWh. `-` is standard input."""
+    return read_forecasts(path, [options])[0]
 
-    series = _from_json(path, options) if kind_of(path) == ".json" else _from_table(path, options)
+
+def read_forecasts(path: Path, choices: list[ReadOptions]) -> list[Series]:
+    """Several columns from one reading of the file."""
+    content, found = _content(path), []
+    for options in choices:
+        series = from_table(content, options) if isinstance(content, Table) else None
+        try:
+            scaled = curves.scaled(series or from_reply(content, options), options.scale or 1.0)
+            found.append(curves.checked(scaled, options.quantity))
+        except UserError as error:
+            raise UserError(f"{name_of(path)}: {error}") from error
+    return found
+
+
+def _content(path: Path) -> Any:
+    """A Table, or else a service's JSON document."""
+    if kind_of(path) in WORKBOOKS:
+        return read_table(path, limits=LIMITS)
+    source, text = name_of(path), read_text(path, LIMITS)
+    if kind_of(path) == ".epw":
+        return _energy_plus(source, text)
+    if kind_of(path) != ".json" and not text.lstrip("[ \n").startswith("{"):
+        return table_in_text(source, text, (), LIMITS)
     try:
-        return curves.checked(curves.scaled(series, options.scale or 1.0), options.quantity)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-
-
-def _from_table(path: Path, options: ReadOptions) -> Series:
-    return from_table(read_table(path, max_bytes=MAX_BYTES, max_rows=MAX_ROWS), options)
-
-
-def _from_json(path: Path, options: ReadOptions) -> Series:
-    text = read_text(path, MAX_BYTES)
-    try:
-        return from_reply(orjson.loads(text), options)
+        document = orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: is not JSON: {error.msg}") from error
+        raise UserError(f"{source}, line {error.lineno}: is not JSON: {error.msg}") from error
+    match document:  # PVGIS and Energi Data Service wrap their rows
+        case {"outputs": {"hourly": rows} | {"tmy_hourly": rows}} | {"records": rows} | rows if (
+            rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+        ):
+            return table_of_records(source, rows, LIMITS)
+    return document
+
+
+def _energy_plus(source: str, text: str) -> Table:
+    """The sunshine in an EnergyPlus weather file."""
+    from pvlib.iotools import read_epw
+
+    try:
+        with expected_shape():
+            weather, _ = read_epw(io.StringIO(text))
     except UserError as error:
-        raise UserError(f"{path}: {error}") from error
+        raise UserError(f"{source}: is not an EnergyPlus weather file") from error
+    rows = [{"time": time.isoformat(), "GHI [W/m2]": ghi} for time, ghi in weather["ghi"].items()]
+    return table_of_records(source, rows, LIMITS)

@@ -7,11 +7,13 @@ from controller.forecasts.services import carbon, forecast_solar, open_meteo, so
 from controller.forecasts.services.replies import expected_shape
 from controller.forecasts.units import Quantity
 from policies.model.series import Series
+from simulator.files import listed, quoted
 from simulator.forecast_files.options import ReadOptions
-from simulator.tables.table import listed, quoted
 
 
 def from_reply(document: Any, options: ReadOptions) -> Series:
+    if options.where or options.cumulative:
+        raise UserError("it is a service's reply, to which --where and --cumulative do not apply")
     with expected_shape():
         quantity, series = _recognised(document, options)
     if quantity != options.quantity:
@@ -38,8 +40,8 @@ def _recognised(document: Any, options: ReadOptions) -> tuple[Quantity, Series]:
             _choice(options, ["carbonIntensity"])
             return Quantity.CARBON, carbon.read_electricity_maps(document)
     raise UserError(
-        "it is not a reply from Forecast.Solar, Solcast, Open-Meteo, carbonintensity.org.uk "
-        "or Electricity Maps"
+        "it is not a reply from Forecast.Solar, Solcast, Open-Meteo, PVGIS, "
+        "carbonintensity.org.uk or Electricity Maps, nor a list of rows"
     )
 
 

@@ -2,16 +2,19 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from controller.errors import UserError
-from policies.model.arrays import Floats
-from policies.model.node import DevicePower
 from policies.model.pod import Latency
 from simulator.importers.assumptions import (
     EXAMPLE_WATTS,
+    GPU,
+    GPU_WATTS,
     Consent,
     Window,
     consent_notes,
@@ -19,17 +22,16 @@ from simulator.importers.assumptions import (
     hours_for,
 )
 from simulator.importers.imported import Imported, nothing_usable
+from simulator.importers.joblog import in_window, jobs_of, without
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_NODES, MAX_SECONDS
 from simulator.scenario.model import Job, NodeGroup, Scenario
 from simulator.tables import Table, read_table
 
-GPU = "nvidia.com/gpu"
 # Rated board power. The trace keeps some models secret.
 BUSY_WATTS = {"T4": 70.0, "A10": 150.0, "P100": 250.0, "V100M16": 300.0, "V100M32": 300.0}
-OTHER_BUSY_WATTS = 300.0
-IDLE_SHARE = 0.15
 LATENCIES = {"ls": Latency.HIGH, "be": Latency.LOW}
 POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu")
+NODE_COLUMNS = ("cpu_milli", "memory_mib", "gpu")
 TIME_COLUMNS = ("creation_time", "scheduled_time", "deletion_time")
 
 
@@ -51,46 +53,34 @@ def import_alibaba(pods: Path, nodes: Path, window: Window, consent: Consent) ->
     return Imported(scenario, skipped, notes, [EXAMPLE_WATTS])
 
 
-def _jobs(table: Table, window: Window, skipped: Counter[str]) -> list[Job]:
-    cpu, memory, gpus = (_bounded(table, name, MAX_AMOUNT) for name in POD_COLUMNS[1:])
-    created, scheduled, deleted = (_bounded(table, name, MAX_SECONDS / 2) for name in TIME_COLUMNS)
-    classes = table.texts("qos") if "qos" in table else [""] * len(table)
-    zero = float(np.nanmin(created, initial=MAX_SECONDS)) + window.skip_s
-    jobs: dict[str, Job] = {}
-    for row, name in enumerate(table.texts("name")):
-        submit, runtime = float(created[row] - zero), float(deleted[row] - scheduled[row])
-        if math.isnan(scheduled[row]):
-            skipped["for pods that were never scheduled"] += 1
-        elif not name or math.isnan(cpu[row] + memory[row] + submit + runtime):
-            skipped["with no name, size, creation time or deletion time"] += 1
-        elif runtime <= 0:
-            skipped["for pods that never ran"] += 1
-        elif name in jobs:
-            skipped["with the name of an earlier pod"] += 1
-        elif window.takes(submit, runtime, skipped):
-            jobs[name] = Job(
-                name=name,
-                owner=classes[row],
-                submit_s=submit,
-                runtime_s=runtime,
-                cpu=float(cpu[row]) / 1000,
-                memory_gib=float(memory[row]) / 1024,
-                latency=LATENCIES.get(classes[row].lower()),
-                extended={GPU: float(gpus[row])} if gpus[row] > 0 else {},
-            )
-    return list(jobs.values())
+def _jobs(table: Table, window: Window, skipped: Counter[str]) -> Iterator[Job]:
+    cpu, memory, gpus = (table.amounts(name, MAX_AMOUNT, math.nan) for name in POD_COLUMNS[1:])
+    times = (table.amounts(name, MAX_SECONDS / 2, math.nan) for name in TIME_COLUMNS)
+    created, scheduled, deleted = times
+    classes = table.texts("qos", "")
+    rows = pd.DataFrame({"name": table.texts("name"), "owner": classes}).assign(
+        submit_s=created - np.nanmin(created, initial=MAX_SECONDS) - window.skip_s,
+        runtime_s=deleted - scheduled,
+        cpu=cpu / 1000,
+        memory_gib=memory / 1024,
+        gpus=gpus,
+    )
+    lacking = (rows["name"] == "") | np.isnan(cpu + memory + created + deleted)
+    causes = {
+        "for pods that were never scheduled": np.isnan(scheduled),
+        "with no name, size, creation time or deletion time": lacking,
+        "for pods that never ran": deleted <= scheduled,
+    }
+    rows = in_window(without(rows, causes, skipped), window, skipped)
+    rows = without(rows, {"with the name of an earlier pod": rows["name"].duplicated()}, skipped)
+    return (replace(job, latency=LATENCIES.get(job.owner.lower())) for job in jobs_of(rows))
 
 
 def _node_groups(path: Path, skipped: Counter[str]) -> tuple[NodeGroup, ...]:
-    table = read_table(path, required=("cpu_milli", "memory_mib", "gpu"))
-    cpu, memory = (
-        _bounded(table, "cpu_milli", MAX_AMOUNT),
-        _bounded(table, "memory_mib", MAX_AMOUNT),
-    )
-    gpus = np.nan_to_num(_bounded(table, "gpu", MAX_AMOUNT))
-    models = table.texts("model") if "model" in table else [""] * len(table)
+    table = read_table(path, required=NODE_COLUMNS)
+    cpu, memory, gpus = (table.amounts(name, MAX_AMOUNT, 0) for name in NODE_COLUMNS)
     shapes: Counter[tuple[float, float, float, str]] = Counter()
-    for row, model in enumerate(models):
+    for row, model in enumerate(table.texts("model", "")):
         if cpu[row] >= 1 and memory[row] > 0:
             shape = (float(cpu[row]) / 1000, float(memory[row]) / 1024, float(gpus[row]))
             shapes[*shape, model.upper()[:40] if gpus[row] else ""] += 1
@@ -107,12 +97,5 @@ def _group(number: int, cpu: float, memory_gib: float, gpus: float, model: str) 
     name = f"{cpu:.12g}c-{memory_gib:.12g}g"
     if not gpus:
         return NodeGroup(name, number, cpu, memory_gib, example_profile(cpu))
-    busy = BUSY_WATTS.get(model, OTHER_BUSY_WATTS)
-    profile = example_profile(cpu, (DevicePower(GPU, round(busy * IDLE_SHARE), busy),))
+    profile = example_profile(cpu, BUSY_WATTS.get(model, GPU_WATTS))
     return NodeGroup(f"{name}-{gpus:.12g}x{model}", number, cpu, memory_gib, profile, {GPU: gpus})
-
-
-def _bounded(table: Table, column: str, most: float) -> Floats:
-    values = table.numbers(column, math.nan)
-    table.require(column, ~((values < 0) | (values > most)), "is out of range")
-    return values

@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Self
 
-from controller.api.base import parse_duration
 from controller.errors import UserError
 from policies.model.node import DevicePower, PowerProfile
-from simulator.scenario.limits import MAX_HOURS, MAX_NODES, MAX_SECONDS
+from simulator.scenario.limits import MAX_HOURS, MAX_NODES
 from simulator.scenario.model import Job, NodeGroup, Service
 
+GPU = "nvidia.com/gpu"
+GPU_WATTS = 300.0  # where the model is not known
+GPU_IDLE_SHARE = 0.15
 HISTORY_SECONDS = 14 * 86_400.0
 OUTSIDE = "outside the chosen time"
 EXAMPLE_WATTS = "The nodes' watts and boot times are examples: put in your own."
@@ -27,10 +28,6 @@ class Window:
     def __post_init__(self) -> None:
         if self.span_s is not None and not 0 < self.span_s <= MAX_HOURS * 3600:
             raise UserError(f"--span must be above 0 and at most {MAX_HOURS // 24} days")
-
-    @classmethod
-    def from_flags(cls, skip: str, span: str | None) -> Self:
-        return cls(seconds_of("--skip", skip), None if span is None else seconds_of("--span", span))
 
     @property
     def end_s(self) -> float:
@@ -60,10 +57,6 @@ class Consent:
     min_cpu_share: float | None = None
     interruptible: bool = False
 
-    @classmethod
-    def from_flags(cls, slack: str | None, share: float | None, interruptible: bool) -> Self:
-        return cls(None if slack is None else seconds_of("--slack", slack), share, interruptible)
-
     def job(self, job: Job) -> Job:
         due_s = job.due_s
         if due_s is None and self.slack_s is not None:
@@ -78,16 +71,6 @@ class Consent:
         if pod.min_cpu is None and self.min_cpu_share is not None:
             return pod.cpu * self.min_cpu_share
         return pod.min_cpu
-
-
-def seconds_of(flag: str, text: str) -> float:
-    try:
-        seconds = parse_duration(text)
-    except ValueError as error:
-        raise UserError(f"{flag}: {error}") from error
-    if seconds > MAX_SECONDS / 2:
-        raise UserError(f"{flag}: {text} is more than five years")
-    return seconds
 
 
 def consent_notes(jobs: tuple[Job, ...], services: tuple[Service, ...]) -> list[str]:
@@ -106,18 +89,26 @@ def hours_for(jobs: tuple[Job, ...], window: Window) -> float:
     return window.hours(max(ends, default=0.0) + 120)
 
 
-def example_profile(cpu: float, devices: tuple[DevicePower, ...] = ()) -> PowerProfile:
+def example_profile(cpu: float, gpu_watts: float = 0.0) -> PowerProfile:
     """Round figures for a two-socket server of this size."""
+    devices = (DevicePower(GPU, round(gpu_watts * GPU_IDLE_SHARE), gpu_watts),) if gpu_watts else ()
     idle, full = round(50 + 1.5 * cpu), round(80 + 7.5 * cpu)
     middle = round(idle + 0.45 * (full - idle))
     return PowerProfile((idle, middle, full), 8, 180, middle, 20, idle, devices)
 
 
 def example_nodes(
-    cores: float, memory_gib: float, pods: list[Job | Service]
+    cores: float, memory_gib: float, pods: list[Job | Service], gpus: float = 0.0
 ) -> tuple[NodeGroup, ...]:
     """Nodes that hold these totals, and the largest pod."""
     cpu = max([32, *(math.ceil(pod.cpu) for pod in pods)])
     memory = max([256, *(math.ceil(pod.memory_gib) for pod in pods)])
     number = min(max(math.ceil(cores / cpu), math.ceil(memory_gib / memory), 1), MAX_NODES)
-    return (NodeGroup("node", number, cpu, memory, example_profile(cpu)),)
+    plain = NodeGroup("node", number, cpu, memory, example_profile(cpu))
+    if not (widest := max((pod.extended.get(GPU, 0) for pod in pods), default=0)):
+        return (plain,)
+    each = max(widest, math.ceil(gpus / number), 4)
+    with_gpus = math.ceil(gpus / each)
+    profile = example_profile(cpu, GPU_WATTS)
+    accelerated = NodeGroup("gpu", with_gpus, cpu, memory, profile, {GPU: each})
+    return replace(plain, count=number - with_gpus), accelerated

@@ -125,11 +125,8 @@ def _read_published(path: Path, skipped: Counter[str]) -> Machine | None:
         if "column" not in str(error):
             raise
         raise UserError(f"{error}; a merged table needs --sizes") from error
-    cores, kilobytes = table.numbers(CORES, 0), table.numbers(MEMORY_KB, 0)
-    table.require(CORES, (cores >= 0) & (cores <= MAX_AMOUNT), "is out of range")
-    table.require(
-        MEMORY_KB, (kilobytes >= 0) & (kilobytes / 2**20 <= MAX_AMOUNT), "is out of range"
-    )
+    cores = table.amounts(CORES, MAX_AMOUNT, 0)
+    kilobytes = table.amounts(MEMORY_KB, MAX_AMOUNT * 2**20, 0)
     if not cores.any():
         skipped["of machines that never had a core"] += len(table)
         return None

@@ -11,7 +11,8 @@ from controller.errors import UserError
 from controller.forecasts.units import Quantity
 from policies.model.arrays import Floats
 from policies.model.series import Series
-from simulator.forecast_files import ReadOptions, read_forecast
+from simulator.forecast_files import ReadOptions
+from simulator.forecast_files.reading import read_forecasts
 from simulator.importers.assumptions import OUTSIDE
 from simulator.importers.imported import Imported
 from simulator.replay.view import FORECAST_SECONDS
@@ -29,7 +30,6 @@ COLUMNS = {
 
 def import_supply(
     path: Path,
-    actual: Series,
     options: ReadOptions,
     forecast_column: str | None,
     day: datetime | None,
@@ -39,10 +39,8 @@ def import_supply(
     """The file is moved by whole days, so that noon stays noon. Other quantities' columns stay."""
     if not (folder / SETTINGS_FILE).exists():
         raise UserError(f"{folder} has no {SETTINGS_FILE}; import the work first")
-    settings, (measured, forecast) = (
-        read_settings(folder / SETTINGS_FILE),
-        COLUMNS[options.quantity],
-    )
+    settings = read_settings(folder / SETTINGS_FILE)
+    measured, forecast = COLUMNS[options.quantity]
     known = read_supply(folder / "supply.csv") if (folder / "supply.csv").exists() else GRID_ONLY
     if not overwrite and np.any(getattr(known, measured)):
         raise UserError(f"{folder / 'supply.csv'} already has {measured}; --overwrite replaces it")
@@ -50,11 +48,13 @@ def import_supply(
     start = settings.start.astimezone(UTC)
     zero = datetime.combine(day or start, start.timetz()).timestamp()
     end = zero + settings.hours * 3600
+    options = replace(options, year=options.year or (day or start).year)
+    predicted = [replace(options, column=forecast_column)] if forecast_column else []
+    actual, *expected = read_forecasts(path, [options, *predicted])
     curves = {measured: _covering(path, actual, zero, end)}
     notes = [f"There is no {forecast}: policies see only the present; see --forecast-column."]
-    if forecast_column:
-        expected = read_forecast(path, replace(options, column=forecast_column))
-        curves[forecast], notes = _covering(path, expected, zero, end), []
+    if expected:
+        curves[forecast], notes = _covering(path, expected[0], zero, end), []
 
     starts = {name: np.maximum(curve.edges[:-1] - zero, 0) for name, curve in curves.items()}
     times_s = np.unique(np.concatenate([known.times_s, *starts.values()]))

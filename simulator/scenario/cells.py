@@ -9,6 +9,7 @@ from simulator.scenario.limits import MAX_AMOUNT, MAX_PHASES
 _NUMBER = r"(\d{1,12}(?:[.,]\d{0,20})?|[.,]\d{1,20})"
 _PHASE = re.compile(rf"{_NUMBER}:{_NUMBER}", re.ASCII)
 _RESOURCE = re.compile(rf"([\w./-]+)={_NUMBER}", re.ASCII)
+TRUE, FALSE = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0", "")
 # Shares written as 0.33 0.33 0.33 are meant to be the whole.
 SUM_TOLERANCE = 0.02
 
@@ -47,6 +48,12 @@ def parse_resources(text: str) -> Mapping[str, float]:
 
 def format_resources(resources: Mapping[str, float]) -> str:
     return " ".join(f"{name}={format_number(amount)}" for name, amount in resources.items())
+
+
+def parse_flag(text: str) -> bool:
+    if text.lower() not in TRUE + FALSE:
+        raise ValueError("is neither true nor false")
+    return text.lower() in TRUE
 
 
 def parse_latency(text: str) -> Latency | None:

@@ -12,12 +12,11 @@ from pydantic import ValidationError
 from controller.api.base import first_problem
 from controller.errors import UserError
 from policies.model.envelope import Objective, Prices
+from simulator.files import Limits, read_text, refuse_yaml_bombs
 from simulator.scenario import tables
 from simulator.scenario.limits import MAX_SETTINGS_BYTES
 from simulator.scenario.model import GRID_ONLY, Scenario
 from simulator.scenario.settings import Settings
-from simulator.tables import read_text
-from simulator.tables.documents import refuse_yaml_bombs
 
 SETTINGS_FILE = "scenario.yaml"
 RATE_COLUMNS = {Objective.CARBON: "carbon_g_per_kwh", Objective.COST: "price_per_kwh"}
@@ -77,7 +76,7 @@ def with_objective(scenario: Scenario, objective: Objective) -> Scenario:
 
 
 def read_settings(path: Path) -> Settings:
-    text = read_text(path, MAX_SETTINGS_BYTES)
+    text = read_text(path, Limits(MAX_SETTINGS_BYTES))
     try:
         refuse_yaml_bombs(text)
         raw = yaml.load(text, _Loader)

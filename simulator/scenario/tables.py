@@ -1,21 +1,19 @@
 """Reads a scenario's four tables. Every refusal names the file, the line and the column."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from controller.errors import UserError
 from policies.model.arrays import Floats
-from simulator.scenario.cells import parse_latency, parse_phases, parse_resources
+from simulator.files import quoted
+from simulator.scenario.cells import parse_flag, parse_latency, parse_phases, parse_resources
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_SECONDS, MAX_SERVICES
 from simulator.scenario.model import Job, Service, Supply, Usage
 from simulator.tables import Table, read_table
-from simulator.tables.table import quoted
-
-T = TypeVar("T")
 
 
 def read_services(path: Path) -> tuple[Service, ...]:
@@ -31,18 +29,17 @@ def read_jobs(path: Path, service_names: Collection[str] = ()) -> tuple[Job, ...
     runtime, estimate = _seconds(table, "runtime_s"), _seconds(table, "estimate_s", math.nan)
     table.require("runtime_s", runtime >= 0, "must not be negative")
     table.require("estimate_s", ~(estimate < 0), "must not be negative")
-    device_share = _amounts(table, "device_share", 1.0)
+    device_share = table.amounts("device_share", MAX_AMOUNT, 1.0)
     table.require("device_share", device_share <= 2, "is a share of busyWatts, and at most 2")
-    interruptible = table.flags("interruptible") if "interruptible" in table else None
     columns = _pod_columns(table, taken=service_names) | {
-        "owner": _parsed(table, "owner", str),
+        "owner": table.parsed("owner", str),
         "submit_s": _seconds(table, "submit_s").tolist(),
         "due_s": _or_none(_seconds(table, "due_s", math.nan)),
         "runtime_s": runtime.tolist(),
         "estimate_s": [seconds or None for seconds in _or_none(estimate)],
         "device_share": device_share.tolist(),
-        "phases": _parsed(table, "phases", parse_phases),
-        "interruptible": [False] * len(table) if interruptible is None else interruptible.tolist(),
+        "phases": table.parsed("phases", parse_phases),
+        "interruptible": table.parsed("interruptible", parse_flag),
     }
     return tuple(Job(**row) for row in _by_row(columns))
 
@@ -52,7 +49,7 @@ def read_usage(path: Path, services: Sequence[Service]) -> Usage:
     times = _times(table)
     cores = np.zeros((len(table), len(services)))
     for position, service in enumerate(services):
-        cores[:, position] = _amounts(table, service.name)
+        cores[:, position] = table.amounts(service.name, MAX_AMOUNT)
     order = times.argsort()
     return Usage(times[order], cores[order])
 
@@ -61,31 +58,31 @@ def read_supply(path: Path) -> Supply:
     table = read_table(path, required=("time_s", "renewable_watts"))
     times = _times(table)
     order = times.argsort()
-    columns = {"renewable_watts": _amounts(table, "renewable_watts")}
+    columns = {"renewable_watts": table.amounts("renewable_watts", MAX_AMOUNT)}
     for name in ("forecast_watts", "carbon_g_per_kwh", "forecast_carbon_g_per_kwh"):
-        if _is_filled(table, name):
-            columns[name] = _amounts(table, name)
+        if any(table.texts(name, "")):
+            columns[name] = table.amounts(name, MAX_AMOUNT)
     for name in ("price_per_kwh", "forecast_price_per_kwh"):
-        if _is_filled(table, name):
+        if any(table.texts(name, "")):
             columns[name] = table.numbers(name)
             table.require(name, abs(columns[name]) <= MAX_AMOUNT, "is too large")
     return Supply(times[order], **{name: values[order] for name, values in columns.items()})
 
 
 def _pod_columns(table: Table, taken: Collection[str]) -> dict[str, list[Any]]:
-    cpu, min_cpu = _amounts(table, "cpu"), _amounts(table, "min_cpu", math.nan)
+    cpu, min_cpu = table.amounts("cpu", MAX_AMOUNT), table.amounts("min_cpu", MAX_AMOUNT, math.nan)
     table.require("min_cpu", ~(min_cpu > cpu), "must not exceed cpu")
-    priority = _optional(table, "priority", 0)
+    priority = table.numbers("priority", 0)
     whole = (priority == priority.round()) & (abs(priority) < 2**31)
     table.require("priority", whole, "must be a whole number of 32 bits")
     return {
         "name": _names(table, taken),
         "cpu": cpu.tolist(),
         "min_cpu": _or_none(min_cpu),
-        "memory_gib": _amounts(table, "memory_gib").tolist(),
+        "memory_gib": table.amounts("memory_gib", MAX_AMOUNT).tolist(),
         "priority": priority.astype(int).tolist(),
-        "latency": _parsed(table, "latency", parse_latency),
-        "extended": _parsed(table, "resources", parse_resources),
+        "latency": table.parsed("latency", parse_latency),
+        "extended": table.parsed("resources", parse_resources),
     }
 
 
@@ -96,10 +93,6 @@ def _by_row(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
 def _limit_rows(table: Table, limit: int, noun: str) -> None:
     if len(table) > limit:
         raise UserError(f"{table.source}: has {len(table):,} {noun}; the limit is {limit:,}")
-
-
-def _is_filled(table: Table, column: str) -> bool:
-    return column in table and any(table.texts(column))
 
 
 def _names(table: Table, taken: Collection[str]) -> list[str]:
@@ -113,21 +106,8 @@ def _names(table: Table, taken: Collection[str]) -> list[str]:
     return names
 
 
-def _optional(table: Table, column: str, missing: float | None) -> Floats:
-    if missing is not None and column not in table:
-        return np.full(len(table), float(missing))
-    return table.numbers(column, missing)
-
-
-def _amounts(table: Table, column: str, missing: float | None = None) -> Floats:
-    values = _optional(table, column, missing)
-    table.require(column, ~(values < 0), "must not be negative")
-    table.require(column, ~(values > MAX_AMOUNT), "is too large")
-    return values
-
-
 def _seconds(table: Table, column: str, missing: float | None = None) -> Floats:
-    values = _optional(table, column, missing)
+    values = table.numbers(column, missing)
     expectation = "is more than ten years; times are seconds from the scenario's start"
     table.require(column, ~(abs(values) > MAX_SECONDS), expectation)
     return values
@@ -148,16 +128,3 @@ def _times(table: Table) -> Floats:
 
 def _or_none(values: Floats) -> list[float | None]:
     return [None if math.isnan(value) else value for value in values.tolist()]
-
-
-def _parsed(table: Table, column: str, parse: Callable[[str], T]) -> list[T]:
-    """An absent column reads as one of empty cells."""
-    if column not in table:
-        return [parse("")] * len(table)
-    values = []
-    for row, text in enumerate(table.texts(column)):
-        try:
-            values.append(parse(text))
-        except ValueError as error:
-            raise table.error(row, column, f"{quoted(text)} {error}") from error
-    return values

@@ -1,7 +1,6 @@
 """The one place that reads a table as people save it: CSV, TSV or Excel, gzipped or not."""
 
-from simulator.tables.files import read_bytes, read_text
 from simulator.tables.reading import read_table
 from simulator.tables.table import Table
 
-__all__ = ["Table", "read_bytes", "read_table", "read_text"]
+__all__ = ["Table", "read_table"]

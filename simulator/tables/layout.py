@@ -1,7 +1,7 @@
 """Finds the table among what surrounds it: titles, units, empty rows, totals and footnotes."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
@@ -12,7 +12,10 @@ from simulator.tables.table import column_key
 HEAD_ROWS = 100
 
 _MOMENT = re.compile(r"\d{1,4}[-./]\d{1,2}[-./]\d|\d+:\d\d|\d{1,2}[ -]\w{3,9}[ -]\d\d")
-_UNIT = re.compile(r"[\[(].*[\])]|[kMG]?Wh?|[-%s€$£]|UTC|g\S*/kWh|\S+/[kM]Wh")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[kMG]?Wh?|[-%s€$£VA]|UTC|\S+/[kM]Wh|W/m\^?[2²]|m/s|°[CF]|Hz"
+    r"|(?i:[dmy]{2,4}[-./][-./:dmyhst ]+|hh:mm(:ss)?)"  # how the times are written
+)
 _TOTAL = re.compile(r"(Grand )?(Totals?|TOTALS?|Sum|SUM):?")
 
 
@@ -22,65 +25,78 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [text for cell in self.cells if (text := cell.strip())]
+        return [cell for cell in self.cells if cell]
+
+    @property
+    def has_value(self) -> bool:
+        return any(numerals.marks_of(cell) or _MOMENT.match(cell) for cell in self.filled)
+
+    @property
+    def is_units(self) -> bool:
+        return all(map(_UNIT.fullmatch, self.filled))
+
+    @property
+    def is_total(self) -> bool:
+        words = (cell for cell in self.filled if not numerals.marks_of(cell))
+        return bool(_TOTAL.fullmatch(next(words, "")))
 
 
 class Header(NamedTuple):
-    score: int  # how well the rows bear it out, to choose between separators
+    score: int  # how well the rows bear it out
     position: int
+    has_names: bool = True  # False: the row at `position` is the first of the data
 
 
-def find_header(rows: Sequence[Row], required: Collection[str]) -> Header | None:
+def find_header(rows: list[Row], required: Collection[str]) -> Header | None:
     """The row with most of the `required` names, or else the one that most data follows."""
-    wanted = {column_key(name) for name in required}
+    wanted, top = {column_key(name) for name in required}, rows[:HEAD_ROWS]
     candidates = []
-    for position, row in enumerate(rows[:HEAD_ROWS]):
-        if named := len(wanted.intersection(map(column_key, row.cells))):
+    for position, row in enumerate(top):
+        if wanted and (named := len(wanted.intersection(map(column_key, row.cells)))):
             candidates.append(Header(HEAD_ROWS * (1 + named), position))
             if named == len(wanted):
                 break
-        elif len(row.filled) > 1 and not _has_value(row) and not _is_units(row):
-            candidates.append(Header(_rows_of_data(row, rows[position + 1 : HEAD_ROWS]), position))
+        elif len(row.filled) > 1 and not row.has_value and not row.is_units:
+            candidates.append(Header(_rows_of_data(row, top[position + 1 :]), position))
+    first = next((at for at, row in enumerate(top) if len(row.filled) > 1), 0)
+    if top and not wanted and top[first].has_value:
+        candidates.append(Header(_rows_of_data(top[first], top[first + 1 :]), first, False))
     return max(candidates, key=lambda header: header.score, default=None)
 
 
-def split(rows: Sequence[Row], position: int) -> tuple[list[str], Sequence[Row]]:
-    """The column names and the rows of data, given the header's position."""
-    names = [" ".join(cell.split()) for cell in rows[position].cells]
-    body = rows[position + 1 :]
-    if body and _is_units(body[0]):
-        units = (cell.strip(" []()") for cell in body[0].cells)
+def split(rows: list[Row], header: Header) -> tuple[list[str], list[Row]]:
+    """The column names and the rows of data."""
+    names = [" ".join(cell.split()) * header.has_names for cell in rows[header.position].cells]
+    body = rows[header.position + header.has_names :]
+    if body and body[0].is_units:
+        units = (cell.strip(" []()") for cell in body.pop(0).cells)
         pairs = zip_longest(names, units, fillvalue="")
-        names = [f"{name} [{unit}]" if unit else name for name, unit in pairs]
-        body = body[1:]
+        names = [_with_unit(name, unit) for name, unit in pairs]
     return names, _without_footer(body, len(names))
 
 
-def _has_value(row: Row) -> bool:
-    return any(numerals.marks_of(cell) or _MOMENT.match(cell) for cell in row.filled)
+def _with_unit(name: str, unit: str) -> str:
+    adds_nothing = unit in ("", "-") or column_key(name).endswith(f"_{unit.casefold()}")
+    return name if adds_nothing else f"{name} [{unit}]"
 
 
-def _is_units(row: Row) -> bool:
-    return all(_UNIT.fullmatch(cell) for cell in row.filled)
-
-
-def _rows_of_data(header: Row, below: Sequence[Row]) -> int:
+def _rows_of_data(header: Row, below: list[Row]) -> int:
     def is_data(row: Row) -> bool:
         fits = len(row.cells) > 1 and len(row.filled) <= len(header.cells)
-        return fits and (_has_value(row) or _is_units(row))
+        return fits and (row.has_value or row.is_units)
 
     return len(list(takewhile(is_data, below)))
 
 
-def _without_footer(body: Sequence[Row], width: int) -> Sequence[Row]:
+def _without_footer(body: list[Row], width: int) -> list[Row]:
     """Notes count as such only below an empty row, so a row that was cut short is not lost."""
     end = len(body)
     for position in range(len(body) - 1, 0, -1):
         row = body[position]
-        if len(row.filled) >= width or _has_value(row):
+        if len(row.filled) >= width or row.has_value:
             break
         if row.line > body[position - 1].line + 1 or row.filled == ["```"]:
             end = position
-    if end and _TOTAL.fullmatch(body[end - 1].filled[0]):
+    while end and body[end - 1].is_total:
         end -= 1
     return body[:end]

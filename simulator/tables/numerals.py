@@ -1,7 +1,13 @@
 """Numbers as they are written around the world: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
+import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from policies.model.arrays import Floats
 
 MISSING = frozenset({"", "-", "\N{EN DASH}", "na", "n/a", "#n/a", "n/e", "nan", "null", "none"})
 
@@ -48,6 +54,15 @@ def evident_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def parse(cell: str, mark: str) -> float | None:
-    text = bare(cell)
-    return float(text.translate(_TO_PYTHON[mark])) if _GRAMMARS[mark].fullmatch(text) else None
+def parse(cells: list[str], mark: str) -> Floats:
+    """NaN stands for a missing value, and infinity for one that cannot be read."""
+    if mark == ".":
+        with suppress(ValueError):  # the usual case at array speed
+            return np.array([cell or "nan" for cell in cells], dtype=float)
+    return np.array([_number(bare(cell), mark) for cell in cells], dtype=float)
+
+
+def _number(text: str, mark: str) -> float:
+    if _GRAMMARS[mark].fullmatch(text):
+        return float(text.translate(_TO_PYTHON[mark]))
+    return math.nan if is_missing(text) else math.inf

@@ -27,6 +27,7 @@ from simulator.forecast_files.reading import read_forecast
 from simulator.importers.alibaba import import_alibaba
 from simulator.importers.assumptions import Consent, Window
 from simulator.importers.bitbrains import import_bitbrains
+from simulator.importers.sacct import import_sacct
 from simulator.importers.swf import import_swf
 from simulator.scenario import tables
 from simulator.scenario.model import Service
@@ -202,6 +203,11 @@ JOBS = (
     "j,0,4,8,3600,7200,1,true,0,0.2:0.25 0.8:1,nvidia.com/gpu=1\n"
 )
 SUPPLY = "time_s,renewable_watts,forecast_watts,price_per_kwh\n0,0,10,0.2\n900,300,250,-0.1\n"
+SACCT = """JobID|Submit|Start|End|Timelimit|ReqMem|AllocTRES
+1|2027-06-21T08:00:00|2027-06-21T08:05:00|2027-06-21T09:05:00|1-00:00:00|4Gc|cpu=4,gres/gpu=1
+2|2027-06-21T08:10:00|2027-06-21T08:10:00|2027-06-21T08:40:00|UNLIMITED|1G|cpu=20,mem=16G
+"""
+METER = "Month,Day,Hour,kWh\n6,21,9,900\n6,21,10,902.5\n6,21,11,0\n6,21,12,1\n"
 SWF = "; UnixStartTime: 843480031\n; MaxProcs: 100\n1 0 5 600 4 -1 -1 4 900 -1 1 7 1 -1 1 1 -1 -1\n"
 ALIBABA_PODS = (
     "name,cpu_milli,memory_mib,num_gpu,qos,creation_time,scheduled_time,deletion_time\n"
@@ -245,6 +251,8 @@ PARSERS = {
     ),
     "supply": Parser(_file("supply.csv", tables.read_supply), [SUPPLY]),
     "swf": Parser(_file("t.swf", lambda path: import_swf(path, Window(), CONSENT, 16)), [SWF]),
+    "sacct": Parser(_file("s", lambda path: import_sacct(path, Window(), CONSENT, 16)), [SACCT]),
+    "meter": Parser(_forecast("f.csv", cumulative=True, timezone="Europe/Berlin"), [METER]),
     "alibaba-pods": Parser(_alibaba("pods.csv"), [ALIBABA_PODS]),
     "alibaba-nodes": Parser(_alibaba("nodes.csv"), [ALIBABA_NODES]),
     "bitbrains": Parser(

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from controller.errors import UserError
-from controller.kube.times import timestamp
+from controller.kube.times import epoch_seconds, timestamp
 from tests.support import manifests
 from wattshed.cli import app
 
@@ -78,3 +78,23 @@ def test_apply_keeps_what_lies_ahead_of_a_file_that_is_too_long(run, cluster):
     run("apply", f"time,watts\n{rows}", "--envelope", "site", "--kubeconfig", cluster.kubeconfig)
     points = cluster.get("PowerEnvelope", "site")["spec"]["renewable"]["forecast"]
     assert [point["watts"] for point in points] == list(range(4999))
+
+
+def test_merge_keeps_the_other_times_and_apply_warns_when_it_drops_the_present(
+    run, cluster, caplog
+):
+    cluster.add(manifests.envelope("site"))
+    hour = time.time() // 3600 * 3600
+
+    def apply(watts_by_hour, *flags):
+        rows = "".join(f"{timestamp(hour + 3600 * n)},{w}\n" for n, w in watts_by_hour.items())
+        run("apply", f"t,W\n{rows}", "--envelope=site", "--kubeconfig", cluster.kubeconfig, *flags)
+        points = cluster.get("PowerEnvelope", "site")["spec"]["renewable"]["forecast"]
+        return {(epoch_seconds(each["time"]) - hour) / 3600: each["watts"] for each in points}
+
+    assert apply({0: 10, 1: 11, 2: 12, 3: 13}, "--merge") == {0: 10, 1: 11, 2: 12, 3: 13}
+    assert apply({2: 20, 4: 21}, "--merge") == {0: 10, 1: 11, 2: 20, 4: 21}
+    assert apply({8: 30, 9: 31}, "--merge") == {0: 10, 1: 11, 2: 20, 4: 21, 6: 0, 8: 30, 9: 31}
+    assert "--merge" not in caplog.text
+    assert apply({8: 40, 9: 41}) == {8: 40, 9: 41}
+    assert "covered the present and this does not; --merge" in caplog.text

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from controller.errors import UserError
-from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output
+from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output, on_cluster
 
 
 def plan(
@@ -31,9 +31,7 @@ def plan(
     namespace: OperatorNamespace = None,
 ) -> None:
     """Show the operator's plan as a timeline, or score candidate envelopes."""
-    import asyncio
-
-    from controller.kube.client import connect
+    from controller.kube.client import Api
     from controller.kube.credentials import own_namespace
     from wattshed.plan.candidates import read_candidates
     from wattshed.plan.terminal import print_plans
@@ -43,17 +41,16 @@ def plan(
         raise UserError(f"give an envelope's name or -f, not both; for a file, say -f {envelope}")
     candidates = read_candidates(files or ())
 
-    async def look() -> Plans:
-        async with connect(kubeconfig, context) as api:
-            if candidates:
-                from wattshed.plan.rehearsing import rehearse
+    async def look(api: Api) -> Plans:
+        if candidates:
+            from wattshed.plan.rehearsing import rehearse
 
-                return await rehearse(api, namespace or own_namespace(), candidates, hours)
-            from wattshed.plan.live import live_plans
+            return await rehearse(api, namespace or own_namespace(), candidates, hours)
+        from wattshed.plan.live import live_plans
 
-            return await live_plans(api, namespace or own_namespace(), envelope, hours)
+        return await live_plans(api, namespace or own_namespace(), envelope, hours)
 
-    plans = asyncio.run(look())
+    plans = on_cluster(kubeconfig, context, look)
     if html:
         from wattshed.plan.page import render
 

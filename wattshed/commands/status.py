@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output
+from wattshed.options import Context, Format, Kubeconfig, OperatorNamespace, Output, on_cluster
 
 
 def status(
@@ -23,20 +23,17 @@ def status(
     namespace: OperatorNamespace = None,
 ) -> None:
     """Show each envelope's power, nodes, pods and conditions."""
-    import asyncio
-
-    from controller.kube.client import connect
+    from controller.kube.client import Api
     from controller.kube.credentials import own_namespace
     from wattshed.inspection.status.checks import Checks, run_checks
     from wattshed.inspection.status.overview import Overview, overview
     from wattshed.inspection.status.printing import print_checks, print_overview
 
-    async def look() -> Checks | Overview:
-        async with connect(kubeconfig, context) as api:
-            gather = run_checks if check else overview
-            return await gather(api, namespace or own_namespace(), envelope)
+    async def look(api: Api) -> Checks | Overview:
+        gather = run_checks if check else overview
+        return await gather(api, namespace or own_namespace(), envelope)
 
-    found = asyncio.run(look())
+    found = on_cluster(kubeconfig, context, look)
     if output is Format.JSON:
         typer.echo(found.model_dump_json(indent=2, exclude_none=True))
     elif isinstance(found, Checks):

@@ -1,8 +1,13 @@
 """Writes a forecast into an envelope's spec, and touches nothing else there."""
 
 import logging
+import time
+from datetime import datetime
+from http import HTTPStatus
 
-from controller.api.envelope import MAX_POINTS
+import numpy as np
+
+from controller.api.envelope import MAX_POINTS, series_of
 from controller.errors import UserError
 from controller.forecasts import curves
 from controller.forecasts.units import Quantity
@@ -18,6 +23,7 @@ FIELDS = {
     Quantity.CARBON: (("grid", "carbon"), "gramsPerKWh"),
     Quantity.PRICE: (("grid", "price"), "perKWh"),
 }
+ATTEMPTS = 10  # the operator's writes to the status may come between a read and the patch
 MAX_STEPS = MAX_POINTS - 1  # the last step may take two points
 
 
@@ -48,10 +54,49 @@ def patch_for(series: Series, quantity: Quantity) -> Raw:
     return patch
 
 
-async def apply_forecast(api: Api, envelope: str, series: Series, quantity: Quantity) -> None:
+def merged(new: Series, old: Series, quantity: Quantity) -> Series:
+    """`new`, and `old` at other times. Between the two, power is 0 and a rate holds."""
+    outside = (old.edges < new.start) | (old.edges > new.end)
+    edges = np.union1d(old.edges[outside], new.edges)
+    nothing = [Series(edges[[0, -1]], np.zeros(1))] if quantity is Quantity.POWER else []
+    whole = curves.overlaid([new, old, *nothing])
+    return Series(edges, whole.values[whole.edges.searchsorted(edges[:-1])])
+
+
+async def apply_forecast(
+    api: Api, envelope: str, series: Series, quantity: Quantity, merge: bool
+) -> Series:
+    """Returns the forecast that the envelope then holds."""
+    path = ENVELOPES.path(envelope)
+    for _ in range(ATTEMPTS):
+        if (stored := await api.find(path)) is None:
+            raise UserError(f"there is no PowerEnvelope named {envelope!r}")
+        old, now = _stored_series(stored, quantity, merge), time.time()
+        written = fitted(merged(series, old, quantity) if merge and old else series, now)
+        patch = patch_for(written, quantity)
+        if merge:  # or two merges at once would lose one
+            patch["metadata"] = {"resourceVersion": stored["metadata"]["resourceVersion"]}
+        try:
+            await api.patch(path, patch)
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            continue
+        if old and old.covers(now) and not written.covers(now):
+            log.warning("The old forecast covered the present and this does not; --merge keeps it")
+        return written
+    raise UserError(f"PowerEnvelope {envelope!r} keeps changing, so nothing was merged")
+
+
+def _stored_series(envelope: Raw, quantity: Quantity, needed: bool) -> Series | None:
+    path, field = FIELDS[quantity]
+    section = envelope
+    for key in ("spec", *path):
+        section = section.get(key) or {}
+    points = section.get("forecast") or ()
     try:
-        await api.patch(ENVELOPES.path(envelope), patch_for(series, quantity))
-    except ApiError as error:
-        if error.not_found:
-            raise UserError(f"there is no PowerEnvelope named {envelope!r}") from error
-        raise
+        return series_of((datetime.fromisoformat(each["time"]), each[field]) for each in points)
+    except ValueError as error:
+        if needed:
+            raise UserError(f"the envelope's forecast cannot be merged with: {error}") from error
+        return None

@@ -4,13 +4,13 @@ from datetime import UTC, datetime, tzinfo
 from functools import partial
 
 import numpy as np
-from rich.text import Text
 
 from controller.forecasts import curves
 from controller.forecasts.units import SYMBOLS, Quantity
 from policies.model.series import Series
 from policies.model.wording import span
 from simulator.report.axis import round_step
+from wattshed.inspection.terminal import Terminal
 from wattshed.inspection.wording import watts
 from wattshed.terminal.chart import Area, Chart
 
@@ -52,12 +52,15 @@ def summary(series: Series, quantity: Quantity, zone: tzinfo = UTC) -> str:
     return f"{period}, {len(steps):,} steps of {usual}\n{figures}"
 
 
-def chart(series: Series, quantity: Quantity, width: int, zone: tzinfo = UTC) -> list[Text]:
+def print_chart(series: Series, quantity: Quantity, zone: tzinfo) -> None:
     """Each column is the mean over a round span of time."""
-    step = round_step(series.end - series.start, max(width - MARGIN - 2, 20))
+    terminal = Terminal()
+    step = round_step(series.end - series.start, max(terminal.width - MARGIN - 2, 20))
     label = partial(_amount, quantity=quantity)
     plot = Chart(series.start // step * step, step, CHART_ROWS, MARGIN, label, zone)
-    return plot.lines([Area(curves.resampled(series, step).values)])
+    for line in plot.lines([Area(curves.resampled(series, step).values)]):
+        terminal.verbatim(line)
+    print(f"\n{summary(series, quantity, zone)}")
 
 
 def _amount(value: float, quantity: Quantity) -> str:

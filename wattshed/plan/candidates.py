@@ -1,6 +1,5 @@
 """Candidate envelopes, from the files that `kubectl apply` would take."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +14,9 @@ from controller.api.envelope import PowerEnvelopeSpec
 from controller.errors import UserError
 from controller.kube.resources import ENVELOPES
 from controller.scheduler.sites.forecasts import Forecasts
-from simulator.tables.documents import refuse_yaml_bombs
-from simulator.tables.files import MIB, read_bytes
-from simulator.tables.table import listed
+from simulator.files import MIB, Limits, listed, name_of, read_bytes, refuse_yaml_bombs
 
-MAX_BYTES = 4 * MIB  # the API server stores no envelope of even half this size
+LIMITS = Limits(4 * MIB)  # the API server stores no envelope of even half this size
 MAX_CANDIDATES = 20
 
 
@@ -44,8 +41,7 @@ def read_candidates(paths: Sequence[Path]) -> list[Candidate]:
 
 
 def _in_file(path: Path) -> list[Candidate]:
-    label = "stdin" if str(path) == "-" else str(path)
-    content = sys.stdin.buffer.read(MAX_BYTES) if str(path) == "-" else read_bytes(path, MAX_BYTES)
+    label, content = name_of(path), read_bytes(path, LIMITS)
     try:
         refuse_yaml_bombs(content)
         documents = list(yaml.load_all(content, yaml.CSafeLoader))

@@ -53,7 +53,11 @@ class Weather:
         stamps = document[block]["time"]
         times = np.array([seconds(t, zone) if isinstance(t, str) else number(t) for t in stamps])
         place = number(document["latitude"]), number(document["longitude"])
-        return cls(*place, times, document[block], document[f"{block}_units"])
+        variables, units = (  # it answers in the spelling that it was asked with
+            {name.replace("windspeed", "wind_speed"): each for name, each in document[key].items()}
+            for key in (block, f"{block}_units")
+        )
+        return cls(*place, times, variables, units)
 
     def irradiances(self) -> list[str]:
         return [name for name, unit in self.units.items() if unit == "W/m²"]

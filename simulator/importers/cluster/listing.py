@@ -6,8 +6,7 @@ It only reads, and Wattshed need not be installed.
 import math
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -16,7 +15,7 @@ from controller.api.profile import NodePowerProfileSpec
 from controller.cache.nodes import read_node
 from controller.cache.reader import Reader
 from controller.errors import UserError
-from controller.kube.client import ApiError, connect
+from controller.kube.client import Api, ApiError
 from controller.kube.resources import JOBS, NODES, PODS, PROFILES, Raw
 from controller.nodepower.assignment import Assignments
 from controller.nodepower.fields import power_fields
@@ -31,31 +30,19 @@ from simulator.scenario.model import GIB, NodeGroup, Scenario
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
-@dataclass(frozen=True)
-class Listing:
-    nodes: list[Raw]
-    profiles: list[Raw]
-    jobs: list[Raw]
-    pods: list[Raw]
-
-
 async def import_cluster(
-    kubeconfig: Path | None,
-    context: str | None,
-    history: History | None,
-    span_s: float,
-    consent: Consent,
+    api: Api, history: History | None, window: Window, consent: Consent
 ) -> Imported:
-    """The scenario covers the `span_s` seconds up to the next whole minute."""
-    window = Window(span_s=span_s)
-    listing = await _list(kubeconfig, context)
+    """The scenario covers the window's span, up to the next whole minute."""
+    nodes, raw_jobs, raw_pods = [await api.items(kind.path()) for kind in (NODES, JOBS, PODS)]
+    span_s = window.end_s
     start = math.ceil(time.time() / 60) * 60 - span_s
     skipped: Counter[str] = Counter()
-    reader = read_pods(listing.jobs, listing.pods, skipped)
-    workers = [raw for raw in listing.nodes if _is_worker(raw, skipped)]
+    reader = read_pods(raw_jobs, raw_pods, skipped)
+    workers = [raw for raw in nodes if _is_worker(raw, skipped)]
     if not workers:
         raise UserError("the cluster has no nodes that take ordinary pods")
-    groups, node_notes = _node_groups(workers, listing.profiles, reader)
+    groups, node_notes = _node_groups(workers, await _profiles(api), reader)
 
     pods = running_services(reader, {raw["metadata"]["name"] for raw in workers}, skipped)
     services, usage, notes = await measured_usage(pods, history, start, span_s)
@@ -66,16 +53,13 @@ async def import_cluster(
     return Imported(scenario, skipped, notes + consent_notes(jobs, services), node_notes)
 
 
-async def _list(kubeconfig: Path | None, context: str | None) -> Listing:
-    async with connect(kubeconfig, context) as api:
-        nodes, jobs, pods = [await api.items(kind.path()) for kind in (NODES, JOBS, PODS)]
-        try:
-            profiles = await api.items(PROFILES.path())
-        except ApiError as error:
-            if not error.not_found:
-                raise
-            profiles = []
-    return Listing(nodes, profiles, jobs, pods)
+async def _profiles(api: Api) -> list[Raw]:
+    try:
+        return await api.items(PROFILES.path())
+    except ApiError as error:
+        if error.not_found:
+            return []
+        raise
 
 
 def _is_worker(raw: Raw, skipped: Counter[str]) -> bool:

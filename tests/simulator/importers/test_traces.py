@@ -126,3 +126,61 @@ def test_imports_add_up_in_one_folder_and_replace_nothing_unasked(run, tmp_path)
         run("swf log.swf")
     with pytest.raises(UserError, match="choose a day with --from"):
         run("supply s.csv --column actual --overwrite")
+
+
+SACCT = """\
+JobID|User|Submit|Start|End|Timelimit|AllocTRES
+7|ann|2027-06-21T08:00:00|2027-06-21T08:05:00|2027-06-21T09:05:00|1-00:00:00|cpu=4,mem=16G,node=1
+7.batch||2027-06-21T08:05:00|2027-06-21T08:05:00|2027-06-21T09:05:00||cpu=4,mem=16G,node=1
+8_2|bo|2027-06-21T08:10:00|2027-06-21T08:10:00|2027-06-21T08:40:00|UNLIMITED|{}
+9|bo|2027-06-21T08:20:00|None|2027-06-21T08:21:00|30:00|
+10|bo|2027-06-21T08:30:00|2027-06-21T08:30:00|Unknown|02:00:00|cpu=1,mem=500M,node=1
+""".format("billing=32,cpu=32,gres/gpu:a100=3,gres/gpu=3,mem=0.125T,node=2")
+
+
+def test_slurm_jobs_become_pods_with_their_gpus_on_nodes_that_hold_the_peak(run):
+    scenario, said = run("sacct s.txt --timezone Europe/Berlin --pod-cpu 16", s_txt=SACCT)
+    assert [
+        (job.name, job.owner, job.submit_s, job.runtime_s, job.estimate_s, job.cpu, job.memory_gib)
+        for job in scenario.jobs
+    ] == [
+        ("job-7-0", "ann", 0, 3600, 86_400, 4, 16),
+        ("job-8_2-0", "bo", 600, 1800, None, 16, 64),
+        ("job-8_2-1", "bo", 600, 1800, None, 16, 64),
+    ]
+    assert [job.extended for job in scenario.jobs] == [{}, {GPU: 2}, {GPU: 1}]
+    assert scenario.start == 1_813_557_600  # 06:00 UTC
+    assert sum(group.count * group.cpu for group in scenario.nodes) == 64  # for a peak of 36
+    for cause in ("1 for steps of a job", "1 for jobs that never started", "1 for jobs that have"):
+        assert cause in said
+    assert replay_preset(scenario, "autoscale").summary["jobs_unfinished"] == 0
+
+
+@pytest.mark.parametrize(("memory", "gib"), [("2Gc", 8), ("3Gn", 6), ("5120M", 5), ("0n", 8)])
+def test_older_slurm_fields_serve_too(run, memory, gib):
+    head = "JobIDRaw|Submit|Start|Elapsed|NCPUS|NNodes|ReqMem|TimelimitRaw|State|\n"
+    row = f"1|1813557600|1813557700|10:00|4|2|{memory}|90|COMPLETED|\n"
+    scenario, said = run("sacct s.txt", s_txt=head + row)
+    (job,) = scenario.jobs
+    assert (job.runtime_s, job.estimate_s, job.cpu, job.memory_gib) == (600, 5400, 4, gib)
+    assert "taken as UTC" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("JobID  JobName  State\n-----  -------  -----\n1  a  COMPLETED\n", "with: sacct -aXP"),
+        (SACCT.replace("AllocTRES", "Comment"), "no column AllocCPUS.*with: sacct -aXP"),
+        (SACCT.replace("1-00:00:00", "a day"), "line 2, column 'Timelimit': 'a day' is not a dur"),
+        (SACCT.replace("None", "soon"), "line 5, column 'Start': 'soon' is not a time"),
+        (SACCT.splitlines()[0], "no usable rows"),
+    ],
+)
+def test_slurm_output_that_cannot_be_read_says_why(run, text, message):
+    with pytest.raises(UserError, match=message):
+        run("sacct s.txt", s_txt=text)
+
+
+def test_a_log_past_the_limit_of_lines_is_refused_unread(run):
+    with pytest.raises(UserError, match="limit of 2,000,000 lines"):
+        run("swf log.swf", log_swf="1\n" * 2_100_000)

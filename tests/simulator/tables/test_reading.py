@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.errors import UserError
+from simulator.files import Limits
 from simulator.tables import read_table
 
 
@@ -28,6 +29,8 @@ SAVED_AS = {
     "separator line": "sep=;\nname;cpu_s\na;1234,5\nb;2\n",
     "empty last column": "name,cpu_s,\na,1234.5,\nb,2,\n",
     "total and note": "name,cpu_s\na,1234.5\nb,2\nTotal,1236.5\n\nSource: the lab\n",
+    "units": "name,cpu_s\n-,s\na,1234.5\nb,2\n",
+    "total on the right": "cpu_s,name\n1234.5,a\n2,b\n1236.5,Total\n",
     "code fence": "```csv\nname,cpu_s\na,1234.5\nb,2\n```\n",
 }
 
@@ -76,7 +79,7 @@ def test_the_size_limit_counts_what_gzip_unpacks(tmp_path):
     path = tmp_path / "t.csv.GZ"
     path.write_bytes(gzip.compress(b"a,b\n" + b"1,2\n" * 300_000))
     with pytest.raises(UserError, match="limit of 1 MiB"):
-        read_table(path, max_bytes=2**20)
+        read_table(path, limits=Limits(2**20))
     path.write_bytes(gzip.compress(b"a,b\n1,2\n"))
     assert read_table(path).numbers("b").tolist() == [2]
 
