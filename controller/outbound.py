@@ -1,8 +1,8 @@
-"""Calls to the addresses that an envelope names: Prometheus and the forecast services.
+"""The HTTP client for all but the API server: BMCs, webhooks, Prometheus and forecast services.
 
-Whoever writes an envelope chooses both the address and the name of a Secret, and need not be
-allowed to read Secrets. So the Secret itself must name the one address that it may be sent to,
-redirects are not followed, and no message repeats a URL's path or query, which may hold a key.
+Whoever writes a custom resource chooses both an address and the name of a Secret, and need not be
+allowed to read Secrets. So credentials never leave the origin that they were given for. No message
+repeats a reply, or a URL's path or query, since those may hold a key.
 """
 
 import os
@@ -11,34 +11,52 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
+from yarl import URL
 
 from controller.api.base import SecretRef
 from controller.errors import UserError
 from controller.kube.secrets import Secrets
+from controller.proxy import proxy_for
 
 CONSENT_KEY = "sendTo"
+MAX_REDIRECTS = 3
+HEADERS = {"User-Agent": "wattshed", "Accept": "application/json"}
 
 
-class FeedError(UserError):
-    """A source of measurements or forecasts gave nothing usable. Safe to show in a status."""
+class RemoteError(UserError):
+    """A remote service gave nothing usable. Safe to show in a status."""
+
+
+class NotSent(RemoteError):
+    """The request never left, so it had no effect."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    """Which certificates are accepted. Default: those that the system's CAs have signed."""
+
+    ca: str | None = None
+    fingerprint: str | None = None  # the SHA-256 of the only one, whatever its names and dates
+    insecure: bool = False
+    setting: str = "the Secret's ca.crt"  # where the user changes this
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
     token: str | None = field(default=None, repr=False)
-    ca: str | None = None
+    tls: Tls = Tls()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Request:
-    url: str = field(repr=False)
-    params: Mapping[str, str] = field(default_factory=dict, repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str
+    params: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    method: str = "GET"
+    body: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,78 +67,102 @@ class Reply:
 
 
 async def access_to(url: str, secret: SecretRef | None, secrets: Secrets) -> Access:
+    """The token and CA in an envelope's Secret, which must name the address that it is for."""
     if secret is None:
         return Access()
     values = await secrets.read(secret.name)
     name = f"Secret {secrets.namespace}/{secret.name}"
     if values.get(CONSENT_KEY, "").strip().rstrip("/") != url.rstrip("/"):
-        raise FeedError(f"{name} is not used unless its key {CONSENT_KEY} is {url}")
-    access = Access(values.get("token", "").strip() or None, values.get("ca.crt"))
-    if not (access.token or access.ca):
-        raise FeedError(f"{name} has neither the key token nor ca.crt")
-    if access.token and not (access.token.isascii() and access.token.isprintable()):
-        raise FeedError(f"the token in {name} is not one line of ASCII")
-    return access
+        raise RemoteError(f"{name} is not used unless its key {CONSENT_KEY} is {url}")
+    token, ca = values.get("token", "").strip() or None, values.get("ca.crt")
+    if not (token or ca):
+        raise RemoteError(f"{name} has neither the key token nor ca.crt")
+    if token and not (token.isascii() and token.isprintable()):
+        raise RemoteError(f"the token in {name} is not one line of ASCII")
+    return Access(token, Tls(ca))
 
 
-def open_session() -> aiohttp.ClientSession:
-    """Without cookies, which would pass from one envelope's calls to another's."""
-    return aiohttp.ClientSession(
-        headers={"User-Agent": "wattshed", "Accept": "application/json"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-    )
+async def send(request: Request, tls: Tls, seconds: float, max_mib: int) -> Reply:
+    """Send a request, following redirects within its origin. Each may take `seconds`.
 
-
-async def get_json(
-    session: aiohttp.ClientSession, request: Request, ca: str | None, seconds: float, max_mib: int
-) -> Reply:
-    body = bytearray()
+    It gets a connection of its own: BMCs allow only a few, and drop idle ones without notice.
+    """
+    proxy = proxy_for(request.url)
     try:
-        async with session.get(
-            request.url,
-            params=request.params,
-            headers=request.headers,
-            ssl=_trusting(ca) if ca else True,
-            proxy=_proxy_for(request.url),
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=seconds),
-        ) as response:
-            async for chunk in response.content.iter_chunked(2**16):
-                body += chunk
-                if len(body) > max_mib * 2**20:
-                    raise FeedError(f"the reply is larger than the limit of {max_mib} MiB")
+        url = URL(request.url).extend_query(request.params)
+        async with aiohttp.ClientSession(
+            headers={**HEADERS, **request.headers}, timeout=aiohttp.ClientTimeout(seconds)
+        ) as session:
+            for _ in range(MAX_REDIRECTS + 1):
+                async with session.request(
+                    request.method,
+                    url,
+                    json=request.body,
+                    ssl=_verifier(tls),
+                    proxy=proxy,
+                    allow_redirects=False,
+                ) as response:
+                    reply = await _read(response, max_mib)
+                if (target := _redirect(request.method, url, reply)) is None:
+                    break
+                url = target
+            return reply
     except TimeoutError:
-        raise FeedError(f"no answer within {seconds:g} s") from None
-    except (aiohttp.ClientError, ssl.SSLError, ValueError) as error:
-        raise FeedError(_cause(error)) from None  # the error's own text holds the whole URL
+        raise RemoteError(f"no answer within {seconds:g} s") from None
+    except (aiohttp.ClientError, ValueError) as error:  # its own text holds the whole URL
+        raise _failure(error, tls) from None
+
+
+async def _read(response: aiohttp.ClientResponse, max_mib: int) -> Reply:
+    body = bytearray()
+    async for chunk in response.content.iter_chunked(2**16):
+        body += chunk
+        if len(body) > max_mib * 2**20:
+            raise RemoteError(f"the reply is larger than the limit of {max_mib} MiB")
     try:
         return Reply(response.status, response.headers, orjson.loads(body))
     except orjson.JSONDecodeError:
         return Reply(response.status, response.headers, None)
 
 
-def _proxy_for(url: str) -> str | None:
-    """By HTTPS_PROXY and NO_PROXY. aiohttp's `trust_env` would also send ~/.netrc's passwords."""
-    parts = urlsplit(url)
-    if parts.scheme != "https" or proxy_bypass(parts.netloc):
+def _redirect(method: str, url: URL, reply: Reply) -> URL | None:
+    """Where to ask again. After a 301 or 302 a command may have been carried out already."""
+    repeatable = (301, 302, 307, 308) if method == "GET" else (307, 308)
+    if reply.status not in repeatable or "Location" not in reply.headers:
         return None
-    return getproxies().get("https")
+    target = url.join(URL(reply.headers["Location"]))
+    same_origin = (target.scheme, target.host, target.port) == (url.scheme, url.host, url.port)
+    return target if same_origin else None
 
 
-@lru_cache(maxsize=16)
-def _trusting(ca: str) -> ssl.SSLContext:
-    return ssl.create_default_context(cadata=ca)
+@lru_cache(maxsize=64)
+def _verifier(tls: Tls) -> ssl.SSLContext | aiohttp.Fingerprint | bool:
+    if tls.fingerprint:
+        return aiohttp.Fingerprint(bytes.fromhex(tls.fingerprint.replace(":", "")))
+    if tls.insecure or not tls.ca:
+        return not tls.insecure
+    try:
+        return ssl.create_default_context(cadata=tls.ca)
+    except (ssl.SSLError, TypeError, ValueError):
+        raise NotSent(f"the CA is not a PEM certificate; see {tls.setting}") from None
 
 
-def _cause(error: Exception) -> str:
+def _failure(error: Exception, tls: Tls) -> RemoteError:
     match error:
+        case aiohttp.ServerFingerprintMismatch():
+            found = error.got.hex(":").upper()
+            return NotSent(f"the certificate is not the pinned one, but {found}")
+        case aiohttp.ClientConnectorCertificateError():
+            problem = getattr(error.certificate_error, "verify_message", "it is invalid")
+            return NotSent(f"the certificate is not trusted ({problem}); see {tls.setting}")
         case aiohttp.ClientSSLError():
-            return "the TLS handshake failed; a private CA goes in the Secret as ca.crt"
-        case ssl.SSLError():
-            return "the Secret's ca.crt is not a PEM certificate"
+            return NotSent("the TLS handshake failed")
+        case aiohttp.ClientProxyConnectionError() | aiohttp.ClientHttpProxyError():
+            return NotSent("HTTPS_PROXY gave no connection; a local address belongs in NO_PROXY")
         case aiohttp.ClientConnectorDNSError():
-            return f"cannot resolve {error.host}"
+            return NotSent(f"cannot resolve {error.host}")
         case aiohttp.ClientConnectorError():
-            return f"cannot connect to {error.host}:{error.port}: {os.strerror(error.errno or 0)}"
+            cause = os.strerror(error.errno or 0)
+            return NotSent(f"cannot connect to {error.host}:{error.port}: {cause}")
         case _:
-            return f"the request failed ({type(error).__name__})"
+            return RemoteError(f"the request failed ({type(error).__name__})")

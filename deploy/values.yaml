@@ -32,6 +32,10 @@ dashboard:
 wakeOnLAN:
   enabled: false
 
+# Lets the Metal3 driver switch BareMetalHosts.
+metal3:
+  enabled: false
+
 # Gives the scheduling gate to every new pod that has a wattshed.dev annotation. It needs the
 # MutatingAdmissionPolicy API; see docs/workloads.md.
 admissionPolicy:

@@ -16,6 +16,8 @@ WAKE_ON_LAN_PORT = 9
 # No user name or password, query or fragment: these fields are shown in events and status.
 URL_PATTERN = r"^https?://[^/?#@\s]+(/[^?#\s]*)?$"
 HOST_PATTERN = r"^([-._A-Za-z0-9]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$"
+OBJECT_PATTERN = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*$"
+FINGERPRINT_PATTERN = r"^[0-9A-Fa-f]{2}(:?[0-9A-Fa-f]{2}){31}$"
 MAC_PATTERN = r"^[0-9A-Fa-f]{2}([:-][0-9A-Fa-f]{2}){5}$"
 
 
@@ -25,6 +27,7 @@ class DriverType(StrEnum):
     REDFISH = "Redfish"
     IPMI = "IPMI"
     WAKE_ON_LAN = "WakeOnLAN"
+    METAL3 = "Metal3"
 
 
 BMC_TYPES = (DriverType.REDFISH, DriverType.IPMI)
@@ -34,11 +37,13 @@ _NEEDS = {
     DriverType.REDFISH: ("addresses", "secretRef"),
     DriverType.IPMI: ("addresses", "secretRef"),
     DriverType.WAKE_ON_LAN: ("addresses", "broadcast", "shutdownPod"),
+    DriverType.METAL3: ("addresses",),
 }
 _ADDRESS_FORMS = {
     DriverType.REDFISH: (URL_PATTERN, "https://bmc-1.example"),
     DriverType.IPMI: (HOST_PATTERN, "bmc-1.example or 10.0.0.7:623"),
     DriverType.WAKE_ON_LAN: (MAC_PATTERN, "52:54:00:12:34:56"),
+    DriverType.METAL3: (OBJECT_PATTERN, "namespace/name"),
 }
 
 
@@ -75,29 +80,41 @@ class DriverSpec(Model):
             "forceOff needs the Redfish or IPMI driver"
         ),
         "!has(self.readEvery) || self.type == 'Redfish'": "readEvery needs the Redfish driver",
+        "!has(self.fingerprints) || self.type == 'Redfish'": "fingerprints need the Redfish driver",
+        "!has(self.requestTimeout) || self.requestTimeout.matches('[1-9]')": (
+            "requestTimeout must not be zero"
+        ),
     }
 
     type: DriverType
-    """Simulated, Webhook, Redfish, IPMI or WakeOnLAN."""
+    """Simulated, Webhook, Redfish, IPMI, WakeOnLAN or Metal3."""
     url: str | None = Field(default=None, pattern=URL_PATTERN, max_length=2048)
     """Webhook: GET <url>/<node> answers {"power": "on"} or "off", and PUT switches."""
     addresses: dict[str, Annotated[str, Field(max_length=512)]] | None = Field(
         default=None, max_length=MAX_ADDRESSES
     )
     """By node name. Redfish: the BMC's URL, or one system's. IPMI: host or host:port.
-    WakeOnLAN: a MAC address. A node that is not listed stays on."""
+    WakeOnLAN: a MAC address. Metal3: a BareMetalHost's namespace/name. A node that is not listed
+    stays on."""
     secret_ref: SecretRef | None = None
     """Redfish and IPMI: keys username and password, or <node>.username and <node>.password for
     one node's own. Webhook: key token, sent as a bearer token."""
     ca: str | None = Field(default=None, max_length=65_536)
     """Redfish and Webhook: PEM certificates to trust in place of the system's."""
+    fingerprints: dict[str, Annotated[str, Field(pattern=FINGERPRINT_PATTERN)]] | None = Field(
+        default=None, max_length=MAX_ADDRESSES
+    )
+    """Redfish, by node name: the SHA-256 fingerprint of the only certificate to accept from its
+    BMC, whoever signed it and whatever names it holds."""
     insecure_skip_verify: bool = False
     """Redfish and Webhook: accept any certificate. Whoever can intercept gets the credentials."""
     skip_identity_check: bool = False
-    """Redfish and IPMI: power off without comparing the BMC's system UUID with the Node's, for
-    hardware that has none. A wrong address then switches off the wrong machine."""
+    """Redfish, IPMI and Metal3: power off without proof that the address is the Node's machine,
+    for hardware that gives none. A wrong address then switches off the wrong machine."""
     force_off: bool = False
     """Redfish and IPMI: cut the power of a drained node that has not shut down in time."""
+    request_timeout: Annotated[Duration, Field(gt=0)] = 60
+    """Redfish and Webhook: how long each request may take."""
     read_every: Duration | None = None
     """Redfish: read watts and temperatures from each BMC this often, such as 1m. Less than 10s
     counts as 10s. Default: never."""
@@ -131,6 +148,8 @@ class DriverSpec(Model):
         address = (self.addresses or {})[node].lower()
         if self.type is DriverType.WAKE_ON_LAN:
             return address.replace("-", ":")
+        if self.type is DriverType.METAL3:
+            return f"baremetalhost/{address}"
         if self.type is DriverType.IPMI:
             host, port = host_and_port(address, IPMI_PORT)
             return host if port == IPMI_PORT else f"{host}:{port}"

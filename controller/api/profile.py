@@ -141,4 +141,5 @@ class NodePowerProfileStatus(Model):
     """How many of them its driver has a usable address for."""
     conditions: Conditions = ()
     """Ready: the spec is usable. Switchable: every node has an address of its own.
-    Overlapping: another profile selects some of the same nodes just as closely."""
+    Overlapping: another profile selects some of the same nodes just as closely.
+    DriverHealthy: no node is waiting for its driver to work again."""

@@ -1,24 +1,36 @@
-"""What every driver can do."""
+"""What every driver can do, and how its calls fail."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
 
+from controller.api.driver import DriverSpec
 from controller.errors import UserError
-from controller.kube.secrets import Secrets
+from controller.outbound import NotSent, RemoteError, Request, Tls, send
+
+MAX_REPLY_MIB = 4
+
+Document = dict[str, Any]
 
 
 class DriverError(UserError):
     """A call that failed, and may or may not have had its effect. Never holds a credential."""
 
 
-class Refused(DriverError):
+class CallRefused(DriverError):
     """A call that certainly had no effect."""
+
+
+class LoginRefused(CallRefused):
+    """The credentials are wrong, and repeating them may lock the account."""
 
 
 @dataclass(frozen=True, slots=True)
 class PowerStatus:
     powered: bool | None  # None: the driver cannot see, as with wake-on-LAN
     system_uuid: str | None = None
+    off_pending: bool = False  # an order to be off stands until a power-on replaces it
 
 
 class Driver(ABC):
@@ -35,10 +47,10 @@ class Driver(ABC):
         """Ask the operating system to shut down, without waiting for it."""
 
     async def force_off(self) -> None:
-        raise Refused("this driver cannot force a power-off")
+        raise CallRefused("this driver cannot force a power-off")
 
     async def withdraw(self) -> None:
-        """Clear away whatever `shut_down` left behind."""
+        """Clear away whatever `shut_down` left behind that could still stop the machine."""
         return
 
     async def check(self) -> PowerStatus:
@@ -46,11 +58,37 @@ class Driver(ABC):
         return await self.read()
 
 
-async def login(secrets: Secrets, secret: str, node: str) -> tuple[str, str]:
-    """A BMC's user name and password: the node's own if the Secret has them, else the shared."""
-    values = await secrets.read(secret)
+class HttpDriver(Driver):
+    """A driver that speaks JSON over HTTP."""
 
-    async def value(key: str) -> str:
-        return values.get(f"{node}.{key}") or await secrets.value(secret, key)
+    def __init__(self, spec: DriverSpec, node: str, headers: dict[str, str]) -> None:
+        fingerprint = (spec.fingerprints or {}).get(node)
+        self._tls = Tls(spec.ca, fingerprint, spec.insecure_skip_verify, "driver.ca")
+        self._headers, self._seconds = headers, spec.request_timeout
 
-    return await value("username"), await value("password")
+    async def _get(self, url: str) -> Document:
+        document = await self._send("GET", url)
+        if not isinstance(document, dict):
+            raise DriverError(f"GET {url} did not answer with a JSON object")
+        return document
+
+    async def _send(self, method: str, url: str, body: Document | None = None) -> object:
+        request = Request(url, headers=self._headers, method=method, body=body)
+        try:
+            reply = await send(request, self._tls, self._seconds, MAX_REPLY_MIB)
+        except RemoteError as error:
+            failure = CallRefused if isinstance(error, NotSent) else DriverError
+            raise failure(f"{method} {url}: {error}") from None
+        if reply.status < HTTPStatus.MULTIPLE_CHOICES:
+            return reply.document
+        message = f"{method} {url} answered {reply.status}"
+        if reply.status == HTTPStatus.UNAUTHORIZED:
+            raise LoginRefused(f"{message}; check the credentials in driver.secretRef")
+        if reply.status == HTTPStatus.FORBIDDEN:
+            raise CallRefused(f"{message}; check what the account in driver.secretRef may do")
+        raise failure_for(reply.status)(message)
+
+
+def failure_for(status: int) -> type[DriverError]:
+    """The error for an HTTP status. After a 5xx or no answer, the call may have had its effect."""
+    return CallRefused if 0 < status < HTTPStatus.INTERNAL_SERVER_ERROR else DriverError

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import json
+import re
 import sys
 from pathlib import Path
 from uuid import UUID
 
 from controller.api.driver import IPMI_PORT, host_and_port
-from controller.drivers.base import Driver, DriverError, PowerStatus, Refused
+from controller.drivers.base import CallRefused, Driver, DriverError, LoginRefused, PowerStatus
 
 SESSION_SCRIPT = Path(__file__).with_name("ipmi_session.py")
 
@@ -19,11 +20,13 @@ POWER_DOWN = [0x00, 0x02, 0x00]
 POWER_UP = [0x00, 0x02, 0x01]
 SOFT_SHUTDOWN = [0x00, 0x02, 0x05]
 GUID_BYTES = 16
+# How pyghmi words a BMC's refusal of a user name, a password or a privilege level.
+BAD_LOGIN = re.compile("password|unauthorized|username|invalid role|integrity check", re.IGNORECASE)
 
 
 class Ipmi(Driver):
     """pyghmi blocks, and runs all sessions in one shared loop. So each call gets a process of its
-    own, which can be killed when its BMC hangs and cannot delay another BMC's."""
+    own, which ends itself when its BMC hangs and cannot delay another BMC's."""
 
     def __init__(self, address: str, username: str, password: str) -> None:
         host, port = host_and_port(address, IPMI_PORT)
@@ -70,5 +73,6 @@ class Ipmi(Driver):
             raise DriverError(f"IPMI at {self._address} ended with status {process.returncode}")
         answer: str | list[list[int] | str] = json.loads(output)
         if isinstance(answer, str):
-            raise Refused(f"cannot log in to IPMI at {self._address}: {answer}")
+            failure = LoginRefused if BAD_LOGIN.search(answer) else CallRefused
+            raise failure(f"cannot log in to IPMI at {self._address}: {answer}")
         return answer

@@ -4,10 +4,11 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from controller.api.driver import WAKE_ON_LAN_PORT, ShutdownPod, host_and_port
-from controller.drivers.base import Driver, DriverError, PowerStatus, Refused
+from controller.drivers.base import CallRefused, Driver, PowerStatus, failure_for
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import PODS, Raw
 
@@ -40,7 +41,7 @@ class WakeOnLan(Driver):
         try:
             await asyncio.to_thread(self._sender())
         except (OSError, UnicodeError) as error:
-            raise Refused(f"cannot send a magic packet to {self._broadcast}: {error}") from None
+            raise CallRefused(f"cannot send a magic packet to {self._broadcast}: {error}") from None
 
     async def shut_down(self) -> None:
         await self._create_pod("")
@@ -48,11 +49,8 @@ class WakeOnLan(Driver):
     async def withdraw(self) -> None:
         # With no grace period, since a kubelet that is off never confirms a deletion.
         path = PODS.path(f"{self._pod.namespace}/{self._name}")
-        try:
+        with suppress(ApiError):  # the pod expires by itself, and acts during one boot only
             await self._api.delete(path, {"gracePeriodSeconds": 0})
-        except ApiError as error:
-            if not error.not_found:
-                raise
 
     async def check(self) -> PowerStatus:
         self._sender()
@@ -63,18 +61,18 @@ class WakeOnLan(Driver):
         try:
             from wakeonlan import wake
         except ImportError:
-            raise Refused("wakeonlan is missing; install wattshed[drivers]") from None
+            raise CallRefused("wakeonlan is missing; install wattshed[drivers]") from None
         host, port = host_and_port(self._broadcast, WAKE_ON_LAN_PORT)
         return partial(wake, self._mac, host=host, port=port)
 
     async def _create_pod(self, query: str) -> None:
         if not self._boot_id:
-            raise Refused("its kubelet reports no boot ID, which the shutdown pod needs")
+            raise CallRefused("its kubelet reports no boot ID, which the shutdown pod needs")
         try:
             await self._api.create(PODS.path(f"{self._pod.namespace}/") + query, self._manifest())
         except ApiError as error:
             if not error.conflict:
-                failure = Refused if 400 <= error.status < 500 else DriverError
+                failure = failure_for(error.status)
                 raise failure(f"cannot create the shutdown pod: {error}") from error
 
     def _manifest(self) -> Raw:

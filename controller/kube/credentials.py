@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from controller.errors import UserError
+from controller.proxy import proxy_for
 
 DEFAULT_NAMESPACE = "wattshed-system"
 OWN_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -48,6 +49,7 @@ def load_credentials(
 
     config: Any = kubernetes.config
     configuration = kubernetes.client.Configuration()
+    configuration.proxy = None  # it has taken HTTPS_PROXY, with no regard for NO_PROXY
     path = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
     in_cluster = not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ
     path = path or "~/.kube/config"
@@ -56,6 +58,7 @@ def load_credentials(
             config.load_incluster_config(configuration)
         else:
             config.load_kube_config(path, context, configuration, persist_config=False)
+            configuration.proxy = configuration.proxy or proxy_for(configuration.host)
     except (config.ConfigException, yaml.YAMLError, TypeError, AttributeError) as error:
         source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
         # A YAML error quotes the offending line, which may hold a token.

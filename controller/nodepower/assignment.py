@@ -1,15 +1,18 @@
 """Which profile describes each node, and whether its driver may be trusted to switch it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from controller.api.base import Condition, condition
 from controller.api.profile import NodePowerProfileSpec
+from controller.nodepower.machine import Machine
+from controller.nodepower.record import Step
 from policies.model.node import NO_PROFILE, PowerProfile
 from policies.model.wording import some
 
 NAMES_SHOWN = 3
+DRIVER_HEALTHY, CANNOT_POWER_ON = "DriverHealthy", "CannotPowerOn"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +57,15 @@ class Assignments:
             stays_on = f"is selected by both NodePowerProfiles {name} and {rivals[0]}"
         return Assignment(name, spec, self._curves[name], stays_on, problem is None, rivals)
 
-    def report(self, labels_by_node: Mapping[str, Mapping[str, str]]) -> dict[str, ProfileReport]:
+    def report(self, machines: Iterable[Machine]) -> dict[str, ProfileReport]:
         """What belongs in each profile's status."""
         members: dict[str | None, dict[str, Assignment]] = defaultdict(dict)
         contested: dict[str | None, list[str]] = defaultdict(list)
-        for node, labels in sorted(labels_by_node.items()):
-            assignment = self.of(node, labels)
+        failing: dict[str | None, list[Machine]] = defaultdict(list)
+        for machine in sorted(machines, key=lambda each: each.name):
+            node, assignment = machine.name, self.of(machine.name, machine.labels)
+            if machine.record.driver_failing:
+                failing[assignment.name].append(machine)
             members[assignment.name][node] = assignment
             if assignment.rivals:
                 for name in (assignment.name, *assignment.rivals):
@@ -72,6 +78,7 @@ class Assignments:
                     condition("Ready", True, "Valid"),
                     _switchable(spec, members[name]),
                     _overlapping(contested[name]),
+                    _driver_healthy(failing[name]),
                 ],
             )
             for name, spec in self.specs.items()
@@ -96,6 +103,15 @@ def _switchable(spec: NodePowerProfileSpec, members: Mapping[str, Assignment]) -
     if problems:
         return condition("Switchable", False, "NodesStayOn", some(problems, NAMES_SHOWN))
     return condition("Switchable", True, "Addressed")
+
+
+def _driver_healthy(failing: list[Machine]) -> Condition:
+    if not failing:
+        return condition(DRIVER_HEALTHY, True, "NoFailures")
+    off = [each for each in failing if each.record.step is Step.OFF]
+    names, first = some([each.name for each in off or failing], NAMES_SHOWN), (off or failing)[0]
+    message = f"the driver fails for {names} ({first.name}: {first.record.reason})"
+    return condition(DRIVER_HEALTHY, False, CANNOT_POWER_ON if off else "CannotPowerOff", message)
 
 
 def _overlapping(nodes: list[str]) -> Condition:

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Container
 
+from controller.api.driver import DriverType
+from controller.drivers.client import DriverClient, Drivers
 from controller.errors import UserError
 from controller.health import Health
 from controller.kube.client import Api
 from controller.kube.resources import NODES, PROFILES
 from controller.kube.secrets import Secrets
 from controller.nodepower.assignment import Assignment
+from controller.nodepower.identity import why_not_this_machine
 from controller.nodepower.machine import Machine, read_machine, twin_of
 from controller.nodepower.profiles import Profiles
 from controller.nodepower.record import Step
-from controller.nodepower.steps.switch import Switch, why_not_this_machine
 
 AT_ONCE = 16
 POWER_WORDS = {True: "power is on", False: "power is off", None: "the shutdown pod is admitted"}
@@ -26,15 +28,13 @@ async def check_drivers(
     for raw in await api.items(PROFILES.path()):
         profiles.put(raw)
     machines = [read_machine(raw) for raw in await api.items(NODES.path())]
-    turns = asyncio.Semaphore(AT_ONCE)
+    drivers, slots = Drivers(api, secrets), asyncio.Semaphore(AT_ONCE)
 
     async def check(machine: Machine, assignment: Assignment) -> Health:
         source = f"node/{machine.name}"
         try:
-            async with turns:
-                return Health(
-                    source, True, await _check(api, secrets, machine, assignment, machines)
-                )
+            async with slots:
+                return Health(source, True, await _check(drivers, machine, assignment, machines))
         except UserError as error:
             return Health(source, False, str(error))
 
@@ -52,7 +52,7 @@ async def check_drivers(
 
 
 async def _check(
-    api: Api, secrets: Secrets, machine: Machine, assignment: Assignment, machines: list[Machine]
+    drivers: Drivers, machine: Machine, assignment: Assignment, machines: list[Machine]
 ) -> str:
     """What was found. Raises whatever would keep the node from being switched."""
     assert assignment.spec and assignment.spec.driver
@@ -61,11 +61,13 @@ async def _check(
         return f"needs no address, as it {machine.stays_on}"
     if assignment.stays_on:
         raise UserError(f"it {assignment.stays_on}")
-    status = await Switch(api, secrets, driver, machine).check()
+    async with DriverClient(drivers, driver, machine.name, machine.boot_id).reading() as switch:
+        status = await switch.check()
     if reason := why_not_this_machine(driver, status, machine, twin_of(machine, machines)):
         raise UserError(reason)
     if status.powered is False and machine.ready and machine.record.step is Step.ON:
         raise UserError("its driver says that it is off while it is running; check the address")
     compared = status.system_uuid is not None and not driver.skip_identity_check
-    identity = "the system UUID matches" if compared else "its identity is not checked"
+    proof = "provider ID" if driver.type is DriverType.METAL3 else "system UUID"
+    identity = f"the {proof} matches" if compared else "its identity is not checked"
     return f"{driver.type}: {POWER_WORDS[status.powered]}; {identity}"

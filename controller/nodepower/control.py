@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 
 from controller.api.driver import DriverSpec
+from controller.drivers.client import Drivers
 from controller.drivers.redfish.polling import SensorPolling
 from controller.kube.client import Api
 from controller.kube.events import Events, Subject
@@ -15,10 +16,10 @@ from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import Machine, read_machine, twin_of
 from controller.nodepower.profiles import Profiles
 from controller.nodepower.record import Step
-from controller.nodepower.steps.drain import guests
-from controller.nodepower.steps.sequencer import Sequencer
+from controller.nodepower.steps.drain import workload_pods
+from controller.nodepower.steps.managed import ManagedNode, PowerContext
+from controller.nodepower.steps.reconciler import NodeReconciler
 from controller.nodepower.steps.table import Cause
-from controller.nodepower.steps.tracked import Site, Tracked
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.cluster import Cluster
 from policies.model.node import Node
@@ -47,7 +48,7 @@ class PowerControl:
         own_node: str | None = None,
         before_evict: Callable[[Pod], Awaitable[object]] = lambda pod: asyncio.sleep(0),
     ) -> None:
-        self.nodes: dict[str, Tracked] = {}
+        self.nodes: dict[str, ManagedNode] = {}
         causes: dict[str, Counter[str]] = defaultdict(Counter)
         # For the metrics, by node name.
         self.power_offs = causes[Cause.POWERED_OFF]
@@ -56,10 +57,10 @@ class PowerControl:
         self.shutdown_failures = causes[Cause.SHUTDOWN_FAILED]
         self.driver_errors: Counter[str] = Counter()
         self._changed, self._own_node = changed, own_node
-        self._site = Site(
+        self._context = PowerContext(
             api=api,
             events=events,
-            secrets=secrets,
+            drivers=Drivers(api, secrets),
             snapshot_of=snapshot_of,
             enforced=enforced,
             before_evict=before_evict,
@@ -68,28 +69,32 @@ class PowerControl:
             causes=causes,
             driver_errors=self.driver_errors,
         )
-        self._sensors = SensorPolling(secrets, self._redfish_nodes)
+        self._sensors = SensorPolling(self._context.drivers, self._redfish_nodes)
         self._profiles = Profiles()
         self._status_due = True
+        self._driver_failing: set[str] = set()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
 
     def put_node(self, raw: Raw, node: Node) -> None:
         machine = read_machine(raw)
-        tracked = self.nodes.get(node.name)
-        relabelled = tracked is None or tracked.node.labels != node.labels
-        if tracked is None:
-            tracked = self.nodes[node.name] = Tracked(machine, node, node.name == self._own_node)
-        tracked.node = node
-        tracked.watched(machine)
+        managed = self.nodes.get(node.name)
+        relabelled = managed is None or managed.node.labels != node.labels
+        if managed is None:
+            managed = self.nodes[node.name] = ManagedNode(
+                machine, node, node.name == self._own_node
+            )
+        managed.node = node
+        managed.watched(machine)
         if relabelled:
-            tracked.assign(self._profiles.assignments.of(node.name, machine.labels))
+            managed.assign(self._profiles.assignments.of(node.name, machine.labels))
             self._status_due = True
-        self._publish(tracked)
-        self._attend(tracked)
+        self._publish(managed)
+        self._enqueue(managed)
 
     def remove_node(self, name: str) -> None:
         self.nodes.pop(name, None)
+        self._driver_failing.discard(name)
         self._status_due = True
         if task := self._tasks.pop(name, None):
             task.cancel()
@@ -105,16 +110,16 @@ class PowerControl:
 
     def carry_out(self, action: PowerOn | PowerOff) -> None:
         """Returns at once. If the action is dropped, `changed` is called with the truth."""
-        if tracked := self.nodes.get(action.node):
-            tracked.released_at = None
-            self._ask(tracked, action)
+        if managed := self.nodes.get(action.node):
+            managed.released_at = None
+            self._ask(managed, action)
 
     def release(self, name: str) -> None:
         """Power a node on and uncordon it, if it was Wattshed that took it out of service."""
-        tracked = self.nodes.get(name)
-        if tracked and tracked.step is not Step.ON and tracked.released_at is None:
-            tracked.released_at = time.time()
-            tracked.news.set()
+        managed = self.nodes.get(name)
+        if managed and managed.step is not Step.ON and managed.released_at is None:
+            managed.released_at = time.time()
+            managed.changed.set()
 
     def readings(self) -> Readings:
         """Recent watts and temperatures from the BMCs of nodes that are running."""
@@ -131,8 +136,8 @@ class PowerControl:
         """Resume every node at its recorded step, and go on until cancelled."""
         try:
             async with asyncio.TaskGroup() as self._group:
-                for tracked in self.nodes.values():
-                    self._attend(tracked)
+                for managed in self.nodes.values():
+                    self._enqueue(managed)
                 while True:
                     self._redate_records()
                     self._wake_those_that_must_run()
@@ -145,17 +150,17 @@ class PowerControl:
         while True:
             if self._status_due:
                 self._status_due = False
-                labels = {name: each.machine.labels for name, each in self.nodes.items()}
-                if not await self._profiles.write_status(self._site.api, labels):
+                machines = [each.machine for each in self.nodes.values()]
+                if not await self._profiles.write_status(self._context.api, machines):
                     self._status_due = True
             await asyncio.sleep(SWEEP_SECONDS)
 
     def _redate_records(self) -> None:
         now = time.time()
-        for tracked in self.nodes.values():
-            if tracked.is_misdated(now):
-                tracked.news.set()
-                self._start(tracked)
+        for managed in self.nodes.values():
+            if managed.is_misdated(now):
+                managed.changed.set()
+                self._start(managed)
 
     def _wake_those_that_must_run(self) -> None:
         """No policy asks for these, so their boots are staggered here."""
@@ -164,49 +169,57 @@ class PowerControl:
         off = [each for each, step in steps if step is Step.OFF]
         if not off:
             return
-        cluster = self._site.snapshot_of(off[0].node.name).cluster
-        for tracked in off:
-            name, machine = tracked.node.name, tracked.machine
-            reason = _why_wake(tracked, cluster)
-            if reason and tracked.spec.driver is None:
-                message = f"it cannot be powered on, as it {tracked.assignment.stays_on}"
-                self._site.events.warning(Subject(NODES, name, machine.uid), "Stranded", message)
+        cluster = self._context.snapshot_of(off[0].node.name).cluster
+        for managed in off:
+            name, machine = managed.node.name, managed.machine
+            reason = _why_wake(managed, cluster)
+            if reason and managed.spec.driver is None:
+                message = f"it cannot be powered on, as it {managed.assignment.stays_on}"
+                self._context.events.warning(Subject(NODES, name, machine.uid), "Stranded", message)
             elif reason and booting < machine.record.max_booting:
                 booting += 1
-                self._ask(tracked, PowerOn(name, reason))
+                self._ask(managed, PowerOn(name, reason))
 
-    def _ask(self, tracked: Tracked, action: PowerOn | PowerOff) -> None:
-        tracked.request = action
-        tracked.news.set()
-        self._publish(tracked)
-        self._attend(tracked)
+    def _ask(self, managed: ManagedNode, action: PowerOn | PowerOff) -> None:
+        managed.request = action
+        managed.changed.set()
+        self._publish(managed)
+        self._enqueue(managed)
 
-    def _attend(self, tracked: Tracked) -> None:
-        record = tracked.machine.record
-        if tracked.request or record.step is not Step.ON or record.cause == Cause.SHUTDOWN_FAILED:
-            self._start(tracked)
+    def _enqueue(self, managed: ManagedNode) -> None:
+        record = managed.machine.record
+        after_failure = record.cause == Cause.SHUTDOWN_FAILED or record.driver_failing
+        if managed.request or record.step is not Step.ON or after_failure:
+            self._start(managed)
 
-    def _start(self, tracked: Tracked) -> None:
-        name = tracked.node.name
+    def _start(self, managed: ManagedNode) -> None:
+        name = managed.node.name
         task = self._tasks.get(name)
         if self._group is None or (task and not task.done()):
             return
         try:
-            self._tasks[name] = self._group.create_task(Sequencer(self._site, tracked).run())
+            self._tasks[name] = self._group.create_task(
+                NodeReconciler(self._context, managed).run()
+            )
         except RuntimeError:  # the group is shutting down
             self._group = None
 
     def _reassign(self) -> None:
         self._status_due = True
-        for name, tracked in self.nodes.items():
-            tracked.assign(self._profiles.assignments.of(name, tracked.machine.labels))
-            self._publish(tracked)
+        for name, managed in self.nodes.items():
+            managed.assign(self._profiles.assignments.of(name, managed.machine.labels))
+            self._publish(managed)
 
-    def _publish(self, tracked: Tracked) -> None:
-        if tracked.machine.record.step is Step.ON and not (tracked.request or tracked.writing):
-            tracked.released_at = None
-        if self.nodes.get(tracked.node.name) is tracked:
-            self._changed(tracked.described())
+    def _publish(self, managed: ManagedNode) -> None:
+        if managed.machine.record.step is Step.ON and not (managed.request or managed.writing):
+            managed.released_at = None
+        name = managed.node.name
+        if self.nodes.get(name) is not managed:
+            return
+        self._changed(managed.described())
+        if managed.machine.record.driver_failing != (name in self._driver_failing):
+            self._driver_failing ^= {name}
+            self._status_due = True
 
     def _redfish_nodes(self) -> dict[str, DriverSpec]:
         drivers = (spec.driver for spec in self._profiles.assignments.specs.values())
@@ -224,11 +237,11 @@ class PowerControl:
         return twin_of(machine, (each.machine for each in self.nodes.values()))
 
 
-def _why_wake(tracked: Tracked, cluster: Cluster) -> str | None:
-    record = tracked.machine.record
+def _why_wake(managed: ManagedNode, cluster: Cluster) -> str | None:
+    record = managed.machine.record
     # A release earns one attempt in spite of the back-off from an earlier failure.
-    earned = tracked.released_at is not None and record.since < tracked.released_at
-    if why_unavailable(tracked.machine) or (time.time() < record.retry_at and not earned):
+    earned = managed.released_at is not None and record.since < managed.released_at
+    if why_unavailable(managed.machine) or (time.time() < record.retry_at and not earned):
         return None
-    stranded = guests(cluster, tracked.node.name)
-    return tracked.must_run or (f"{stranded[0].key} is bound to it" if stranded else None)
+    stranded = workload_pods(cluster, managed.node.name)
+    return managed.must_run or (f"{stranded[0].key} is bound to it" if stranded else None)

@@ -1,12 +1,10 @@
 """What a Node's record, cordon and annotations mean to a policy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
-from controller.nodepower.machine import CORDON_TAINT, DOWN_TAINTS, Machine, read_machine
+from controller.nodepower.machine import CORDON_TAINT, DOWN_TAINTS, Machine
 from controller.nodepower.record import Step
-from policies.model.node import NodeState
+from policies.model.node import Node, NodeState
 
 _STATES = {
     Step.ON: NodeState.ON,
@@ -22,37 +20,20 @@ _DOWN = frozenset({Step.STOPPING, Step.FORCING, Step.OFF, Step.BOOTING})
 _ALWAYS_DISREGARDED = frozenset({CORDON_TAINT})
 
 
-@dataclass(frozen=True, slots=True)
-class PowerFields:
-    """The first six are the fields of `policies.model.node.Node` with the same names."""
-
-    state: NodeState
-    state_since: float
-    unavailable: str | None
-    stays_on: str | None
-    retry_at: float
-    powered_off_at: tuple[float, ...]
-    disregarded_taints: frozenset[str]  # keys
-    devices: Mapping[str, float]  # what it will have once it is up, in place of its allocatable
-
-
-def power_fields(raw_node: Mapping[str, Any], stays_on: str | None = None) -> PowerFields:
-    """`stays_on` is a reason that the Node itself does not show, such as having no driver."""
-    return fields_of(read_machine(raw_node), stays_on)
-
-
-def fields_of(machine: Machine, stays_on: str | None) -> PowerFields:
+def with_power_fields(node: Node, machine: Machine) -> Node:
+    """The node as a policy sees it: while down, with the devices and taints that it has when up."""
     record = machine.record
     down = record.step in _DOWN
-    return PowerFields(
+    disregarded = _ALWAYS_DISREGARDED | DOWN_TAINTS if down else _ALWAYS_DISREGARDED
+    return replace(
+        node,
         state=_state(machine),
         state_since=record.since,
         unavailable=why_unavailable(machine),
-        stays_on=machine.stays_on or stays_on,
         retry_at=record.retry_at,
         powered_off_at=record.powered_off_at,
-        disregarded_taints=_ALWAYS_DISREGARDED | DOWN_TAINTS if down else _ALWAYS_DISREGARDED,
-        devices=record.devices if down else {},
+        taints=tuple(taint for taint in node.taints if taint.key not in disregarded),
+        extended={**node.extended, **record.devices} if down else node.extended,
     )
 
 

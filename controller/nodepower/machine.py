@@ -49,6 +49,7 @@ class Machine:
     boot_id: str
     heartbeat: str
     system_uuid: str
+    provider_id: str
     devices: Mapping[str, float]
     volumes: frozenset[str]  # attached or mounted
 
@@ -75,6 +76,7 @@ def read_machine(raw: Mapping[str, Any]) -> Machine:
         boot_id=info.get("bootID", ""),
         heartbeat=_heartbeat(ready),
         system_uuid=info.get("systemUUID", ""),
+        provider_id=spec.get("providerID", ""),
         devices=_devices(status.get("allocatable") or {}),
         volumes=frozenset([*attached, *(status.get("volumesInUse") or ())]),
     )

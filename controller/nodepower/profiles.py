@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from pydantic import ValidationError
 
@@ -12,6 +12,7 @@ from controller.kube.client import Api, ApiError
 from controller.kube.resources import PROFILES, Raw
 from controller.kube.times import timestamp
 from controller.nodepower.assignment import Assignments, ProfileReport
+from controller.nodepower.machine import Machine
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +45,9 @@ class Profiles:
         self._written.pop(name, None)
         self.assignments = Assignments(self._without(name))
 
-    async def write_status(self, api: Api, labels: Mapping[str, Mapping[str, str]]) -> bool:
-        """Write what has changed, given each node's labels. Returns whether all of it was."""
-        reports = self.assignments.report(labels)
+    async def write_status(self, api: Api, machines: Iterable[Machine]) -> bool:
+        """Write what has changed. Returns whether all of it was."""
+        reports = self.assignments.report(machines)
         for name, problem in self.problems.items():
             reports[name] = ProfileReport(0, 0, [condition("Ready", False, "Invalid", problem)])
         complete = True

@@ -41,13 +41,15 @@ class Record(BaseModel):
     version: Literal[1] = 1
     step: Step = Step.ON
     since: Time = 0.0
-    cause: str = Field(
-        default="", max_length=64
-    )  # the reason of the Event that announced this step
+    cause: str = Field(default="", max_length=64)  # the reason of this step's Event
     reason: str = Field(default="", max_length=MAX_REASON_LENGTH)
     cordoned: bool = False  # the cordon is Wattshed's own, to be lifted by it
     retry_at: Time = 0.0
     failures: int = Field(default=0, ge=0, le=MAX_FAILURES)  # in a row
+    # The driver's failures are counted apart, as they say nothing about the machine. While one is
+    # outstanding the driver is probed, and the pause ends when it works again.
+    driver_failing: bool = False
+    driver_failures: int = Field(default=0, ge=0, le=MAX_FAILURES)
     powered_off_at: tuple[Time, ...] = Field(default=(), max_length=MAX_POWER_OFFS)
     # What the kubelet had last posted when this step began. A dead node stays Ready for most of
     # a minute, so only a change in these shows that it is alive.

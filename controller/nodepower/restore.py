@@ -14,8 +14,8 @@ from controller.nodepower.control import PowerControl
 from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import UNREADABLE, read_machine
 from controller.nodepower.record import RECORD_ANNOTATION, UNTOUCHED, Step
+from controller.nodepower.steps.managed import ManagedNode
 from controller.nodepower.steps.table import Cause
-from controller.nodepower.steps.tracked import Tracked
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope
 from policies.model.node import Node
@@ -58,12 +58,12 @@ async def restore_nodes(
     if taken:
         for profile in await api.items(PROFILES.path()):
             control.put_profile(profile)
-        for tracked in taken:
-            control.release(tracked.node.name)
-            progress(f"node {tracked.node.name} is {tracked.step}; bringing it back")
-        await _bring_back(api, control, events, taken)
-    for name, tracked in control.nodes.items():
-        if tracked.machine.record != UNTOUCHED:
+        for managed in taken:
+            control.release(managed.node.name)
+            progress(f"node {managed.node.name} is {managed.step}; bringing it back")
+        await _bring_back(api, control, events, list(taken))
+    for name, managed in control.nodes.items():
+        if managed.machine.record != UNTOUCHED:
             await _forget(api, name)
     taken = [each for each in taken if each.node.name in control.nodes]
     done = [_outcome(each) for each in taken if each.step is Step.ON or each.machine.hands_off]
@@ -72,8 +72,8 @@ async def restore_nodes(
     ]
     left += [
         f"node {name} {UNREADABLE}; power it on, uncordon it and remove the annotation yourself"
-        for name, tracked in control.nodes.items()
-        if tracked.machine.stays_on == UNREADABLE
+        for name, managed in control.nodes.items()
+        if managed.machine.stays_on == UNREADABLE
     ]
     if left:
         raise NodesLeft(done, left)
@@ -85,18 +85,18 @@ def _put(control: PowerControl, raw: Raw) -> None:
 
 
 async def _bring_back(
-    api: Api, control: PowerControl, events: Events, taken: list[Tracked]
+    api: Api, control: PowerControl, events: Events, taken: list[ManagedNode]
 ) -> None:
     tasks = [asyncio.create_task(control.switch()), asyncio.create_task(events.run())]
     try:
-        while taken := [tracked for tracked in taken if not _finished(tracked)]:
+        while not all(map(_finished, taken)):
             await asyncio.sleep(POLL_SECONDS)
-            for tracked in [each for each in taken if each.step is not Step.OFF]:
-                if raw := await api.find(NODES.path(tracked.node.name)):
+            for managed in [each for each in taken if each.step not in (Step.ON, Step.OFF)]:
+                if raw := await api.find(NODES.path(managed.node.name)):
                     _put(control, raw)
                 else:
-                    control.remove_node(tracked.node.name)
-                    taken.remove(tracked)
+                    control.remove_node(managed.node.name)
+                    taken.remove(managed)
         tasks.append(asyncio.create_task(events.flush()))
         await asyncio.wait(tasks[-1:], timeout=EVENTS_SECONDS)
     finally:
@@ -105,21 +105,21 @@ async def _bring_back(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _finished(tracked: Tracked) -> bool:
-    machine, record = tracked.machine, tracked.machine.record
+def _finished(managed: ManagedNode) -> bool:
+    machine, record = managed.machine, managed.machine.record
     if record.step is Step.ON or machine.hands_off:
         return True
-    if record.step is Step.OFF and (tracked.spec.driver is None or why_unavailable(machine)):
-        return not tracked.request
-    tried_for = time.time() - (tracked.released_at or 0)
+    if record.step is Step.OFF and (managed.spec.driver is None or why_unavailable(machine)):
+        return not managed.request
+    tried_for = time.time() - (managed.released_at or 0)
     if record.step is Step.STUCK:  # it gets the time to find out whether it is off by now
         return tried_for > EVENTS_SECONDS
-    failed_now = record.cause == Cause.BOOT_FAILED and record.since >= (tracked.released_at or 0)
+    failed_now = record.cause == Cause.BOOT_FAILED and record.since >= (managed.released_at or 0)
     return record.step is Step.OFF and failed_now
 
 
-def _outcome(tracked: Tracked) -> str:
-    machine, record = tracked.machine, tracked.machine.record
+def _outcome(managed: ManagedNode) -> str:
+    machine, record = managed.machine, managed.machine.record
     if machine.hands_off:
         return f"node {machine.name} {machine.hands_off}, so it was left alone"
     if record.step is Step.ON:
@@ -127,7 +127,7 @@ def _outcome(tracked: Tracked) -> str:
         return f"node {machine.name} is on and {cordon}"
     if record.step is Step.STUCK:
         return f"node {machine.name} is uncordoned but not Ready: {record.reason}"
-    reason = tracked.described().unavailable
+    reason = managed.described().unavailable
     return f"node {machine.name} {reason or f'is still off: {record.reason}'}"
 
 

@@ -10,7 +10,7 @@ from controller.api.telemetry import PrometheusSpec, TelemetrySpec
 from controller.health import Health, summarised
 from controller.kube.client import Api
 from controller.kube.secrets import Secrets
-from controller.outbound import access_to, open_session
+from controller.outbound import access_to
 from controller.telemetry.history import pod_cpu_history
 from controller.telemetry.probes import Figures, Probe, metrics_api_probe, prometheus_probes
 from controller.telemetry.prometheus import Prometheus
@@ -31,7 +31,6 @@ class Telemetry:
         changed: Callable[[], None] = lambda: None,
     ) -> None:
         self._secrets, self._nodes, self._changed = secrets, nodes, changed
-        self._session = open_session()
         self._metrics_api = metrics_api_probe(api)
         self._specs: dict[str, TelemetrySpec] = {}
         self._probes: dict[str, dict[str, Probe]] = {}
@@ -48,7 +47,6 @@ class Telemetry:
         self.configure({})
         self._closed = True  # an envelope may still be read while the term ends
         await asyncio.gather(*tasks, return_exceptions=True)
-        await self._session.close()
 
     def configure(self, specs: Mapping[str, TelemetrySpec]) -> None:
         """Follow these envelopes and no others. It costs next to nothing if none has changed."""
@@ -99,7 +97,7 @@ class Telemetry:
         """Past values of `pod_cpu`, oldest first; none if the spec has no query for it."""
         if spec.pod_cpu is not None:
             access = await access_to(spec.url, spec.secret_ref, self._secrets)
-            server = Prometheus(self._session, spec.url, access)
+            server = Prometheus(spec.url, access)
             async for moment in pod_cpu_history(server, start, end, step, spec.pod_cpu):
                 yield moment
 
@@ -107,7 +105,7 @@ class Telemetry:
         probes = {self._metrics_api.name: self._metrics_api} if spec.metrics_api else {}
         if spec.prometheus is not None:
             nodes = partial(self._nodes, envelope)
-            probes |= prometheus_probes(spec.prometheus, self._session, self._secrets, nodes)
+            probes |= prometheus_probes(spec.prometheus, self._secrets, nodes)
         return probes
 
     def _announce(self) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-import aiohttp
-
 from controller.api.telemetry import NodeQuery, PodQuery, PrometheusSpec, SiteQuery
 from controller.errors import UserError
 from controller.health import SEE_LOG, Health
@@ -83,16 +81,13 @@ def metrics_api_probe(api: Api) -> Probe:
 
 
 def prometheus_probes(
-    spec: PrometheusSpec,
-    session: aiohttp.ClientSession,
-    secrets: Secrets,
-    nodes: Callable[[], Collection[str]],
+    spec: PrometheusSpec, secrets: Secrets, nodes: Callable[[], Collection[str]]
 ) -> dict[str, Probe]:
     """One probe for each query in the spec, under its field's name."""
     max_age = max(spec.max_age, MIN_INTERVAL_SECONDS)
 
     async def measure(name: str, query: Query) -> Figures:
-        server = Prometheus(session, spec.url, await access_to(spec.url, spec.secret_ref, secrets))
+        server = Prometheus(spec.url, await access_to(spec.url, spec.secret_ref, secrets))
         found = await server.query(promql(name, query, max_age), max_age)
         if isinstance(query, SiteQuery):
             return samples.for_site(found)

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import aiohttp
-
-from controller.outbound import Access, FeedError, Request, get_json
+from controller.outbound import Access, RemoteError, Request, send
 
 QUERY_SECONDS = 10.0
 RANGE_SECONDS = 60.0
@@ -22,7 +20,6 @@ Track = tuple[Labels, list[tuple[float, float]]]
 
 @dataclass(frozen=True)
 class Prometheus:
-    session: aiohttp.ClientSession
     url: str
     access: Access = field(default_factory=Access)
 
@@ -36,7 +33,7 @@ class Prometheus:
             elif data["resultType"] == "vector":
                 samples = [(_labels(each), float(each["value"][1])) for each in data["result"]]
             else:
-                raise FeedError("the query must give an instant vector or a scalar")
+                raise RemoteError("the query must give an instant vector or a scalar")
         return [(labels, value) for labels, value in samples if math.isfinite(value)]
 
     async def query_range(self, promql: str, start: float, end: float, step: float) -> list[Track]:
@@ -53,13 +50,13 @@ class Prometheus:
     async def _get(self, endpoint: str, params: dict[str, str], seconds: float) -> Any:
         headers = {"Authorization": f"Bearer {self.access.token}"} if self.access.token else {}
         request = Request(f"{self.url.rstrip('/')}/api/v1/{endpoint}", params, headers)
-        reply = await get_json(self.session, request, self.access.ca, seconds, MAX_REPLY_MIB)
+        reply = await send(request, self.access.tls, seconds, MAX_REPLY_MIB)
         match reply.document:
             case {"status": "success", "data": data}:
                 return data
             case {"status": "error", "errorType": "bad_data" | "execution", "error": str(error)}:
-                raise FeedError(f"Prometheus refused the query: {' '.join(error.split())[:200]}")
-        raise FeedError(f"the server answered HTTP {reply.status} without a query result")
+                raise RemoteError(f"Prometheus refused the query: {' '.join(error.split())[:200]}")
+        raise RemoteError(f"the server answered HTTP {reply.status} without a query result")
 
 
 def _labels(series: Any) -> Labels:
@@ -71,4 +68,4 @@ def _expected_shape() -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise FeedError("the reply is not a Prometheus query result") from error
+        raise RemoteError("the reply is not a Prometheus query result") from error

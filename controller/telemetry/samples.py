@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from controller.outbound import FeedError
+from controller.outbound import RemoteError
 from controller.telemetry.prometheus import Labels, Sample
 
 SITE = ""  # the key of a figure that belongs to no pod or node
@@ -16,7 +16,7 @@ CELSIUS = (0.1, 126.0)
 
 def for_site(samples: Sequence[Sample]) -> dict[str, float]:
     if len(samples) > 1:
-        raise FeedError(f"the query gives {len(samples)} series; make it one with sum() or max()")
+        raise RemoteError(f"the query gives {len(samples)} series; make it one with sum() or max()")
     if not samples or samples[0][1] > MAX_SITE_FIGURE:
         return {}
     # An inverter at night reports its own small draw as negative output.
@@ -25,7 +25,7 @@ def for_site(samples: Sequence[Sample]) -> dict[str, float]:
 
 def pod_key(labels: Labels) -> str:
     if "namespace" not in labels or "pod" not in labels:
-        raise FeedError("the query's series need the labels namespace and pod")
+        raise RemoteError("the query's series need the labels namespace and pod")
     return f"{labels['namespace']}/{labels['pod']}"
 
 
@@ -52,7 +52,7 @@ def by_node(
         if node := _node_of(labels, names, nodes):
             figures[node] = max(figures.get(node, value), value)
     if plausible and nodes and not figures:
-        raise FeedError("no series names a node of this envelope; set nodeLabel, or relabel")
+        raise RemoteError("no series names a node of this envelope; set nodeLabel, or relabel")
     return figures
 
 

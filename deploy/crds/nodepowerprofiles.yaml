@@ -184,8 +184,9 @@ spec:
                     - Redfish
                     - IPMI
                     - WakeOnLAN
+                    - Metal3
                     type: string
-                    description: Simulated, Webhook, Redfish, IPMI or WakeOnLAN.
+                    description: Simulated, Webhook, Redfish, IPMI, WakeOnLAN or Metal3.
                   url:
                     maxLength: 2048
                     pattern: ^https?://[^/?#@\s]+(/[^?#\s]*)?$
@@ -199,7 +200,8 @@ spec:
                     maxProperties: 5000
                     type: object
                     description: 'By node name. Redfish: the BMC''s URL, or one system''s. IPMI: host
-                      or host:port. WakeOnLAN: a MAC address. A node that is not listed stays on.'
+                      or host:port. WakeOnLAN: a MAC address. Metal3: a BareMetalHost''s namespace/name.
+                      A node that is not listed stays on.'
                   secretRef:
                     description: 'Redfish and IPMI: keys username and password, or <node>.username and
                       <node>.password for one node''s own. Webhook: key token, sent as a bearer token.'
@@ -216,15 +218,23 @@ spec:
                     maxLength: 65536
                     type: string
                     description: 'Redfish and Webhook: PEM certificates to trust in place of the system''s.'
+                  fingerprints:
+                    additionalProperties:
+                      pattern: ^[0-9A-Fa-f]{2}(:?[0-9A-Fa-f]{2}){31}$
+                      type: string
+                    maxProperties: 5000
+                    type: object
+                    description: 'Redfish, by node name: the SHA-256 fingerprint of the only certificate
+                      to accept from its BMC, whoever signed it and whatever names it holds.'
                   insecureSkipVerify:
                     description: 'Redfish and Webhook: accept any certificate. Whoever can intercept gets
                       the credentials.'
                     type: boolean
                     default: false
                   skipIdentityCheck:
-                    description: 'Redfish and IPMI: power off without comparing the BMC''s system UUID
-                      with the Node''s, for hardware that has none. A wrong address then switches off
-                      the wrong machine.'
+                    description: 'Redfish, IPMI and Metal3: power off without proof that the address is
+                      the Node''s machine, for hardware that gives none. A wrong address then switches
+                      off the wrong machine.'
                     type: boolean
                     default: false
                   forceOff:
@@ -232,6 +242,12 @@ spec:
                       down in time.'
                     type: boolean
                     default: false
+                  requestTimeout:
+                    description: 'Redfish and Webhook: how long each request may take.'
+                    maxLength: 64
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                    default: 1m
                   readEvery:
                     maxLength: 64
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
@@ -287,10 +303,16 @@ spec:
                   rule: self.type != 'IPMI' || (has(self.addresses) && has(self.secretRef))
                 - message: the WakeOnLAN driver needs addresses and broadcast and shutdownPod
                   rule: self.type != 'WakeOnLAN' || (has(self.addresses) && has(self.broadcast) && has(self.shutdownPod))
+                - message: the Metal3 driver needs addresses
+                  rule: self.type != 'Metal3' || (has(self.addresses))
                 - message: forceOff needs the Redfish or IPMI driver
                   rule: '!has(self.forceOff) || !self.forceOff || self.type in [''Redfish'', ''IPMI'']'
                 - message: readEvery needs the Redfish driver
                   rule: '!has(self.readEvery) || self.type == ''Redfish'''
+                - message: fingerprints need the Redfish driver
+                  rule: '!has(self.fingerprints) || self.type == ''Redfish'''
+                - message: requestTimeout must not be zero
+                  rule: '!has(self.requestTimeout) || self.requestTimeout.matches(''[1-9]'')'
               timeouts:
                 description: Limits on each step of a power cycle.
                 properties:
@@ -351,7 +373,8 @@ spec:
                 description: How many of them its driver has a usable address for.
               conditions:
                 description: 'Ready: the spec is usable. Switchable: every node has an address of its
-                  own. Overlapping: another profile selects some of the same nodes just as closely.'
+                  own. Overlapping: another profile selects some of the same nodes just as closely. DriverHealthy:
+                  no node is waiting for its driver to work again.'
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -22,6 +22,10 @@ data:
 ---
 {{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}
 {{- end }}
+{{- if .Values.metal3.enabled }}
+---
+{{ include "wattshed.file" (list . "metal3/rbac.yaml") }}
+{{- end }}
 {{- if .Values.admissionPolicy.enabled }}
 {{- $policy := include "wattshed.file" (list . "admission/policy.yaml") }}
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}

@@ -15,7 +15,14 @@ from wattshed import __version__
 from wattshed.inspection.status.permissions import NEEDS
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-OPTIONS = ("admissionPolicy", "serviceMonitor", "prometheusRule", "dashboard", "wakeOnLAN")
+OPTIONS = (
+    "admissionPolicy",
+    "serviceMonitor",
+    "prometheusRule",
+    "dashboard",
+    "wakeOnLAN",
+    "metal3",
+)
 EVERYTHING = [f"{option}.enabled=true" for option in OPTIONS]
 
 
@@ -59,7 +66,9 @@ def leftovers(cluster):
 
 
 def test_the_chart_renders_what_kustomize_does():
-    expected = kustomized("deploy", "deploy/admission", "deploy/monitoring", "deploy/wake-on-lan")
+    expected = kustomized(
+        "deploy", "deploy/admission", "deploy/monitoring", "deploy/wake-on-lan", "deploy/metal3"
+    )
     del expected["Namespace", OPERATOR_NAMESPACE, None]  # Helm makes its own
 
     assert chart(*EVERYTHING) == expected

@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import ssl
 import sys
 import threading
 import uuid
@@ -23,7 +24,8 @@ REFUSALS = {"deny": 403, "error": 500, "unsure": 500}
 class ScriptedServer:
     """Answers with `answer(method, path, body)`: a document, or (status, bytes, headers)."""
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
+        self.current = threading.local()  # the Authorization of the request being answered
         self.requests = []  # (method, path, body, Authorization)
         self.closing = threading.Event()
         server = self
@@ -34,6 +36,7 @@ class ScriptedServer:
                 server.requests.append(
                     (self.command, self.path, body, self.headers["Authorization"])
                 )
+                server.current.authorization = self.headers["Authorization"]
                 reply = answer(self.command, self.path, body)
                 if not isinstance(reply, tuple):
                     reply = (404 if reply is None else 200, json.dumps(reply).encode(), {})
@@ -50,7 +53,11 @@ class ScriptedServer:
 
         self._http = ThreadingHTTPServer((LOOPBACK, 0), Handler)
         self._http.handle_error = lambda *_: None  # a client that hung up
-        self.url = f"http://{LOOPBACK}:{self._http.server_port}"
+        if tls:  # the files of a certificate and its key
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            self._http.socket = context.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
 
     def __enter__(self):
@@ -67,12 +74,13 @@ class Pdu(ScriptedServer):
 
     `faults[node]` is "hang", or what becomes of an order: "ignore" (accepted, with no effect),
     "deaf" (the same, unless it is forced), "deny" (403), "error" (500) or "unsure" (500, but
-    carried out).
+    carried out). While it is `down`, every answer is a 500.
     """
 
     def __init__(self, cluster):
         super().__init__(self._answer)
         self.power, self.uuids, self.faults = {}, {}, {}
+        self.down = False
         self.before = lambda method, node: None
         self.driver = {"type": "Webhook", "url": f"{self.url}/power"}
         self._cluster, self._orders = cluster, []
@@ -91,6 +99,8 @@ class Pdu(ScriptedServer):
         return [order for each, order in self._orders if each == node]
 
     def _answer(self, method, path, body):
+        if self.down:
+            return 500, b"", {}
         node = path.rpartition("/")[2]
         order = body and (body.get("power") or body["ResetType"])
         if order:

@@ -12,7 +12,7 @@ from controller.kube.resources import JOBS, PROFILES, Raw
 from controller.nodepower.assignment import Assignments
 from controller.nodepower.machine import read_machine
 from controller.nodepower.profiles import Profiles
-from controller.nodepower.steps.tracked import Tracked
+from controller.nodepower.steps.managed import ManagedNode
 from controller.workloads.resizing import cluster_resizes
 from policies.model.node import Node
 
@@ -61,9 +61,9 @@ async def read_assignments(api: Api) -> Assignments:
 
 def powered_node(raw: Raw, reader: Reader, assignments: Assignments) -> Node:
     """With its profile and power state."""
-    tracked = Tracked(read_machine(raw), reader.node(raw), False)
-    tracked.assign(assignments.of(tracked.node.name, tracked.node.labels))
-    return tracked.described()
+    managed = ManagedNode(read_machine(raw), reader.node(raw), False)
+    managed.assign(assignments.of(managed.node.name, managed.node.labels))
+    return managed.described()
 
 
 async def _jobs(api: Api, namespace: str, names: Iterable[str]) -> list[Raw]:

@@ -5,11 +5,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import Driver, DriverError, PowerStatus, Refused
-from controller.drivers.http import Document, JsonService
+from controller.drivers.base import CallRefused, Document, DriverError, HttpDriver, PowerStatus
 
 SYSTEMS = "/redfish/v1/Systems"
+RESET = ("Actions", "#ComputerSystem.Reset")
 POWERED = {"On": True, "PoweringOn": True, "PoweringOff": True, "Paused": True, "Off": False}
+# iLO 4, early iLO 5 and iDRAC 8 offer no GracefulShutdown, but the operating system takes a
+# press of the power button for one.
+BUTTON = "PushPowerButton"
 
 
 def dig(document: object, *keys: str | int) -> Any:
@@ -23,20 +26,20 @@ def dig(document: object, *keys: str | int) -> Any:
     return value
 
 
-class Redfish(Driver):
+class Redfish(HttpDriver):
     """Uses Basic authentication, which every service must accept and which leaks no sessions."""
 
-    def __init__(self, spec: DriverSpec, address: str, username: str, password: str) -> None:
+    def __init__(self, spec: DriverSpec, node: str, username: str, password: str) -> None:
         basic = b64encode(f"{username}:{password}".encode()).decode()
-        self._service = JsonService(spec, f"Basic {basic}")
-        url = urlsplit(address)
+        super().__init__(spec, node, {"Authorization": f"Basic {basic}", "OData-Version": "4.0"})
+        url = urlsplit((spec.addresses or {})[node])
         self._origin = f"{url.scheme}://{url.netloc}"
         path = url.path.rstrip("/")
         self._system_path = None if SYSTEMS.startswith(path) else path
         self._system: Document | None = None
 
     async def get(self, link: object) -> Document:
-        return await self._service.get(self._url(link))
+        return await self._get(self._url(link))
 
     async def system(self) -> Document:
         self._system_path = self._system_path or await self._only_system()
@@ -54,7 +57,11 @@ class Redfish(Driver):
         await self._reset("On")
 
     async def shut_down(self) -> None:
-        await self._reset("GracefulShutdown")
+        system = self._system or await self.system()
+        reset_type = self._shutdown_type(system)
+        # The button is a toggle: pressed again, it could start a machine that has just stopped.
+        if reset_type != BUTTON or system.get("PowerState") == "On":
+            await self._reset(reset_type)
 
     async def force_off(self) -> None:
         await self._reset("ForceOff")
@@ -62,26 +69,28 @@ class Redfish(Driver):
     async def check(self) -> PowerStatus:
         status = await self.read()
         if status.powered:  # some BMCs list only what is possible in the present state
-            self._reset_url("GracefulShutdown")
+            self._shutdown_type(self._system)
         return status
 
-    async def _reset(self, reset_type: str) -> None:
-        if self._system is None:
-            await self.system()
-        await self._service.send("POST", self._reset_url(reset_type), {"ResetType": reset_type})
+    def _shutdown_type(self, system: Document | None) -> str:
+        for reset_type in ("GracefulShutdown", BUTTON):
+            if _offers(system, reset_type):
+                return reset_type
+        url = self._url(self._system_path)
+        raise CallRefused(f"{url} does not offer GracefulShutdown or {BUTTON}; try the IPMI driver")
 
-    def _reset_url(self, reset_type: str) -> str:
-        action = dig(self._system, "Actions", "#ComputerSystem.Reset")
-        allowed = dig(action, "ResetType@Redfish.AllowableValues")
-        if action is None or (isinstance(allowed, list) and allowed and reset_type not in allowed):
-            raise Refused(f"{self._url(self._system_path)} does not offer {reset_type}")
-        return self._url(dig(action, "target"))
+    async def _reset(self, reset_type: str) -> None:
+        system, self._system = self._system or await self.system(), None  # about to be outdated
+        if not _offers(system, reset_type):
+            raise CallRefused(f"{self._url(self._system_path)} does not offer {reset_type}")
+        target = self._url(dig(system, *RESET, "target"))
+        await self._send("POST", target, {"ResetType": reset_type})
 
     async def _only_system(self) -> str:
         members = dig(await self.get(SYSTEMS), "Members")
         count = len(members) if isinstance(members, list) else 0
         if count != 1:
-            raise Refused(
+            raise CallRefused(
                 f"{self._origin} manages {count} systems; "
                 f"give the node's own as its address, such as {self._origin}{SYSTEMS}/1"
             )
@@ -92,5 +101,13 @@ class Redfish(Driver):
         text = link if isinstance(link, str) else ""
         start = text.find("/redfish/")
         if start < 0:
-            raise Refused(f"{self._origin} gave a link that is not under /redfish/")
+            raise CallRefused(f"{self._origin} gave a link that is not under /redfish/")
         return self._origin + text[start:].partition("#")[0]
+
+
+def _offers(system: Document | None, reset_type: str) -> bool:
+    allowed = dig(system, *RESET, "ResetType@Redfish.AllowableValues")
+    if not (isinstance(allowed, list) and allowed):
+        return dig(system, *RESET) is not None
+    # Some Supermicro firmware lists two as one: GracefulShutdownGracefulRestart.
+    return any(str(each).startswith(reset_type) for each in allowed)

@@ -6,27 +6,24 @@ import random
 from collections.abc import Callable, Mapping
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import login
+from controller.drivers.client import DriverClient, Drivers
 from controller.drivers.redfish.driver import Redfish
 from controller.drivers.redfish.sensors import SensorLinks, find_sensors, temperatures_in, watts_in
 from controller.errors import UserError
-from controller.kube.secrets import Secrets
 from policies.model.snapshot import Readings, Temperatures
 
 log = logging.getLogger(__name__)
 
 SHORTEST_SECONDS = 10.0
-READING_SECONDS = 20.0
-# A BMC that failed is left alone for longer, lest a wrong password lock its account.
-FAILURE_FACTOR = 5
+FAILURE_FACTOR = 5  # a BMC that failed is left alone this much longer
 LOOK_SECONDS = 1.0
 
 
 class SensorPolling:
     """`readings` holds a node only while it is wanted and its last reading worked."""
 
-    def __init__(self, secrets: Secrets, wanted: Callable[[], Mapping[str, DriverSpec]]) -> None:
-        self._secrets, self._wanted = secrets, wanted
+    def __init__(self, drivers: Drivers, wanted: Callable[[], Mapping[str, DriverSpec]]) -> None:
+        self._drivers, self._wanted = drivers, wanted
         self._watts: dict[str, float] = {}
         self._temperatures: dict[str, Temperatures] = {}
 
@@ -47,32 +44,31 @@ class SensorPolling:
 
     async def _poll(self, node: str, spec: DriverSpec) -> None:
         seconds = max(spec.read_every or 0, SHORTEST_SECONDS)
+        client = DriverClient(self._drivers, spec, node)
         links: SensorLinks | None = None
         try:
             await asyncio.sleep(random.uniform(0, seconds))
             while True:
-                links = await self._try(node, spec, links)
+                links = await self._try(node, client, links)
                 await asyncio.sleep(seconds if links else seconds * FAILURE_FACTOR)
         finally:
             self._forget(node)
 
     async def _try(
-        self, node: str, spec: DriverSpec, links: SensorLinks | None
+        self, node: str, client: DriverClient, links: SensorLinks | None
     ) -> SensorLinks | None:
         try:
-            async with asyncio.timeout(READING_SECONDS):
-                return await self._read(node, spec, links)
-        except (UserError, TimeoutError) as error:
-            log.warning("cannot read the sensors of node %s: %s", node, str(error) or "no answer")
+            async with client.reading() as bmc:
+                assert isinstance(bmc, Redfish)  # the spec's validation saw to it
+                return await self._read(node, bmc, links)
+        except UserError as error:
+            log.warning("cannot read the sensors of node %s: %s", node, error)
         except Exception:  # one BMC's odd reply must not stop the switching of nodes
             log.exception("cannot read the sensors of node %s", node)
         self._forget(node)
         return None
 
-    async def _read(self, node: str, spec: DriverSpec, links: SensorLinks | None) -> SensorLinks:
-        assert spec.secret_ref and spec.addresses  # the spec's validation saw to it
-        credentials = await login(self._secrets, spec.secret_ref.name, node)
-        bmc = Redfish(spec, spec.addresses[node], *credentials)
+    async def _read(self, node: str, bmc: Redfish, links: SensorLinks | None) -> SensorLinks:
         links = links or await find_sensors(bmc)
         watts = watts_in(await bmc.get(links.power)) if links.power else None
         temperatures = temperatures_in(await bmc.get(links.thermal) if links.thermal else {})

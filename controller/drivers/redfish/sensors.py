@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from controller.drivers.http import Document
+from controller.drivers.base import Document
 from controller.drivers.redfish.driver import Redfish, dig
 from policies.model.snapshot import Temperatures
 
@@ -33,7 +33,9 @@ class SensorLinks:
 
 
 async def find_sensors(bmc: Redfish) -> SensorLinks:
-    chassis_link = dig(await bmc.system(), "Links", "Chassis", 0, "@odata.id")
+    system = await bmc.system()
+    chassis_link = dig(system, "Links", "Chassis", 0, "@odata.id")
+    chassis_link = chassis_link or dig(system, "links", "Chassis", 0, "href")  # iLO 4
     if chassis_link is None:
         return SensorLinks(None, None)
     chassis = await bmc.get(chassis_link)

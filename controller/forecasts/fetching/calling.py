@@ -11,7 +11,7 @@ from controller.errors import UserError
 from controller.forecasts.services import catalogue
 from controller.forecasts.services.replies import seconds
 from controller.kube.secrets import Secrets
-from controller.outbound import Access, FeedError, Reply, access_to, get_json, open_session
+from controller.outbound import Access, RemoteError, Reply, access_to, send
 from policies.model.series import Series
 
 CALL_SECONDS = 30.0
@@ -20,7 +20,7 @@ MAX_REPLY_MIB = 2
 DEFAULT_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 3600.0, 86_400.0
 
 
-class RateLimited(FeedError):
+class RateLimited(RemoteError):
     def __init__(self, until: float) -> None:
         super().__init__("the service says that its rate limit is used up")
         self.until = until
@@ -29,26 +29,27 @@ class RateLimited(FeedError):
 async def access_for(source: Source, secrets: Secrets) -> Access:
     access = await access_to(catalogue.address(source), source.secret_ref, secrets)
     if catalogue.terms_of(source).needs_token and not access.token:
-        raise FeedError("this service needs a secretRef to a Secret with a token")
+        raise RemoteError("this service needs a secretRef to a Secret with a token")
     return access
 
 
 async def fetch(source: Source, access: Access, now: float) -> Series:
     request = catalogue.request(source, access.token, now)
-    async with open_session() as session:
-        reply = await get_json(session, request, access.ca, CALL_SECONDS, MAX_REPLY_MIB)
+    reply = await send(request, access.tls, CALL_SECONDS, MAX_REPLY_MIB)
     if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
         raise RateLimited(min(_retry_at(reply, now), now + MAX_PAUSE_SECONDS))
     if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        raise FeedError(f"the service answered HTTP {reply.status}; check the token")
+        raise RemoteError(f"the service answered HTTP {reply.status}; check the token")
     if reply.status != HTTPStatus.OK:
-        raise FeedError(f"the service answered HTTP {reply.status}")
+        raise RemoteError(f"the service answered HTTP {reply.status}")
     try:
         return await asyncio.to_thread(catalogue.read, source, reply.document, now)
     except UserError as error:
-        raise FeedError(f"the reply is odd: {error}") from error
+        raise RemoteError(f"the reply is odd: {error}") from error
     except ModuleNotFoundError as error:
-        raise FeedError("panels need Wattshed's [weather] extra, which is not installed") from error
+        raise RemoteError(
+            "panels need Wattshed's [weather] extra, which is not installed"
+        ) from error
 
 
 def _retry_at(reply: Reply, now: float) -> float:

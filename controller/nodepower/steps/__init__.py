@@ -1,1 +1,1 @@
-"""One node's way through a power cycle: the table that decides, and the work that it waits on."""
+"""One node's way through a power cycle: the table that decides, and a handler for each step."""

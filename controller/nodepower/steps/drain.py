@@ -10,7 +10,7 @@ from controller.kube.client import ApiError
 from controller.kube.events import Subject
 from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.nodepower.machine import Machine
-from controller.nodepower.steps.tracked import Site
+from controller.nodepower.steps.managed import PowerContext
 from policies.framework.disruption import tenants, why_not_drainable, why_pinned, why_protected
 from policies.framework.guard import STALE
 from policies.model.cluster import Cluster
@@ -25,18 +25,18 @@ class Blocked(UserError):
 
 
 class Drain:
-    def __init__(self, site: Site, node: str) -> None:
-        self._site, self._api, self._node = site, site.api, node
+    def __init__(self, context: PowerContext, node: str) -> None:
+        self._context, self._api, self._node = context, context.api, node
         self._first_seen: set[str] | None = None  # uids
         self._daemons: list[Raw] = []
 
     async def evict(self) -> str | None:
         """Evict what may be evicted now. Returns what is still in the way."""
         present = await self.occupants()
-        snapshot = self._site.snapshot_of(self._node)
+        snapshot = self._context.snapshot_of(self._node)
         if snapshot.stale:
             return STALE
-        known = guests(snapshot.cluster, self._node)
+        known = workload_pods(snapshot.cluster, self._node)
         staying = [pod for pod in present if not pod["metadata"].get("deletionTimestamp")]
         self._refuse_newcomers(staying, known)
         if {pod["metadata"]["uid"] for pod in staying} != {pod.uid for pod in known}:
@@ -102,14 +102,14 @@ class Drain:
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
         try:
-            await self._site.before_evict(pod)
+            await self._context.before_evict(pod)
             await self._api.create(PODS.path(key, "eviction"), eviction)
         except ApiError as error:
             if error.status == HTTPStatus.TOO_MANY_REQUESTS:
                 return f"a disruption budget allows no eviction of {key}"
             return None if error.not_found else f"{key} cannot be evicted: {error}"
         message = f"evicted so that node {self._node} can be powered off"
-        self._site.events.normal(Subject(PODS, key, pod.uid), "Evicted", message)
+        self._context.events.normal(Subject(PODS, key, pod.uid), "Evicted", message)
         return None
 
     async def _daemons_volumes(self) -> set[str]:
@@ -125,7 +125,7 @@ class Drain:
         return names
 
 
-def guests(cluster: Cluster, node: str) -> list[Pod]:
+def workload_pods(cluster: Cluster, node: str) -> list[Pod]:
     """A node's tenants in the cache, which includes those whose binding is still on its way."""
     return [pod for pod in tenants(cluster, node) if not is_shutdown_pod(pod.key)]
 

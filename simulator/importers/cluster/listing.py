@@ -18,7 +18,8 @@ from controller.errors import UserError
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import JOBS, NODES, PODS, PROFILES, Raw
 from controller.nodepower.assignment import Assignments
-from controller.nodepower.fields import power_fields
+from controller.nodepower.fields import with_power_fields
+from controller.nodepower.machine import read_machine
 from policies.model.pod import Pod
 from policies.model.wording import count
 from simulator.importers.assumptions import Consent, Window, consent_notes, example_profile
@@ -95,7 +96,7 @@ def _node_groups(
             cpu=max(round(node.cpu - sum(pod.cpu for pod in own), 3), 0.001),
             memory_gib=_gib(node.memory_bytes - sum(pod.memory_bytes for pod in own)),
             profile=assignment.profile if assignment.spec else example_profile(node.cpu),
-            extended=devices({**node.extended, **power_fields(raw).devices}),
+            extended=devices(with_power_fields(node, read_machine(raw)).extended),
             max_pods=max(node.max_pods - len(own), 1),
         )
         known = groups.get(repr(group), group)

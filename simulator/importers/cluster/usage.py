@@ -11,7 +11,7 @@ import numpy as np
 
 from controller.api.telemetry import PodQuery
 from controller.errors import UserError
-from controller.outbound import Access, FeedError, open_session
+from controller.outbound import Access, RemoteError
 from controller.telemetry.history import CADVISOR, pod_cpu_history
 from controller.telemetry.prometheus import Prometheus
 from policies.model.arrays import Floats
@@ -85,15 +85,14 @@ async def _samples(
     query = PodQuery(query=history.query) if history.query else CADVISOR
     token = history.token_file.read_text().strip() if history.token_file else None
     times, rows = [], []
+    prometheus = Prometheus(history.url, Access(token=token))
     try:
-        async with open_session() as session:
-            prometheus = Prometheus(session, history.url, Access(token=token))
-            async for time, by_pod in pod_cpu_history(
-                prometheus, first + step, start + span_s, step, query
-            ):
-                times.append(float(round(time - step - start)))
-                rows.append(_row(pods, by_pod))
-    except FeedError as error:
+        async for time, by_pod in pod_cpu_history(
+            prometheus, first + step, start + span_s, step, query
+        ):
+            times.append(float(round(time - step - start)))
+            rows.append(_row(pods, by_pod))
+    except RemoteError as error:
         raise UserError(f"--prometheus: {error}") from error
     if not rows:
         raise UserError("--prometheus: there is no CPU use of pods in that time; see --query")

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import DriverError, Refused
+from controller.drivers.base import CallRefused, DriverError
+from controller.drivers.client import Drivers
 from controller.drivers.redfish import polling
 from controller.drivers.redfish.driver import Redfish
 from controller.drivers.redfish.sensors import temperatures_in, watts_in
@@ -53,9 +54,9 @@ def service(reset=None, **chassis):
     [
         ({"power": "maybe"}, 'must answer {"power": "on"} or "off"'),
         ((200, b"<html>Bearer hush</html>", {}), "did not answer with a JSON object"),
-        ((200, b" " * 5 * 2**20, {}), "more than 4 MiB"),
+        ((200, b" " * 5 * 2**20, {}), "the limit of 4 MiB"),
         ((500, b"Bearer hush", {}), "answered 500"),
-        ((307, b"", {"Location": "/elsewhere"}), "answered 307"),
+        ((307, b"", {"Location": "http://127.0.0.1:1/elsewhere"}), "answered 307"),
     ],
     ids=["state", "html", "large", "error", "redirect"],
 )
@@ -71,15 +72,15 @@ async def test_a_token_that_is_meant_for_another_address_is_not_sent(cluster):
     cluster.add(secret("forecast", token="hush", sendTo="https://forecast.invalid"))
     spec = webhook_spec("https://pdu.invalid", secretRef={"name": "forecast"})
     async with connect(cluster.kubeconfig) as api:
-        with pytest.raises(Refused, match="has a sendTo other than"):
-            await webhook_token(Secrets(api, OPERATOR_NAMESPACE), spec)
+        with pytest.raises(CallRefused, match="has a sendTo other than"):
+            await webhook_token(Secrets(api, OPERATOR_NAMESPACE), spec, "forecast")
 
 
 async def test_redfish_asks_for_a_graceful_shutdown_and_follows_no_link_to_another_server():
     with ScriptedServer(lambda *_: {}) as other:
         pages = service({"target": f"{other.url}{SYSTEM}/Actions/Reset"})
         with ScriptedServer(lambda method, path, body: pages.get(path)) as bmc:
-            driver = Redfish(redfish_spec(bmc.url), f"{bmc.url}/redfish/v1/", "u", "p")
+            driver = Redfish(redfish_spec(f"{bmc.url}/redfish/v1/"), "a", "u", "p")
             assert (await driver.read()).powered  # not off until it says Off
             await driver.shut_down()
     order = ("POST", f"{SYSTEM}/Actions/Reset", {"ResetType": "GracefulShutdown"}, "Basic dTpw")
@@ -87,22 +88,12 @@ async def test_redfish_asks_for_a_graceful_shutdown_and_follows_no_link_to_anoth
     assert other.requests == []
 
 
-async def test_redfish_never_falls_back_to_force_when_a_graceful_shutdown_is_not_offered():
-    reset = {"target": f"{SYSTEM}/Actions/Reset", "ResetType@Redfish.AllowableValues": ["ForceOff"]}
-    with ScriptedServer(lambda method, path, body: service(reset).get(path)) as bmc:
-        driver = Redfish(redfish_spec(bmc.url), bmc.url, "u", "p")
-        for call in (driver.check, driver.shut_down):
-            with pytest.raises(Refused, match="does not offer GracefulShutdown"):
-                await call()
-    assert {request[0] for request in bmc.requests} == {"GET"}
-
-
 OLDER = service(Power=link("/redfish/p"), Thermal=link("/redfish/t")) | {
     "/redfish/p": {"PowerControl": [{"PowerConsumedWatts": 310}]},
     "/redfish/t": {
         "Temperatures": [
             {
-                "Name": "System Timetable Inlet Temp",
+                "Name": "System Board Inlet Temp",
                 "PhysicalContext": "SystemBoard",
                 "ReadingCelsius": 22,
             },
@@ -139,7 +130,9 @@ async def test_sensors_are_polled_and_dropped_when_the_bmc_fails(cluster, monkey
     with ScriptedServer(lambda method, path, body: pages.get(path)) as bmc:
         wanted = {"a": redfish_spec(bmc.url, readEvery="0")}
         async with connect(cluster.kubeconfig) as api:
-            sensors = polling.SensorPolling(Secrets(api, OPERATOR_NAMESPACE), lambda: wanted)
+            sensors = polling.SensorPolling(
+                Drivers(api, Secrets(api, OPERATOR_NAMESPACE)), lambda: wanted
+            )
             task = asyncio.create_task(sensors.run())
             expected = Readings(node_watts={"a": 310}, temperatures={"a": Temperatures(22, 61, 70)})
             await eventually_async(lambda: sensors.readings == expected and len(bmc.requests) > 9)

@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from controller.drivers.base import PowerStatus, Refused
+from controller.drivers.base import CallRefused, PowerStatus
 from controller.drivers.ipmi import Ipmi
 from tests.support.bmcs import PASSWORD, USERNAME, IpmiSim, address_of, udp_listener
 
@@ -21,5 +21,5 @@ async def test_a_silent_bmc_or_a_wrong_password_fails_alone_and_says_so(processe
     assert right == PowerStatus(True, system)
     assert bmc.orders() == []
     for error, cause in ((hung, "no answer"), (wrong, "Incorrect password")):
-        with pytest.raises(Refused, match=f"cannot log in to IPMI at .*: {cause}"):
+        with pytest.raises(CallRefused, match=f"cannot log in to IPMI at .*: {cause}"):
             raise error

@@ -1,14 +1,14 @@
 import pytest
 
-from controller.nodepower.steps import sequencer, work
+from controller.nodepower.steps import handler, reconciler
 from tests.support.bmcs import Pdu
 from tests.support.power import PowerRig
 
 
 @pytest.fixture
 def start_power(cluster, kubelets, monkeypatch):
-    monkeypatch.setattr(work, "PATIENCE_SECONDS", 0.5)
-    monkeypatch.setattr(sequencer, "LONGEST_POLL_SECONDS", 0.5)
+    monkeypatch.setattr(handler, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(reconciler, "LONGEST_POLL_SECONDS", 0.5)
     rigs = []
 
     def start(**options):

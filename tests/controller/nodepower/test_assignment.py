@@ -2,6 +2,7 @@ import pytest
 
 from controller.api.profile import NodePowerProfileSpec
 from controller.nodepower.assignment import Assignments
+from controller.nodepower.machine import read_machine
 from policies.model.node import DevicePower
 
 
@@ -21,8 +22,9 @@ def test_the_closest_selector_wins_and_a_tie_keeps_the_node_on():
         "gpu": ("gpu", None),
         "both": ("gpu", "is selected by both NodePowerProfiles gpu and old"),
     }
+    machines = [read_machine({"metadata": {"name": n, "labels": labels[n]}}) for n in labels]
     overlapping = {
-        name: each.conditions[2].status for name, each in assignments.report(labels).items()
+        name: each.conditions[2].status for name, each in assignments.report(machines).items()
     }
     assert overlapping == {"all": "False", "gpu": "True", "old": "True"}
 

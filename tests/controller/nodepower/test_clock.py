@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.chaos.replicas import Replicas
-from controller.nodepower.steps import going_down, sequencer, work
+from controller.nodepower.steps import handler, reconciler, shutdown
 from tests.support import manifests
 from tests.support.power import machine, operator_kubeconfig, quick_profile, reaches, secret
 from tests.support.waiting import consistently, eventually
@@ -25,7 +25,7 @@ def test_a_step_of_the_clock_does_not_cut_the_power_of_a_node_that_is_stopping(
     power.power_off("a")
     eventually(lambda: pdu.orders("a"))
     stepped = SimpleNamespace(time=lambda: time.time() + DAY, monotonic=time.monotonic)
-    for module in (going_down, sequencer, work):
+    for module in (handler, reconciler, shutdown):
         monkeypatch.setattr(module, "time", stepped)
     consistently(lambda: machine(cluster, "a").record.step == "stopping", 1.5)
     assert pdu.orders("a") == ["GracefulShutdown"]

@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from controller.nodepower.steps import switch
 from simulator.local.kubelets.statuses import system_uuid
 from tests.support import manifests
 from tests.support.cluster import condition
@@ -231,9 +230,8 @@ def test_an_off_node_is_woken_by_keep_on_by_a_pod_bound_to_it_and_by_losing_its_
     assert machine(cluster, "d").record.step == "off"
 
 
-def test_a_hung_switch_delays_no_other_node(cluster, power, pdu, monkeypatch):
-    monkeypatch.setattr(switch, "CALL_SECONDS", 200)
-    cluster.add(quick_profile(driver=pdu.driver), *nodes("hung", "b"))
+def test_a_hung_switch_delays_no_other_node(cluster, power, pdu):
+    cluster.add(quick_profile(driver=pdu.driver | {"requestTimeout": "200s"}), *nodes("hung", "b"))
     pdu.faults["hung"] = "hang"
     power.power_off("hung", "b")
     reaches(cluster, "b", "off")
@@ -242,15 +240,14 @@ def test_a_hung_switch_delays_no_other_node(cluster, power, pdu, monkeypatch):
     assert machine(cluster, "hung").record.step == "draining"
 
 
-def test_a_hung_switch_gives_the_node_back(cluster, power, pdu, monkeypatch):
-    monkeypatch.setattr(switch, "CALL_SECONDS", 0.6)
-    cluster.add(quick_profile(driver=pdu.driver), *nodes("hung"))
+def test_a_hung_switch_gives_the_node_back(cluster, power, pdu):
+    cluster.add(quick_profile(driver=pdu.driver | {"requestTimeout": "0.6s"}), *nodes("hung"))
     pdu.faults["hung"] = "hang"
     power.power_off("hung")
     back = reaches(cluster, "hung", "on", "DrainBlocked")
-    assert back.record.reason == "the Webhook driver had no answer within 0.6 s"
+    assert back.record.reason == f"GET {pdu.url}/power/hung: no answer within 0.6 s"
     assert not back.cordoned
-    assert power.control.driver_errors["hung"] == 1
+    assert power.control.driver_errors["hung"] >= 1  # it is probed from now on
 
 
 def test_an_address_that_leads_to_another_machine_switches_nothing(cluster, power, pdu):

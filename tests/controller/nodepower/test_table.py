@@ -11,24 +11,32 @@ from hypothesis import strategies as st
 from controller.api.driver import DriverSpec
 from controller.api.profile import Timeouts
 from controller.drivers.base import PowerStatus
-from controller.nodepower.fields import power_fields
+from controller.nodepower.fields import with_power_fields
+from controller.nodepower.identity import why_not_this_machine
 from controller.nodepower.machine import read_machine
 from controller.nodepower.record import Record, Step, parse_record
-from controller.nodepower.steps.switch import why_not_this_machine
 from controller.nodepower.steps.table import Facts, next_move, record_after
+from policies.model.constraints import Taint
+from policies.model.node import Node
 from policies.model.wording import clock
 from tests.support import manifests
 
 NOW = 1_800_000_000.0
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
-TEXTS = ("off_wanted", "on_wanted", "called_off", "objection", "overdue")
+TEXTS = ("off_wanted", "on_wanted", "called_off", "objection", "driver_error", "overdue")
 FLAGS = "uncordoned ready alive rebooted settled stopped stopped_late drained may_force".split()  # noqa: SIM905
+FLAGS.append("driver_recovered")
 any_facts = st.builds(
     Facts,
     powered=st.sampled_from([None, True, False]),
     **dict.fromkeys(TEXTS, st.sampled_from([None, None, "a {reason}" * 99])),
     **dict.fromkeys(FLAGS, st.sampled_from([False, False, True])),
 )
+
+
+def power_fields(raw):
+    taints = (Taint("node.kubernetes.io/unreachable", "", "NoSchedule"),)
+    return with_power_fields(Node("a", 8, 0, taints=taints), read_machine(raw))
 
 
 def machine_with(record, **fields):
@@ -40,10 +48,12 @@ def machine_with(record, **fields):
 def test_only_a_drained_node_is_shut_down_and_only_with_consent_by_force(facts):
     for step in Step:
         move = next_move(step, facts)
-        if move and move.row.to is Step.STOPPING:
+        if move and move.edge.to is Step.STOPPING:
             assert step is Step.DRAINING and facts.drained and facts.ready
-            assert not (facts.on_wanted or facts.objection or facts.uncordoned)
-        if move and move.row.to is Step.FORCING:
+            assert not (
+                facts.on_wanted or facts.objection or facts.driver_error or facts.uncordoned
+            )
+        if move and move.edge.to is Step.FORCING:
             assert step is Step.STOPPING and facts.may_force and facts.overdue
 
 
@@ -54,7 +64,7 @@ def test_no_step_outlasts_its_timeout_and_no_node_returns_from_a_boot_unheard(fa
         assert next_move(step, replace(facts, overdue="late"))
     for step in (Step.OFF, Step.BOOTING, Step.STUCK, Step.FORCING):
         move = next_move(step, replace(facts, alive=False))
-        assert move is None or move.row.to is not Step.ON
+        assert move is None or move.edge.to is not Step.ON
 
 
 @seeded
@@ -94,8 +104,8 @@ def test_a_record_of_version_1_keeps_its_meaning():
     fields = power_fields(node)
     assert (fields.state, fields.state_since, fields.unavailable) == ("off", NOW, None)
     assert (fields.retry_at, fields.powered_off_at) == (NOW + 300, (NOW - 10,))
-    assert fields.devices == {"nvidia.com/gpu": 2}
-    assert "node.kubernetes.io/unreachable" in fields.disregarded_taints
+    assert fields.extended == {"nvidia.com/gpu": 2}
+    assert fields.taints == ()
 
 
 @seeded
@@ -110,7 +120,7 @@ def test_whatever_a_kubelet_writes_there_gives_values_that_can_be_used(forged):
     fields = power_fields(manifests.node("a", annotations=annotations))
     for time in (fields.state_since, fields.retry_at, *fields.powered_off_at):
         assert clock(time, NOW).endswith("UTC")
-    assert "cpu" not in fields.devices
+    assert "cpu" not in fields.extended
 
 
 OURS = "00112233-4455-6677-8899-aabbccddeeff"

@@ -47,6 +47,7 @@ NEEDS = (
     Need("read its Secrets", "get", "secrets", own_namespace=True),
     Need("keep its state", "get create update", "configmaps", own_namespace=True),
 )
+METAL3 = Need("switch Metal3 hosts (deploy/metal3)", "get patch", "baremetalhosts", "metal3.io")
 
 
 async def check_permissions(api: Api, namespace: str) -> list[Health]:
@@ -65,7 +66,9 @@ async def check_permissions(api: Api, namespace: str) -> list[Health]:
         review = {"spec": {**subject, "resourceAttributes": asked}}
         return bool((await api.create(MAY_THEY if subject else MAY_I, review))["status"]["allowed"])
 
-    asked = [(need, verb) for need in NEEDS for verb in need.verbs.split()]
+    drivers = [each["spec"].get("driver") or {} for each in await api.items(PROFILES.path())]
+    needs = (*NEEDS, METAL3) if any(each.get("type") == "Metal3" for each in drivers) else NEEDS
+    asked = [(need, verb) for need in needs for verb in need.verbs.split()]
     answers = await asyncio.gather(*(allowed(*each) for each in asked))
     who = f"serviceaccount/{ACCOUNT}" if subject or caller == account else f"user/{caller}"
     lacking: dict[str, list[str]] = {}

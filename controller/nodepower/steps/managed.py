@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from controller.api.profile import NodePowerProfileSpec
+from controller.drivers.client import Drivers
 from controller.kube.client import Api
 from controller.kube.events import Events
-from controller.kube.secrets import Secrets
 from controller.nodepower.assignment import Assignment
-from controller.nodepower.fields import fields_of, why_unavailable
+from controller.nodepower.fields import why_unavailable, with_power_fields
 from controller.nodepower.machine import Machine
 from controller.nodepower.record import Record, Step
 from policies.model.actions import PowerOff, PowerOn
@@ -27,7 +27,7 @@ NO_SPEC = NodePowerProfileSpec(watts=(0, 0))
 
 
 @dataclass
-class Tracked:
+class ManagedNode:
     machine: Machine
     node: Node  # as read from the API, without its power fields
     hosts_operator: bool = False
@@ -37,12 +37,12 @@ class Tracked:
     request: PowerOn | PowerOff | None = None
     writing: Record | None = None
     released_at: float | None = None  # since when no envelope has had a say over it
-    news: asyncio.Event = field(default_factory=asyncio.Event)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
     _ahead_until: float = 0.0
 
     def assign(self, assignment: Assignment) -> None:
         if assignment != self.assignment:
-            self.news.set()
+            self.changed.set()
         self.assignment = assignment
         if assignment.spec and (assignment.reachable or self.machine.record.step is Step.ON):
             self.spec = assignment.spec if assignment.reachable else NO_SPEC
@@ -89,22 +89,12 @@ class Tracked:
 
     def described(self) -> Node:
         machine = self._assumed()
-        fields = fields_of(machine, self.stays_on)
-        unavailable = fields.unavailable
+        node = with_power_fields(self.node, machine)
+        unavailable = node.unavailable
         if machine.record.step is Step.OFF and self.spec.driver is None:
             unavailable = unavailable or f"is off and {self.assignment.stays_on}"
-        return replace(
-            self.node,
-            profile=self.assignment.profile,
-            state=fields.state,
-            state_since=fields.state_since,
-            unavailable=unavailable,
-            stays_on=fields.stays_on,
-            retry_at=fields.retry_at,
-            powered_off_at=fields.powered_off_at,
-            taints=tuple(t for t in self.node.taints if t.key not in fields.disregarded_taints),
-            extended={**self.node.extended, **fields.devices},
-        )
+        profile = self.assignment.profile
+        return replace(node, profile=profile, unavailable=unavailable, stays_on=self.stays_on)
 
     def _assumed(self) -> Machine:
         machine = self.machine
@@ -124,21 +114,21 @@ class Tracked:
 
     def _take(self, machine: Machine) -> None:
         if replace(machine, resource_version=self.machine.resource_version) != self.machine:
-            self.news.set()
+            self.changed.set()
         self.machine = machine
 
 
 @dataclass(frozen=True)
-class Site:
-    """What the work on one node needs from around it."""
+class PowerContext:
+    """What the reconcilers of all nodes share."""
 
     api: Api
     events: Events
-    secrets: Secrets
+    drivers: Drivers
     snapshot_of: Callable[[str], Snapshot]
     enforced: Callable[[str], bool]  # whether a node is in an envelope in Enforce mode
     before_evict: Callable[[Pod], Awaitable[object]]
-    publish: Callable[[Tracked], None]
+    publish: Callable[[ManagedNode], None]
     twin_of: Callable[[Machine], str | None]  # another node with the same system UUID
-    causes: dict[str, Counter[str]]  # how often each node has taken a row with each cause
+    causes: dict[str, Counter[str]]  # how often each node has taken an edge with each cause
     driver_errors: Counter[str]

@@ -6,16 +6,17 @@ import logging
 import random
 import time
 
+from controller.errors import UserError
 from controller.kube.client import ApiError
 from controller.kube.events import Subject
 from controller.kube.resources import NODES, Raw
 from controller.nodepower.machine import read_machine
 from controller.nodepower.record import RECORD_ANNOTATION, Record, Step
-from controller.nodepower.steps.coming_up import Booting, Watching
-from controller.nodepower.steps.going_down import Draining, Stopping
+from controller.nodepower.steps.boot import Booting, Resting
+from controller.nodepower.steps.handler import StepHandler
+from controller.nodepower.steps.managed import ManagedNode, PowerContext
+from controller.nodepower.steps.shutdown import Draining, Stopping
 from controller.nodepower.steps.table import Cause, Move, Pause, next_move, record_after
-from controller.nodepower.steps.tracked import Site, Tracked
-from controller.nodepower.steps.work import Work
 from policies.model.wording import clock
 
 log = logging.getLogger(__name__)
@@ -29,111 +30,112 @@ STUCK_POLL_SECONDS = 30.0
 OFF_POLL_SECONDS = 600.0
 RETRY_SECONDS = 2.0
 
-WORK: dict[Step, type[Work]] = {
-    Step.ON: Work,
+HANDLERS: dict[Step, type[StepHandler]] = {
+    Step.ON: Resting,
     Step.DRAINING: Draining,
     Step.STOPPING: Stopping,
     Step.FORCING: Stopping,
-    Step.OFF: Watching,
+    Step.OFF: Resting,
     Step.BOOTING: Booting,
-    Step.STUCK: Watching,
+    Step.STUCK: Resting,
 }
 
 
-class Sequencer:
-    def __init__(self, site: Site, tracked: Tracked) -> None:
-        self._site, self._tracked = site, tracked
-        self._name = tracked.machine.name
-        self._work = WORK[tracked.machine.record.step](site, tracked, True)
+class NodeReconciler:
+    def __init__(self, context: PowerContext, managed: ManagedNode) -> None:
+        self._context, self._managed = context, managed
+        self._name = managed.machine.name
+        self._handler = HANDLERS[managed.machine.record.step](context, managed, True)
 
     async def run(self) -> None:
         """Returns once the node is on and nothing is asked of it, or is under maintenance."""
         while True:
             try:
-                if not await self._turn():
+                if not await self._reconcile():
                     return
-            except ApiError as error:
+            except UserError as error:
                 log.warning("cannot switch node %s yet: %s", self._name, error)
                 await asyncio.sleep(RETRY_SECONDS)
             except Exception:
                 log.exception("cannot switch node %s", self._name)
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _turn(self) -> bool:
-        tracked = self._tracked
-        tracked.news.clear()
+    async def _reconcile(self) -> bool:
+        managed = self._managed
+        managed.changed.clear()
         if await self._move():
             return True
         self._drop_request()
-        if tracked.machine.hands_off or tracked.machine.record.step is Step.ON:
+        record = managed.machine.record
+        if managed.machine.hands_off or (record.step is Step.ON and not record.driver_failing):
             return False
         # An off node is asked only once there is news or in its turn: after a restart, all of
         # them at once would be a storm of logins.
-        resting = tracked.machine.record.step is Step.OFF and not tracked.machine.ready
+        resting = record.step is Step.OFF and not managed.machine.ready
         if resting:
             await self._wait()
-        if not tracked.request:
-            await self._work.advance()
+        if not managed.request:
+            await self._handler.advance()
         if not await self._move() and not resting:
             await self._wait()
         return True
 
     async def _move(self) -> bool:
-        """Take a row of the table, if one holds."""
-        tracked, now = self._tracked, time.time()
-        machine, record = tracked.machine, tracked.machine.record
+        """Take an edge of the table, if one holds."""
+        managed, now = self._managed, time.time()
+        machine, record = managed.machine, managed.machine.record
         if machine.hands_off:
             return False
-        if record != self._work.record:  # someone else wrote it
-            self._work = WORK[record.step](self._site, tracked, True)
-        if move := next_move(record.step, self._work.facts(now)):
+        if record != self._handler.record:  # someone else wrote it
+            self._handler = HANDLERS[record.step](self._context, managed, True)
+        if move := next_move(record.step, self._handler.facts(now)):
             await self._take(move, now)
         elif record.cordoned and not machine.cordoned:
             # Whatever cordon comes next is not ours to lift.
             await self._write(record.model_copy(update={"cordoned": False}))
-        elif tracked.is_misdated(now):
+        elif managed.is_misdated(now):
             await self._write(record.redated(now))
         else:
             return False
         return True
 
     async def _take(self, move: Move, now: float) -> None:
-        tracked, request = self._tracked, self._tracked.request
-        record = record_after(move, tracked.machine, tracked.spec.timeouts, now)
+        managed, request = self._managed, self._managed.request
+        record = record_after(move, managed.machine, managed.spec.timeouts, now)
         if record.step is Step.DRAINING:
-            limit = self._site.snapshot_of(self._name).envelope.node_power.max_booting
+            limit = self._context.snapshot_of(self._name).envelope.node_power.max_booting
             record = record.model_copy(update={"max_booting": int(min(max(limit, 1), 10_000))})
         if await self._write(record):
-            if tracked.request is request:
-                tracked.request = None
-            self._work = WORK[record.step](self._site, tracked, False)
-            self._site.publish(tracked)
+            if managed.request is request:
+                managed.request = None
+            self._handler = HANDLERS[record.step](self._context, managed, False)
+            self._context.publish(managed)
             self._announce(move, record)
 
     async def _write(self, record: Record) -> bool:
         """False if the Node has changed since the decision, which is then made again."""
-        site, tracked, path = self._site, self._tracked, NODES.path(self._name)
+        context, managed, path = self._context, self._managed, NODES.path(self._name)
         patch = self._patch(record)
         # Policies see the new step at once, so none calls off a drain that has just ended.
-        tracked.writing = record if record.step is not Step.ON else None
-        site.publish(tracked)
+        managed.writing = record if record.step is not Step.ON else None
+        context.publish(managed)
         try:
-            if record.step is not tracked.machine.record.step:
-                await self._work.finish()
-            tracked.fetched(read_machine(await site.api.patch(path, patch)))
+            if record.step is not managed.machine.record.step:
+                await self._handler.finish()
+            managed.fetched(read_machine(await context.api.patch(path, patch)))
             return True
         except ApiError as error:
-            self._work.doubt()
+            self._handler.doubt()
             if not error.conflict:
                 raise
-            tracked.fetched(read_machine(await site.api.get(path)))
+            managed.fetched(read_machine(await context.api.get(path)))
             return False
         finally:
-            tracked.writing = None
-            site.publish(tracked)
+            managed.writing = None
+            context.publish(managed)
 
     def _patch(self, record: Record) -> Raw:
-        machine = self._tracked.machine
+        machine = self._managed.machine
         metadata = {
             "resourceVersion": machine.resource_version,
             "annotations": {RECORD_ANNOTATION: record.annotation()},
@@ -144,33 +146,37 @@ class Sequencer:
         return {"metadata": metadata, "spec": {"unschedulable": record.cordoned or None}}
 
     def _announce(self, move: Move, record: Record) -> None:
-        site, row, message = self._site, move.row, move.reason
-        if row.pause and row.to is not Step.STUCK:
-            left = "off" if row.to is Step.OFF else "on"
+        context, edge, message = self._context, move.edge, move.reason
+        if edge.pause and edge.to is not Step.STUCK:
+            left = "off" if edge.to is Step.OFF else "on"
             message += f"; it is left {left} until {clock(record.retry_at, record.since)}"
-        site.causes[row.cause][self._name] += 1
-        log.info("node %s: %s: %s", self._name, row.cause, message)
-        bad = row.pause is Pause.BACK_OFF or row.cause is Cause.FORCING_OFF
-        report = site.events.warning if bad else site.events.normal
-        report(Subject(NODES, self._name, self._tracked.machine.uid), row.cause, message)
+            message += ", or until its driver works" if record.driver_failing else ""
+        context.causes[edge.cause][self._name] += 1
+        log.info("node %s: %s: %s", self._name, edge.cause, message)
+        bad = edge.pause in (Pause.BACK_OFF, Pause.FOR_DRIVER) or edge.cause is Cause.FORCING_OFF
+        report = context.events.warning if bad else context.events.normal
+        report(Subject(NODES, self._name, self._managed.machine.uid), edge.cause, message)
 
     def _drop_request(self) -> None:
-        if self._tracked.request:
-            self._tracked.request = None
-            self._site.publish(self._tracked)
+        if self._managed.request:
+            self._managed.request = None
+            self._context.publish(self._managed)
 
     async def _wait(self) -> None:
         await asyncio.sleep(0)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_poll_seconds(self._work)):
-                await self._tracked.news.wait()
+            async with asyncio.timeout(_poll_seconds(self._handler)):
+                await self._managed.changed.wait()
 
 
-def _poll_seconds(work: Work) -> float:
-    step, age = work.record.step, work.age
+def _poll_seconds(handler: StepHandler) -> float:
+    step, age = handler.record.step, handler.age
+    if handler.record.driver_failing:  # pods may be waiting for a node that is off
+        longest = STUCK_POLL_SECONDS if step is Step.OFF else OFF_POLL_SECONDS
+        return min(max(age * POLL_SHARE_OF_AGE, RETRY_SECONDS), longest)
     if step is Step.OFF:
         return OFF_POLL_SECONDS * random.uniform(0.5, 1.5)
     longest = STUCK_POLL_SECONDS if step is Step.STUCK else LONGEST_POLL_SECONDS
     seconds = min(max(age * POLL_SHARE_OF_AGE, SHORTEST_POLL_SECONDS), longest)
-    until_stopped = work.spec.power_profile().shutdown_seconds - age
+    until_stopped = handler.spec.power_profile().shutdown_seconds - age
     return min(seconds, until_stopped) if step is Step.STOPPING and until_stopped > 0 else seconds

@@ -1,16 +1,17 @@
-"""What the work of every step has in common, and how its findings become the table's Facts."""
+"""What the handlers of all steps share, and how their findings become the table's Facts."""
 
 import contextlib
 import time
 
-from controller.drivers.base import DriverError, PowerStatus, Refused
+from controller.drivers.base import CallRefused, DriverError, PowerStatus
+from controller.drivers.client import DriverClient
 from controller.errors import UserError
 from controller.kube.client import ApiError, WritesStopped
 from controller.kube.resources import LEASES
+from controller.nodepower.identity import why_not_this_machine
 from controller.nodepower.steps.drain import Blocked
-from controller.nodepower.steps.switch import Switch, why_not_this_machine
+from controller.nodepower.steps.managed import NO_ENVELOPE, ManagedNode, PowerContext
 from controller.nodepower.steps.table import Cause, Facts
-from controller.nodepower.steps.tracked import NO_ENVELOPE, Site, Tracked
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.wording import span
 
@@ -18,21 +19,22 @@ from policies.model.wording import span
 PATIENCE_SECONDS = 5.0
 
 
-class Work:
-    """One attempt at one step, which starts from nothing after a restart. This is all of ON's."""
+class StepHandler:
+    """One attempt at one step, which starts from nothing after a restart."""
 
-    def __init__(self, site: Site, tracked: Tracked, resumed: bool) -> None:
-        self.record, self.spec = tracked.machine.record, tracked.spec
-        self._site, self._tracked = site, tracked
-        self._name = tracked.machine.name
+    def __init__(self, context: PowerContext, managed: ManagedNode, resumed: bool) -> None:
+        self.record, self.spec = managed.machine.record, managed.spec
+        self._context, self._managed = context, managed
+        self._name = managed.machine.name
         # Timeouts run on the monotonic clock, so that a step of the wall clock cuts no power.
         # A start in the future is a wrong clock or a forged record, and must time out as well.
         self._began = time.monotonic() - abs(time.time() - self.record.since)
-        self._switch: Switch | None = None
+        self._client: DriverClient | None = None
         self._tried = False
         self._failing_since: float | None = None
         self._waiting_for = "nothing has been tried"
         self._objection: str | None = None
+        self._driver_error: str | None = None
         self._powered: bool | None = None
         self._lease: str | None = None
         self._lease_renewed = False
@@ -42,9 +44,9 @@ class Work:
         return time.monotonic() - self._began
 
     def facts(self, now: float) -> Facts:
-        tracked, machine, record = self._tracked, self._tracked.machine, self.record
-        request = tracked.request
-        may_drain = isinstance(request, PowerOff) and tracked.may_drain
+        managed, machine, record = self._managed, self._managed.machine, self.record
+        request = managed.request
+        may_drain = isinstance(request, PowerOff) and managed.may_drain
         gave_up = record.cause == Cause.SHUTDOWN_FAILED and now < record.retry_at
         rebooted = machine.ready and machine.boot_id != record.boot_id
         heard = rebooted or machine.heartbeat != record.heartbeat or self._lease_renewed
@@ -59,12 +61,13 @@ class Work:
             powered=self._powered,
             stopped_late=gave_up and not machine.ready and not machine.cordoned,
             objection=self._objection,
+            driver_error=self._driver_error,
         )
 
     async def advance(self) -> None:
         began = time.monotonic()
         try:
-            await self._do()
+            await self._sync()
             self._failing_since = None
         except Blocked as error:
             self._objection = str(error)
@@ -72,7 +75,7 @@ class Work:
             raise
         except UserError as error:
             self._failing_since = self._failing_since or began
-            self._site.driver_errors[self._name] += isinstance(error, DriverError)
+            self._context.driver_errors[self._name] += isinstance(error, DriverError)
             self._waiting_for = str(error)
             self._failed(error, time.monotonic() - self._failing_since >= PATIENCE_SECONDS)
         self._tried = True
@@ -83,7 +86,7 @@ class Work:
     async def finish(self) -> None:
         """Runs before the step is left."""
 
-    async def _do(self) -> None:
+    async def _sync(self) -> None:
         """One round of the step's work."""
 
     def _failed(self, error: UserError, for_long: bool) -> None:
@@ -94,37 +97,42 @@ class Work:
         return f"after {span(timeout)}, {self._waiting_for}" if late else None
 
     def _why_wanted(self) -> str | None:
-        """The envelope is asked directly, since its nodes are only released when it is tended."""
-        return self._tracked.must_run or (None if self._site.enforced(self._name) else NO_ENVELOPE)
+        """The envelope is asked directly, since its nodes are only released at its next turn."""
+        return self._managed.must_run or (
+            None if self._context.enforced(self._name) else NO_ENVELOPE
+        )
 
-    def _connected(self) -> Switch:
-        self.spec = self._tracked.spec
+    def _driver(self) -> DriverClient:
+        self.spec = self._managed.spec
         if self.spec.driver is None:
-            raise Refused(f"it {self._tracked.assignment.stays_on}")
-        if self._switch is None or self._switch.spec is not self.spec.driver:
-            site = self._site
-            self._switch = Switch(site.api, site.secrets, self.spec.driver, self._tracked.machine)
-        return self._switch
+            raise CallRefused(f"it {self._managed.assignment.stays_on}")
+        if self._client is None or self._client.spec is not self.spec.driver:
+            boot_id = self.record.boot_id or self._managed.machine.boot_id
+            self._client = DriverClient(
+                self._context.drivers, self.spec.driver, self._name, boot_id
+            )
+        return self._client
 
     async def _read(self) -> PowerStatus:
         try:
-            status = await self._connected().read()
+            async with self._driver().reading() as driver:
+                status = await driver.read()
         except UserError:
             self._powered = None
             raise
-        self._powered = self._tracked.machine.ready if status.powered is None else status.powered
+        self._powered = self._managed.machine.ready if status.powered is None else status.powered
         return status
 
     def _why_not_this_machine(self, status: PowerStatus) -> str | None:
-        machine = self._tracked.machine
-        twin = self._site.twin_of(machine)
-        return why_not_this_machine(self._connected().spec, status, machine, twin)
+        machine = self._managed.machine
+        twin = self._context.twin_of(machine)
+        return why_not_this_machine(self._driver().spec, status, machine, twin)
 
     async def _listen(self) -> None:
         """A kubelet that never stopped posts its status every five minutes, its Lease in ten s."""
-        if self._tracked.machine.ready and not self._lease_renewed:
+        if self._managed.machine.ready and not self._lease_renewed:
             with contextlib.suppress(ApiError):  # its status will tell in the end
-                lease = await self._site.api.find(LEASES.path(f"kube-node-lease/{self._name}"))
+                lease = await self._context.api.find(LEASES.path(f"kube-node-lease/{self._name}"))
                 renewed = str(lease and lease["spec"].get("renewTime"))
                 self._lease_renewed = self._lease not in (None, renewed)
                 self._lease = renewed

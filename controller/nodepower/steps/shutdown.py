@@ -1,24 +1,28 @@
-"""The work of DRAINING, STOPPING and FORCING."""
+"""The handlers of DRAINING, STOPPING and FORCING."""
 
 import time
 from dataclasses import replace
 
-from controller.drivers.base import Refused
+from controller.api.driver import DriverType
+from controller.drivers.base import CallRefused
 from controller.errors import UserError
 from controller.kube.resources import NODES
 from controller.nodepower.machine import read_machine
 from controller.nodepower.record import Step
-from controller.nodepower.steps.drain import Blocked, Drain, guests
+from controller.nodepower.steps.drain import Blocked, Drain, workload_pods
+from controller.nodepower.steps.handler import StepHandler
+from controller.nodepower.steps.managed import ManagedNode, PowerContext
 from controller.nodepower.steps.table import Facts
-from controller.nodepower.steps.tracked import Site, Tracked
-from controller.nodepower.steps.work import Work
 from policies.framework.guard import STALE
 
+# These drivers shut a node down by leaving an object in the cluster.
+STANDING_ORDERS = (DriverType.WAKE_ON_LAN, DriverType.METAL3)
 
-class Draining(Work):
-    def __init__(self, site: Site, tracked: Tracked, resumed: bool) -> None:
-        super().__init__(site, tracked, resumed)
-        self._drain = Drain(site, self._name)
+
+class Draining(StepHandler):
+    def __init__(self, context: PowerContext, managed: ManagedNode, resumed: bool) -> None:
+        super().__init__(context, managed, resumed)
+        self._drain = Drain(context, self._name)
         self._identified = self._drained = False
         self._empty_since: float | None = None
 
@@ -34,25 +38,26 @@ class Draining(Work):
     def doubt(self) -> None:
         self._drained = False
 
-    async def _do(self) -> None:
+    async def _sync(self) -> None:
         self._drained = False
         if not self._identified:  # first, so that no pod is evicted from a node that cannot go off
             await self._identify()
-            if self._tracked.request or self._tracked.machine.record != self.record:
+            if self._managed.request or self._managed.machine.record != self.record:
                 return
-        if self._why_wanted() or self._tracked.machine.hands_off:
+        if self._why_wanted() or self._managed.machine.hands_off:
             return
         if obstacle := await self._drain.evict():
             self._waiting_for, self._empty_since = obstacle, None
             return
         self._empty_since = self._empty_since or time.monotonic()
-        if volume := await self._drain.attached_volume(self._tracked.machine):
+        if volume := await self._drain.attached_volume(self._managed.machine):
             self._waiting_for = f"volume {volume} is still attached"
             return
         self._drained = True
 
     async def _identify(self) -> None:
-        status = await self._connected().check()
+        async with self._driver().reading() as driver:
+            status = await driver.check()
         if status.powered is False:
             raise Blocked("its driver says that it is off while it is running; check the address")
         if reason := self._why_not_this_machine(status):
@@ -60,13 +65,13 @@ class Draining(Work):
         self._identified = True
 
     def _failed(self, error: UserError, for_long: bool) -> None:
-        if isinstance(error, Refused) or (not self._identified and for_long):
-            self._objection = str(error)
+        if isinstance(error, CallRefused) or (not self._identified and for_long):
+            self._driver_error = str(error)
 
 
-class Stopping(Work):
-    def __init__(self, site: Site, tracked: Tracked, resumed: bool) -> None:
-        super().__init__(site, tracked, resumed)
+class Stopping(StepHandler):
+    def __init__(self, context: PowerContext, managed: ManagedNode, resumed: bool) -> None:
+        super().__init__(context, managed, resumed)
         self._may_be_stopping = resumed  # an earlier command may have reached the machine
         self._sent = False
         self._called_off: str | None = None
@@ -86,12 +91,13 @@ class Stopping(Work):
         )
 
     async def finish(self) -> None:
-        try:
-            await self._connected().withdraw()
-        except UserError:  # a shutdown pod expires by itself, and acts during one boot only
-            self._site.driver_errors[self._name] += 1
+        """The node stays cordoned for as long as an order to stop cannot be withdrawn."""
+        spec = self._managed.spec.driver
+        if self._may_be_stopping and spec and spec.type in STANDING_ORDERS:
+            async with self._driver().switching() as driver:
+                await driver.withdraw()
 
-    async def _do(self) -> None:
+    async def _sync(self) -> None:
         status = await self._read()
         if self._sent or not self._powered:
             self._waiting_for = "it has not shut down"
@@ -113,10 +119,10 @@ class Stopping(Work):
 
     async def _why_not_now(self) -> str | None:
         """The last checks, with the API server, since a record is no proof of a drain."""
-        site, tracked = self._site, self._tracked
-        present = await Drain(site, self._name).occupants()
-        tracked.fetched(read_machine(await site.api.get(NODES.path(self._name))))
-        machine, snapshot = tracked.machine, site.snapshot_of(self._name)
+        context, managed = self._context, self._managed
+        present = await Drain(context, self._name).occupants()
+        managed.fetched(read_machine(await context.api.get(NODES.path(self._name))))
+        machine, snapshot = managed.machine, context.snapshot_of(self._name)
         if machine.hands_off:
             return f"it {machine.hands_off}"
         if machine.record != self.record or machine.boot_id != self.record.boot_id:
@@ -125,19 +131,20 @@ class Stopping(Work):
             return wanted or STALE
         if not self.record.cordoned:
             return "it was not drained for a PowerEnvelope"
-        if present or guests(snapshot.cluster, self._name):
+        if present or workload_pods(snapshot.cluster, self._name):
             return "a pod was placed on it after the drain"
         return None
 
     async def _send(self) -> None:
-        switch, before = self._connected(), self._may_be_stopping
+        client, before = self._driver(), self._may_be_stopping
         self._may_be_stopping = True
         try:
-            if self.record.step is Step.FORCING and switch.spec.force_off:
-                await switch.force_off()
-            else:
-                await switch.shut_down()
-        except Refused:
+            async with client.switching() as driver:
+                if self.record.step is Step.FORCING and client.spec.force_off:
+                    await driver.force_off()
+                else:
+                    await driver.shut_down()
+        except CallRefused:
             self._may_be_stopping = before
             raise
         self._sent, self._started_at = True, time.monotonic()
