@@ -53,6 +53,10 @@ class ApiError(UserError):
         return self.status == HTTPStatus.CONFLICT
 
 
+class Overloaded(ApiError):
+    """The API server asks this client to slow down."""
+
+
 class WritesStopped(ApiError):
     """The write was never sent, because this replica is not the leader."""
 
@@ -167,7 +171,7 @@ class Api:
                     reply: Raw = orjson.loads(await response.read())
                     return reply
                 error = await self._failure(response)
-            if not _asks_to_slow_down(error):
+            if not isinstance(error, Overloaded):
                 break
         raise error
 
@@ -216,21 +220,22 @@ class Api:
 
     async def _failure(self, response: aiohttp.ClientResponse) -> ApiError:
         text = await response.text(errors="replace")
-        if response.content_type == JSON:
-            error = ApiError.from_status({**orjson.loads(text), "code": response.status})
-        else:
-            error = ApiError(response.status, f"{response.url.path}: {text.strip()[:200]}")
-        if _asks_to_slow_down(error):
+        kind = Overloaded if _asks_to_slow_down(response) else ApiError
+        if kind is Overloaded:
             asked = response.headers.get("Retry-After", "")
             self._busy_until = time.monotonic() + (int(asked) if asked.isdigit() else 1)
         elif response.status == HTTPStatus.UNAUTHORIZED:
             self._token_expires_at = 0.0
-        return error
+        if response.content_type == JSON:
+            return kind.from_status({**orjson.loads(text), "code": response.status})
+        return kind(response.status, f"{response.url.path}: {text.strip()[:200]}")
 
 
-def _asks_to_slow_down(error: ApiError) -> bool:
-    """An eviction that a budget refuses is a 429 too, but says nothing about load."""
-    return error.status == HTTPStatus.TOO_MANY_REQUESTS and "DisruptionBudget" not in error.causes
+def _asks_to_slow_down(response: aiohttp.ClientResponse) -> bool:
+    """Flow control answers in plain text. A 429 with a Status, for a write, is a verdict on that
+    write alone: by a disruption budget, an admission webhook or the limit on Events."""
+    verdict = response.method != "GET" and response.content_type == JSON
+    return response.status == HTTPStatus.TOO_MANY_REQUESTS and not verdict
 
 
 @asynccontextmanager

@@ -1,7 +1,5 @@
 """Emptying a cordoned node. Each round starts again from what the API server says is there."""
 
-from http import HTTPStatus
-
 from controller.cache.kinds import CLAIMS, VOLUMES, controller_of
 from controller.cache.pod import pinning
 from controller.drivers.wake_on_lan import is_shutdown_pod
@@ -105,7 +103,7 @@ class Drain:
             await self._context.before_evict(pod)
             await self._api.create(PODS.path(key, "eviction"), eviction)
         except ApiError as error:
-            if error.status == HTTPStatus.TOO_MANY_REQUESTS:
+            if "DisruptionBudget" in error.causes:
                 return f"a disruption budget allows no eviction of {key}"
             return None if error.not_found else f"{key} cannot be evicted: {error}"
         message = f"evicted so that node {self._node} can be powered off"
