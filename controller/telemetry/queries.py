@@ -9,6 +9,7 @@ from controller.api.telemetry import NodeQuery, PresetOrQuery, SiteQuery
 NODE_LABELS = (
     "node_name",
     "Hostname",
+    "hostname",
     "exported_instance",
     "instance",
     "node",
@@ -24,9 +25,14 @@ POD_CPU = (
 )
 
 
-def _hwmon(metric: str, chips: str) -> str:
-    """Sensors of some chips. node_exporter's instance is often an address, so add its name."""
-    sensors = f"(<{metric}> and on (instance, chip) node_hwmon_chip_names{{chip_name=~'{chips}'}})"
+def _hwmon(chips: str, *metrics: str) -> str:
+    """Sensors of some chips, each by the first of the metrics that it has.
+
+    node_exporter's instance is often an address, so its name is added.
+    """
+    readings = " or ".join(f"<{metric}>" for metric in metrics)
+    chip_names = f"node_hwmon_chip_names{{chip_name=~'{chips}'}}"
+    sensors = f"(({readings}) and on (instance, chip) {chip_names})"
     names = "max by (instance, nodename) (node_uname_info)"
     return f"({sensors} * on (instance) group_left (nodename) {names} or on (instance) {sensors})"
 
@@ -34,8 +40,13 @@ def _hwmon(metric: str, chips: str) -> str:
 # A selector between angle brackets gives only samples that are fresh.
 PRESETS = {
     ("podCpu", "CAdvisor"): POD_CPU,
-    # A BMC also lists subsystems and chassis that overlap; the largest is the whole server.
-    ("nodeWatts", "Kepler"): "max by ($node) (<kepler_platform_watts>)",
+    # A chassis's power supplies add up. Its other readings overlap, as do the chassis that a BMC
+    # lists, so the largest is the whole server.
+    ("nodeWatts", "Kepler"): (
+        "max by ($node) (<kepler_platform_watts{source_type!='PowerSupply'}> or "
+        "sum by ($node, chassis_id) (max by ($node, chassis_id, source_id) "
+        "(<kepler_platform_watts{source_type='PowerSupply'}>)))"
+    ),
     # Its modes, idle and dynamic, add up. Kepler's own estimate is not a measurement.
     ("nodeWatts", "KeplerLegacy"): (
         "sum by ($node) (max by ($node, mode) "
@@ -52,14 +63,15 @@ PRESETS = {
         "{name=~'(?i).*(cpu|proc).*|temp',name!~'(?i).*(vr|dimm|margin|dts|tjmax).*'}>)"
     ),
     ("cpuCelsius", "NodeExporter"): (
-        f"max by ($node) {_hwmon('node_hwmon_temp_celsius', 'coretemp|k10temp|cpu_thermal')}"
+        f"max by ($node) {_hwmon('coretemp|k10temp|cpu_thermal', 'node_hwmon_temp_celsius')}"
     ),
     ("gpuCelsius", "Dcgm"): "max by ($node) (<DCGM_FI_DEV_GPU_TEMP>)",
-    ("gpuCelsius", "NodeExporter"): f"max by ($node) {_hwmon('node_hwmon_temp_celsius', 'amdgpu')}",
+    ("gpuCelsius", "NodeExporter"): f"max by ($node) {_hwmon('amdgpu', 'node_hwmon_temp_celsius')}",
     # A card appears once for each of its MIG slices and for each pod that shares it.
     ("gpuWatts", "Dcgm"): "sum by ($node) (max by ($node, gpu) (<DCGM_FI_DEV_POWER_USAGE>))",
     ("gpuWatts", "NodeExporter"): (
-        f"sum by ($node) {_hwmon('node_hwmon_power_average_watt', 'amdgpu')}"
+        "sum by ($node) (max by ($node, chip) "
+        f"{_hwmon('amdgpu', 'node_hwmon_power_average_watt', 'node_hwmon_power_watt')})"
     ),
 }
 

@@ -6,9 +6,9 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
-from controller.api.sources import Source
+from controller.api.sources import Solcast, Source
 from controller.errors import UserError
-from controller.forecasts.services import catalogue
+from controller.forecasts.services import catalogue, solcast
 from controller.forecasts.services.replies import seconds
 from controller.kube.secrets import Secrets
 from controller.outbound import Access, RemoteError, Reply, access_to, send
@@ -37,6 +37,8 @@ async def fetch(source: Source, access: Access, now: float) -> Series:
     request = catalogue.request(source, access.token, now)
     reply = await send(request, access.tls, CALL_SECONDS, MAX_REPLY_MIB)
     if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
+        if isinstance(source.service, Solcast) and solcast.is_merely_busy(reply):
+            raise RemoteError("the service is busy")
         raise RateLimited(min(_retry_at(reply, now), now + MAX_PAUSE_SECONDS))
     if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise RemoteError(f"the service answered HTTP {reply.status}; check the token")

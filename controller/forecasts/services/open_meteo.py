@@ -57,7 +57,9 @@ class Weather:
             {name.replace("windspeed", "wind_speed"): each for name, each in document[key].items()}
             for key in (block, f"{block}_units")
         )
-        return cls(*place, times, variables, units)
+        # A variable that the weather model lacks has the unit "undefined".
+        known = {name: v for name, v in variables.items() if units.get(name) != "undefined"}
+        return cls(*place, times, known, units)
 
     def irradiances(self) -> list[str]:
         return [name for name, unit in self.units.items() if unit == "W/m²"]

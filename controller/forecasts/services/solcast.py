@@ -6,7 +6,7 @@ from typing import Any
 
 from controller.api.sources import Solcast
 from controller.forecasts.services.replies import from_periods, number, seconds
-from controller.outbound import Request
+from controller.outbound import Reply, Request
 from policies.model.series import Series
 
 ESTIMATES = {"P10": "pv_estimate10", "P50": "pv_estimate", "P90": "pv_estimate90"}
@@ -15,6 +15,14 @@ ESTIMATES = {"P10": "pv_estimate10", "P50": "pv_estimate", "P90": "pv_estimate90
 def request(spec: Solcast, base: str, token: str | None) -> Request:
     url = f"{base}/rooftop_sites/{spec.site}/forecasts"
     return Request(url, {"format": "json", "hours": "72"}, {"Authorization": f"Bearer {token}"})
+
+
+def is_merely_busy(reply: Reply) -> bool:
+    """Whether a 429 is about its own load, as is common on the hour, and not about the quota."""
+    match reply.document:
+        case {"response_status": {"error_code": "TooManyRequests"}}:
+            return False
+    return "Retry-After" not in reply.headers
 
 
 def fields(document: Any) -> list[str]:

@@ -196,6 +196,17 @@ async def test_a_429_holds_back_the_whole_account_for_as_long_as_it_says(site, b
     assert len(site.server.requests) == 2
 
 
+@pytest.mark.parametrize(("status", "calls"), [({}, 2), ({"error_code": "TooManyRequests"}, 1)])
+async def test_a_busy_solcast_is_asked_again_in_a_minute_but_not_past_its_quota(
+    site, status, calls
+):
+    await site.secret(token="s3cret", sendTo=site.server.url)
+    site.server.answer({"response_status": status}, 429)
+    for after in (0, 60):
+        await site.refreshed(site.source(solcast={"site": "a"}, **SECRET), after=after)
+    assert len(site.server.requests) == calls
+
+
 @pytest.mark.parametrize("consent", [None, "{url}/other", "{url}0", "https://api.solcast.com.au"])
 async def test_a_secret_goes_only_where_it_says_it_may(site, consent):
     values = {"sendTo": consent.format(url=site.server.url)} if consent else {}
@@ -205,7 +216,7 @@ async def test_a_secret_goes_only_where_it_says_it_may(site, consent):
     assert f"is not used unless its key sendTo is {site.server.url}" in feed.problem
 
 
-async def test_a_token_follows_no_redirect_and_is_in_no_message(site, caplog):
+async def test_a_token_is_not_redirected_elsewhere_and_is_in_no_message(site, caplog):
     await site.secret(token="s3cret", sendTo=site.server.url)
     source = site.source(forecastSolar=ROOF, **SECRET)
     with Website() as elsewhere:
@@ -222,7 +233,7 @@ async def test_a_token_follows_no_redirect_and_is_in_no_message(site, caplog):
 async def test_a_private_ca_is_trusted_only_when_the_secret_gives_it(site):
     url = site.api.credentials.server  # any server with a private CA will do
     source = site.source(forecastSolar=ROOF, url=url)
-    assert "TLS handshake failed" in (await site.refreshed(source)).problem
+    assert "certificate is not trusted" in (await site.refreshed(source)).problem
 
     ca = await asyncio.to_thread(Path(site.api.credentials.configuration.ssl_ca_cert).read_text)
     await site.secret(sendTo=url, **{"ca.crt": ca})

@@ -60,6 +60,12 @@ def test_forecast_solar_names_the_zone_of_its_local_times(tmp_path):
     assert read(tmp_path, document).start == NOON
 
 
+def test_a_variable_that_the_weather_model_lacks_is_passed_over(tmp_path):
+    weather = replies.open_meteo(NOON, wind_speed_10m=[None] * 2, wind_speed_80m=[72, 72])
+    weather["hourly_units"]["wind_speed_10m"] = "undefined"
+    assert read(tmp_path, weather, turbine=TURBINE).values.tolist() == [5000]  # 14.9 m/s at 10 m
+
+
 def test_panels_yield_by_their_angle_to_the_sun(tmp_path):
     sky = {"shortwave_radiation": [600] * 3, "diffuse_radiation": [100] * 3}
     weather = replies.open_meteo(NOON - 3 * 3600, temperature_2m=[0] * 3, **sky)

@@ -17,6 +17,9 @@ kepler_platform_watts{node_name="n1",instance="10.0.0.1:28282",power_control_id=
 kepler_platform_watts{node_name="n1",instance="10.0.0.1:28282",power_control_id="cpu"} 85
 kepler_platform_watts{node_name="n2",instance="10.0.0.2:28282"} NaN
 kepler_platform_watts{node_name="elsewhere",instance="10.0.0.9:28282"} 999
+kepler_platform_watts{node_name="n3",chassis_id="1",source_id="1",source_type="PowerSupply"} 245
+kepler_platform_watts{node_name="n3",chassis_id="1",source_id="2",source_type="PowerSupply"} 245
+kepler_platform_watts{node_name="n3",chassis_id="2",source_id="1",source_type="PowerSupply"} 245
 kepler_node_cpu_watts{node_name="n3",zone="package"} 60
 ipmi_dcmi_power_consumption_watts{instance="n1.lab.example:9290"} 210
 ipmi_dcmi_power_consumption_watts{instance="n2"} 65535
@@ -39,6 +42,10 @@ node_hwmon_temp_celsius{instance="10.0.0.1:9100",chip="d0",sensor="temp1"} 80
 node_hwmon_temp_celsius{instance="n2:9100",chip="c0",sensor="temp1"} 47
 node_hwmon_temp_celsius{instance="n2:9100",chip="g0",sensor="temp1"} 66
 node_hwmon_power_average_watt{instance="n2:9100",chip="g0",sensor="power1"} 130
+node_hwmon_power_watt{instance="n2:9100",chip="g0",sensor="power1"} 155
+node_hwmon_chip_names{instance="n2:9100",chip="g1",chip_name="amdgpu"} 1
+node_hwmon_power_watt{instance="n2:9100",chip="g1",sensor="power1"} 40
+DCGM_FI_DEV_POWER_USAGE{hostname="n1",instance="10.1.0.4:9400",gpu="0"} 90
 DCGM_FI_DEV_GPU_TEMP{Hostname="n3",gpu="0"} 70
 DCGM_FI_DEV_GPU_TEMP{Hostname="n3",gpu="1"} 74
 DCGM_FI_DEV_POWER_USAGE{Hostname="n3",gpu="0",GPU_I_ID="1"} 200
@@ -116,7 +123,7 @@ async def test_presets_and_queries_give_the_exporters_figures(start_prometheus, 
 
 async def check_node_watts(telemetry, server):
     for query, expected in [
-        ({"preset": "Kepler"}, {"n1": 450}),
+        ({"preset": "Kepler"}, {"n1": 450, "n3": 490}),
         ({"preset": "KeplerLegacy"}, {"n1": 140}),
         ({"preset": "IpmiExporter"}, {"n1": 210}),
         ({"query": "pdu_watts", "nodeLabel": "outlet"}, {"n2": 123}),
@@ -130,14 +137,14 @@ async def check_temperatures_and_gpus(telemetry, server):
     readings = await measured(
         telemetry, server, inletCelsius=ipmi, cpuCelsius=ipmi, gpuCelsius=dcgm, gpuWatts=dcgm
     )
-    assert readings.gpu_watts == {"n3": 250}
+    assert readings.gpu_watts == {"n1": 90, "n3": 250}
     assert readings.temperatures == {
         "n1": Temperatures(inlet=24, cpu=58),
         "n2": Temperatures(inlet=21, cpu=40),
         "n3": Temperatures(gpu=74),
     }
     readings = await measured(telemetry, server, cpuCelsius=hwmon, gpuCelsius=hwmon, gpuWatts=hwmon)
-    assert readings.gpu_watts == {"n2": 130}
+    assert readings.gpu_watts == {"n2": 130 + 40}
     assert readings.temperatures == {"n1": Temperatures(cpu=61), "n2": Temperatures(cpu=47, gpu=66)}
 
 
