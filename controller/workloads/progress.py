@@ -6,10 +6,13 @@ from controller.cache.describe import job_of
 from controller.cache.pod.annotations import DAY_SECONDS, MAX_RUN_DAYS
 from controller.cache.pod.notes import Progress
 from controller.cache.reader import Reader
-from controller.cache.related.workloads import progress_suffix
+from controller.cache.related.workloads import progress_suffix, read_job
 from controller.kube.client import Api
-from controller.kube.resources import JOBS
+from controller.kube.resources import JOBS, Raw
 from policies.model.pod import Pod
+
+# An Indexed Job gets a note of some 130 bytes for each paused index, and 256 KiB of annotations.
+MAX_NOTES, KEPT_NOTES = 1000, 900
 
 
 def progress_of(pod: Pod) -> Progress:
@@ -26,6 +29,24 @@ async def hand_on_progress(api: Api, reader: Reader, pod: Pod) -> None:
         return
     job = job_of(record, reader.related)
     suffix = progress_suffix(job, record.completion_index) if job else None
-    if suffix is not None:
-        metadata = {"uid": record.owner.uid, "annotations": progress_of(pod).written(suffix)}
-        await api.patch(JOBS.path(f"{pod.namespace}/{record.owner.name}"), {"metadata": metadata})
+    if job is None or suffix is None:
+        return
+    path = JOBS.path(f"{pod.namespace}/{record.owner.name}")
+    dropped = notes_to_drop(await api.get(path)) if len(job.progress) >= MAX_NOTES else []
+    annotations = {**dict.fromkeys(dropped), **progress_of(pod).written(suffix)}
+    await api.patch(path, {"metadata": {"uid": record.owner.uid, "annotations": annotations}})
+
+
+def notes_to_drop(job: Raw) -> list[str]:
+    """The annotations of indexes that have ended, and the oldest of the rest if they are too many.
+
+    An index without a note is planned as if it had done no work, which errs towards being on time.
+    """
+    status, ended = job.get("status") or {}, set[str]()
+    for field in ("completedIndexes", "failedIndexes"):  # such as "1,3-5"
+        for interval in filter(None, status.get(field, "").split(",")):
+            first, _, last = interval.partition("-")
+            ended |= {f"-{index}" for index in range(int(first), int(last or first) + 1)}
+    notes = read_job(job).progress
+    unfinished = sorted(notes.keys() - ended, key=lambda suffix: notes[suffix].at)
+    return [Progress.key + suffix for suffix in notes.keys() - unfinished[-KEPT_NOTES:]]
