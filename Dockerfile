@@ -18,4 +18,4 @@ RUN pip install --no-cache-dir --no-deps --force-reinstall /source
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["wattshed"]
-CMD ["run", "--metrics-address=0.0.0.0:8080"]
+CMD ["run", "--metrics-address=:8080"]

@@ -6,7 +6,7 @@ imagePullSecrets: []
 
 replicas: 2
 extraArgs: [] # more flags for `wattshed run`
-extraEnv: [] # such as HTTPS_PROXY, for forecast services
+extraEnv: [] # such as HTTPS_PROXY, with your BMCs in NO_PROXY
 podAnnotations: {}
 nodeSelector: {}
 
@@ -31,6 +31,9 @@ dashboard:
 # A namespace in which Wattshed may run the privileged pods that shut wake-on-LAN nodes down.
 wakeOnLAN:
   enabled: false
+  # The nodes' broadcast address, such as 192.0.2.255. It adds that namespace too, and in it a relay
+  # on a host's network. The profile then says `broadcast: relay.wattshed-shutdown.svc`.
+  relayTo: ""
 
 # Lets the Metal3 driver switch BareMetalHosts.
 metal3:

@@ -49,7 +49,7 @@ spec:
         - name: wattshed
           image: wattshed:0.1.0
           imagePullPolicy: IfNotPresent
-          args: [run, "--metrics-address=0.0.0.0:8080"]
+          args: [run, "--metrics-address=:8080"]
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

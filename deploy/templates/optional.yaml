@@ -18,7 +18,7 @@ metadata:
 data:
   wattshed.json: {{ .Files.Get "monitoring/dashboard.json" | toJson }}
 {{- end }}
-{{- if .Values.wakeOnLAN.enabled }}
+{{- if or .Values.wakeOnLAN.enabled .Values.wakeOnLAN.relayTo }}
 ---
 {{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}
 {{- end }}

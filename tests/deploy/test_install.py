@@ -154,7 +154,10 @@ def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_
     def helm(*arguments):
         run("helm", f"--kubeconfig={cluster.kubeconfig}", "--namespace=power", *arguments)
 
-    helm("install", "wattshed", "deploy", "--set=image.repository=registry.example/wattshed")
+    settings = "image.repository=registry.example/wattshed,wakeOnLAN.relayTo=192.0.2.255"
+    helm("install", "wattshed", "deploy", f"--set={settings}")
+    (relay,) = eventually(lambda: cluster.list("Pod", "wattshed-shutdown"))
+    assert relay["spec"]["hostNetwork"] and "192.0.2.255" in relay["spec"]["containers"][0]["args"]
     eventually(lambda: len(cluster.list("Pod", "power")) == 2)
     account = "--as=system:serviceaccount:power:wattshed"
     cluster.kubectl("auth", "can-i", "create", "pods", "--subresource=binding", account)
@@ -168,7 +171,7 @@ def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_
     assert cluster.list("Deployment", "power") == []
     assert len(cluster.list("PowerEnvelope")) == 1
     cluster.kubectl("delete", "--filename=deploy/crds/")
-    assert leftovers(cluster) == []
+    eventually(lambda: leftovers(cluster) == [])
 
 
 def test_kustomize_installs_and_removes_as_the_guide_says(start_cluster, tmp_path):

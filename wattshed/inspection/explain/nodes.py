@@ -136,7 +136,7 @@ def _on(case: _Case) -> None:
         told.advise("Keep it on for good:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
     said = " ".join(told.why)
     told.remedies[:0] = [Remedy(text=text) for phrase, text in ADVICE.items() if phrase in said]
-    if record.failures:
+    if record.failures or record.driver_failing:
         told.warnings.append(sentence(f"its last power-off was given up: {record.reason}"))
 
 
@@ -178,17 +178,20 @@ def _still_on(case: _Case) -> None:
 def _off(case: _Case) -> None:
     node, told, record = case.node, case.told, case.machine.record
     drained = [each.message for each in told.events if each.reason == "Draining"]
-    why = record.reason if record.failures or not drained else f"it was powered off: {drained[-1]}"
+    failed = record.failures or record.driver_failing
+    why = record.reason if failed or not drained else f"it was powered off: {drained[-1]}"
     told.finds("Off", f"has been off since {when(record.since)}", sentence(why))
     if node.unavailable:
         told.warnings.append(f"It will not be powered on, as it {node.unavailable}.")
+    elif record.driver_failing:
+        told.lasts("its driver works again and a pod needs it.")
     elif record.retry_at > time.time():
         told.lasts("at the earliest, as it is left alone after a failure.", record.retry_at)
     else:
         boot = length(node.profile.boot_seconds)
         told.lasts(f"a pod needs it. It is woken ahead of a planned start, and boots in {boot}.")
     told.advise("Power it on and keep it on:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
-    if record.failures:
+    if failed:
         told.advise("Test its driver:", case.around.commands.wattshed("status", "--check"))
 
 

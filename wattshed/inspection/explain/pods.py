@@ -17,6 +17,7 @@ from policies.model.envelope import Precedence
 from policies.model.pod import Control, Pod
 from policies.model.wording import cores
 from wattshed.inspection.envelopes import StoredEnvelope, owner_of
+from wattshed.inspection.explain.drivers import name_failing_drivers
 from wattshed.inspection.explain.explanation import Explanation, events_of
 from wattshed.inspection.explain.surroundings import Surroundings, envelope_fact
 from wattshed.inspection.objects import if_allowed, read_pods
@@ -90,6 +91,7 @@ async def explain_pod(api: Api, raw: Raw, around: Surroundings) -> Explanation:
         _running(case)
     else:
         _pending(case)
+    await name_failing_drivers(api, told, around.commands)
     _add_facts(case)
     if decisions and key in decisions.at_risk and not record.outcome:
         told.warnings.append(sentence(f"it may be late: {decisions.at_risk[key]}"))
