@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from controller.api.sources import CarbonSource, Source
+from controller.background import contained
 from controller.errors import UserError
 from controller.forecasts import curves
 from controller.forecasts.fetching.calling import RateLimited, access_for, fetch
@@ -68,13 +69,11 @@ class ForecastFeed:
 
     async def run(self) -> None:
         while self._sources:
-            try:
-                pause = await self.refresh()
-            except Exception:  # a forecast is never worth stopping the scheduler for
-                log.exception("The forecast sources of envelope %s failed", self._envelope)
-                self.health = [Health(source.name, False, SEE_LOG) for source in self._sources]
-                pause = LOOK_SECONDS
-            await asyncio.sleep(pause)
+            with contained("forecast", self._envelope):
+                await asyncio.sleep(await self.refresh())
+                continue
+            self.health = [Health(source.name, False, SEE_LOG) for source in self._sources]
+            await asyncio.sleep(LOOK_SECONDS)
 
     async def refresh(self) -> float:
         """Call each source that is due, and return the seconds until it is worth looking again."""
@@ -122,14 +121,13 @@ class ForecastFeed:
         now = self._clock()
         if not await self._store.update(lambda ledger: ledger.reserve(source, now)):
             return
-        try:
-            series = await fetch(source, access, now)
-        except UserError as error:
-            problem, until = str(error), error.until if isinstance(error, RateLimited) else 0.0
-        except Exception:
-            log.exception("Forecast source %s of envelope %s failed", source.name, self._envelope)
-            problem, until = SEE_LOG, 0.0
-        else:
+        series, problem, until = None, SEE_LOG, 0.0
+        with contained("forecast", f"{self._envelope}/{source.name}"):
+            try:
+                series = await fetch(source, access, now)
+            except UserError as error:
+                problem, until = str(error), error.until if isinstance(error, RateLimited) else 0.0
+        if series is not None:
             await self._store.update(lambda ledger: ledger.succeeded(source, series, now))
             return
         await self._store.update(lambda ledger: ledger.failed(source, problem, until))

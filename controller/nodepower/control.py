@@ -6,14 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 
 from controller.api.driver import DriverSpec
+from controller.background import contained, repeat
 from controller.drivers.client import Drivers
-from controller.drivers.redfish.polling import SensorPolling
 from controller.kube.client import Api
 from controller.kube.events import Events, Subject
 from controller.kube.resources import NODES, Raw
 from controller.kube.secrets import Secrets
 from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import Machine, read_machine, twin_of
+from controller.nodepower.polling import SensorPolling
 from controller.nodepower.profiles import Profiles
 from controller.nodepower.record import Step
 from controller.nodepower.steps.drain import workload_pods
@@ -129,7 +130,7 @@ class PowerControl:
         """Switch nodes, read their sensors and keep the profiles' status, until cancelled."""
         async with asyncio.TaskGroup() as group:
             group.create_task(self.switch())
-            group.create_task(self._keep_status())
+            group.create_task(repeat("profile status", self._write_status, SWEEP_SECONDS))
             group.create_task(self._sensors.run())
 
     async def switch(self) -> None:
@@ -139,21 +140,20 @@ class PowerControl:
                 for managed in self.nodes.values():
                     self._enqueue(managed)
                 while True:
-                    self._redate_records()
-                    self._wake_those_that_must_run()
+                    with contained("node power"):
+                        self._redate_records()
+                        self._wake_those_that_must_run()
                     await asyncio.sleep(max(SWEEP_SECONDS, len(self.nodes) / SWEPT_PER_SECOND))
         finally:
             self._group = None
             self._tasks.clear()
 
-    async def _keep_status(self) -> None:
-        while True:
-            if self._status_due:
-                self._status_due = False
-                machines = [each.machine for each in self.nodes.values()]
-                if not await self._profiles.write_status(self._context.api, machines):
-                    self._status_due = True
-            await asyncio.sleep(SWEEP_SECONDS)
+    async def _write_status(self) -> None:
+        if self._status_due:
+            self._status_due = False
+            machines = [each.machine for each in self.nodes.values()]
+            if not await self._profiles.write_status(self._context.api, machines):
+                self._status_due = True
 
     def _redate_records(self) -> None:
         now = time.time()

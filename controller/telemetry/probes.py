@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from controller.api.telemetry import NodeQuery, PodQuery, PrometheusSpec, SiteQuery
+from controller.background import contained
 from controller.errors import UserError
 from controller.health import SEE_LOG, Health
 from controller.kube.client import Api, ApiError
@@ -42,15 +43,14 @@ class Probe:
     measured_at: float = 0.0
 
     async def poll(self) -> None:
-        try:
-            self.figures, self.measured_at = await self.measure(), time.monotonic()
-            message = "measuring" if self.figures else "gives no fresh, plausible value"
-            health = Health(self.name, bool(self.figures), message)
-        except UserError as error:
-            health = Health(self.name, isinstance(error, NotInstalled), str(error))
-        except Exception:
-            log.exception("Telemetry source %s failed", self.name)
-            health = Health(self.name, False, SEE_LOG)
+        health = Health(self.name, False, SEE_LOG)
+        with contained("telemetry", self.name):
+            try:
+                self.figures, self.measured_at = await self.measure(), time.monotonic()
+                message = "measuring" if self.figures else "gives no fresh, plausible value"
+                health = Health(self.name, bool(self.figures), message)
+            except UserError as error:
+                health = Health(self.name, isinstance(error, NotInstalled), str(error))
         if time.monotonic() - self.measured_at > self.max_age:
             self.figures = {}
         self.health = health

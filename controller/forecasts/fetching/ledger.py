@@ -23,7 +23,7 @@ class Account(BaseModel):
     blocked_until: float = 0.0  # by the service's own word
 
 
-class Record(BaseModel):
+class SourceRecord(BaseModel):
     account: str
     attempted_at: float = 0.0
     wanted_until: float = 0.0  # if it has not been attempted again by then, its source is gone
@@ -40,10 +40,10 @@ class Record(BaseModel):
 
 class Ledger(BaseModel):
     accounts: dict[str, Account] = Field(default_factory=dict)
-    records: dict[str, Record] = Field(default_factory=dict)
+    records: dict[str, SourceRecord] = Field(default_factory=dict)
 
-    def record(self, source: Source) -> Record:
-        return self.records.get(record_key(source)) or Record(account=account_key(source))
+    def record(self, source: Source) -> SourceRecord:
+        return self.records.get(record_key(source)) or SourceRecord(account=account_key(source))
 
     def interval(self, source: Source, now: float) -> float:
         return max(source.refresh, self._fair_spacing(source, now), MIN_INTERVAL_SECONDS)

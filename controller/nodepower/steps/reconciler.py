@@ -6,7 +6,7 @@ import logging
 import random
 import time
 
-from controller.errors import UserError
+from controller.background import contained
 from controller.kube.client import ApiError
 from controller.kube.events import Subject
 from controller.kube.resources import NODES, Raw
@@ -50,15 +50,11 @@ class NodeReconciler:
     async def run(self) -> None:
         """Returns once the node is on and nothing is asked of it, or is under maintenance."""
         while True:
-            try:
-                if not await self._reconcile():
-                    return
-            except UserError as error:
-                log.warning("cannot switch node %s yet: %s", self._name, error)
-                await asyncio.sleep(RETRY_SECONDS)
-            except Exception:
-                log.exception("cannot switch node %s", self._name)
-                await asyncio.sleep(RETRY_SECONDS)
+            with contained("node power", self._name):
+                while await self._reconcile():
+                    pass
+                return
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def _reconcile(self) -> bool:
         managed = self._managed

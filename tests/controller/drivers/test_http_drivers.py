@@ -7,12 +7,12 @@ import pytest
 from controller.api.driver import DriverSpec
 from controller.drivers.base import CallRefused, DriverError
 from controller.drivers.client import Drivers
-from controller.drivers.redfish import polling
 from controller.drivers.redfish.driver import Redfish
 from controller.drivers.redfish.sensors import temperatures_in, watts_in
 from controller.drivers.webhook import Webhook, webhook_token
 from controller.kube.client import connect
 from controller.kube.secrets import Secrets
+from controller.nodepower import polling
 from policies.model.snapshot import Readings, Temperatures
 from tests.support.bmcs import ScriptedServer
 from tests.support.cluster import OPERATOR_NAMESPACE

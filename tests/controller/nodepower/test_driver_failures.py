@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from controller.drivers.redfish import polling
 from controller.kube import secrets
+from controller.nodepower import polling
 from controller.nodepower.steps import boot, reconciler
 from simulator.local.kubelets.statuses import system_uuid
 from tests.support import manifests

@@ -1,18 +1,15 @@
 """Reading many BMCs' sensors gently: each on its own schedule, one request at a time."""
 
 import asyncio
-import logging
 import random
 from collections.abc import Callable, Mapping
 
 from controller.api.driver import DriverSpec
+from controller.background import contained
 from controller.drivers.client import DriverClient, Drivers
 from controller.drivers.redfish.driver import Redfish
 from controller.drivers.redfish.sensors import SensorLinks, find_sensors, temperatures_in, watts_in
-from controller.errors import UserError
 from policies.model.snapshot import Readings, Temperatures
-
-log = logging.getLogger(__name__)
 
 SHORTEST_SECONDS = 10.0
 FAILURE_FACTOR = 5  # a BMC that failed is left alone this much longer
@@ -57,14 +54,10 @@ class SensorPolling:
     async def _try(
         self, node: str, client: DriverClient, links: SensorLinks | None
     ) -> SensorLinks | None:
-        try:
+        with contained("sensors", node):
             async with client.reading() as bmc:
                 assert isinstance(bmc, Redfish)  # the spec's validation saw to it
                 return await self._read(node, bmc, links)
-        except UserError as error:
-            log.warning("cannot read the sensors of node %s: %s", node, error)
-        except Exception:  # one BMC's odd reply must not stop the switching of nodes
-            log.exception("cannot read the sensors of node %s", node)
         self._forget(node)
         return None
 
