@@ -1,62 +1,100 @@
-"""The cycle that the operator and the simulator both run: plan when due, place, reconcile.
+"""The cycle that the operator and the simulator both run for each envelope.
 
-`place` takes milliseconds and runs whenever a pod or node changes. `reconcile` runs after it about
-once a second. A plan is made by `policy.planner` whenever `plan_is_due`.
+`place` takes milliseconds and runs whenever a pod or node changes. `reconcile` runs about once a
+second. `Policy.planner` makes a plan whenever `plan_is_due`.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from policies.framework.placing import place_waiting
+from policies.framework.placing import backfill, place_waiting
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
-from policies.nodes.waking import wake_for_waiting
+from policies.nodes.reconciler import NodeReconciler
+from policies.nodes.waking import keep_minimum, wake_for_waiting
 from policies.policy import Policy
-from policies.resize.cooling import hold_ceiling
+from policies.power.gauge import Gauge
+from policies.resize.cooling import cool_hot_nodes
+from policies.resize.resizer import Resizer, follow_wanted_sizes
 from policies.scheduling.queue import by_arrival
 from policies.scheduling.scores import fullest
 
-# What is left when a policy fails, and for nodes in no envelope: pods start, nothing goes off.
-FALLBACK = Policy(order=by_arrival, choose=fullest, rules=(wake_for_waiting,))
+Step = Callable[[Transaction, Policy], None]
+
+# For nodes in no envelope, and for a step in which a policy fails: pods start, nothing goes off.
+FALLBACK = Policy(order=by_arrival, score=fullest)
 
 
-def _fallback_for(policy: Policy) -> Policy:
-    """A grid limit is physical, so it still holds jobs back."""
-    return replace(FALLBACK, keeps_envelope=policy.keeps_envelope)
+class Cycle:
+    """What it remembers only keeps it from acting twice on one cause, so a restart is harmless."""
 
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        # A grid limit is physical, so the fallback keeps the envelope if the policy does.
+        self._fallback = replace(FALLBACK, keeps_envelope=policy.keeps_envelope, sheds=policy.sheds)
+        self._gauge, self._resizer, self._nodes = Gauge(), Resizer(), NodeReconciler()
 
-def plan_is_due(policy: Policy, snapshot: Snapshot) -> bool:
-    plan = snapshot.plan
-    if policy.planner is None:
-        return False
-    if plan is None or snapshot.now >= plan.expires_at:
-        return True
-    if policy.outdated is not None:
-        return policy.outdated(snapshot)
-    return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
+    def plan_is_due(self, snapshot: Snapshot) -> bool:
+        policy, plan = self.policy, snapshot.plan
+        if policy.planner is None:
+            return False
+        if plan is None or snapshot.now >= plan.expires_at:
+            return True
+        if policy.outdated is not None:
+            return policy.outdated(snapshot)
+        return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
 
+    def planned(self, snapshot: Snapshot) -> Snapshot:
+        """With a new plan if one is due, for a caller that can afford to wait for it."""
+        if self.policy.planner and self.plan_is_due(snapshot):
+            return replace(snapshot, plan=self.policy.planner(snapshot))
+        return snapshot
 
-def place(policy: Policy, snapshot: Snapshot, most_bindings: float = math.inf) -> Transaction:
-    """Bind or hold every waiting pod, but stop at `most_bindings`."""
-    transaction = Transaction(snapshot)
-    try:
-        place_waiting(transaction, policy, most_bindings)
-    except Exception as error:
-        transaction.error = error
-        place_waiting(transaction, _fallback_for(policy), most_bindings)
-    return transaction
+    def begin(self, snapshot: Snapshot) -> Transaction:
+        """An empty Transaction, whose ledger is corrected by the meters."""
+        if self._gauge.error_watts is None:
+            self._gauge.read(snapshot)
+        if error := self._gauge.error_watts:
+            snapshot = replace(snapshot, meter_error_watts=error)
+        return Transaction(snapshot, self.policy.keeps_envelope)
 
+    def place(self, snapshot: Snapshot, most_bindings: float = math.inf) -> Transaction:
+        """Bind or hold every waiting pod, but stop at `most_bindings`."""
+        transaction = self.begin(snapshot)
+        self._run(partial(place_waiting, most_bindings=most_bindings), transaction)
+        return transaction
 
-def reconcile(policy: Policy, snapshot: Snapshot) -> Transaction:
-    """Resize and pause running pods, and switch nodes."""
-    transaction = Transaction(snapshot)
-    try:
-        with transaction.trial() as keep:
-            for rule in (hold_ceiling, *policy.rules):
-                rule(transaction, policy)
-            keep()
-    except Exception as error:
-        transaction.error = error
-        for rule in FALLBACK.rules:
-            rule(transaction, _fallback_for(policy))
-    return transaction
+    def reconcile(self, snapshot: Snapshot) -> Transaction:
+        """Look after what is running. The order is that of who has first call on power."""
+        self._gauge.read(snapshot)
+        transaction = self.begin(snapshot)
+        for step in (
+            cool_hot_nodes,
+            self._resizer.shed,
+            self._resizer.preempt,
+            self._resizer.lift,
+            follow_wanted_sizes,
+            wake_for_waiting,
+            backfill,
+            self._nodes.follow_wanted_nodes,
+            keep_minimum,
+            self._resizer.explain_excess,
+        ):
+            self._run(step, transaction)
+        if transaction.groups:
+            self._gauge.note(snapshot)
+        return transaction
+
+    def _run(self, step: Step, transaction: Transaction) -> None:
+        """Each step fails alone: its proposals are taken back, and the fallback has its turn."""
+        for policy in (self.policy, self._fallback):
+            try:
+                with transaction.trial() as keep:
+                    step(transaction, policy)
+                    keep()
+            except Exception as error:
+                transaction.error = transaction.error or error
+            else:
+                return

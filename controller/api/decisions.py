@@ -6,7 +6,7 @@ operator's namespace, which is deleted with it.
 
 from typing import Literal
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from controller.api.base import Model
 from controller.api.envelope import PowerPoint
@@ -37,6 +37,7 @@ class Decisions(Model):
     demand: tuple[PowerPoint, ...]
     supply: tuple[PowerPoint, ...]
     omitted: int = 0
+    whys: dict[str, str] = Field(default_factory=dict)  # the `Why` of each reason in `kept_on`
 
 
 def config_map_name(envelope: str) -> str:

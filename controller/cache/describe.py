@@ -16,6 +16,7 @@ from controller.cache.related.volumes import volume_needs, volume_topics
 from controller.cache.related.workloads import Job, Target
 from policies.model.constraints import Constraints
 from policies.model.pod import Control, Phase, Pod, PodClass
+from policies.model.reasons import Why
 
 # Quotas bound requests and nothing bounds annotations, so a phase counts for at most this many
 # times the request. Otherwise a tiny pod could claim a whole envelope.
@@ -57,7 +58,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         min_cpu = max(declared.min_cpu, resources.least_cpu)
     pinned = record.pinned
     if pod_class is PodClass.SERVICE and not _survives_eviction(record, job):
-        pinned = pinned or "belongs to a Job that would count an eviction as a failure"
+        pinned = pinned or Why.EVICTION_FAILS_JOB()
     budgets = related.budgets.get(record.namespace, {})
     return Pod(
         key=record.key,
@@ -95,6 +96,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         terminating=record.terminating,
         resized_request=None if resources.cpu == resources.declared_cpu else resources.cpu,
         resized_limit=resources.limit if resources.limit < resources.declared_limit else None,
+        limit_in_force=resources.limit_in_force,
         work_seconds=work_seconds,
         work_counted_at=work_counted_at,
     )

@@ -6,6 +6,7 @@ from controller.cache.quantities import quantity
 from controller.kube.resources import Raw
 from policies.model.constraints import Taint
 from policies.model.node import Node
+from policies.model.reasons import Reason, Why
 
 
 def read_node(raw: Raw) -> Node:
@@ -27,11 +28,11 @@ def read_node(raw: Raw) -> Node:
     )
 
 
-def _why_unavailable(raw: Raw) -> str | None:
+def _why_unavailable(raw: Raw) -> Reason | None:
     if raw["metadata"].get("deletionTimestamp"):
-        return "is being deleted"
+        return Why.BEING_DELETED()
     if raw.get("spec", {}).get("unschedulable"):
-        return "is cordoned"
+        return Why.CORDONED()
     conditions = raw.get("status", {}).get("conditions") or ()
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-    return None if ready else "is not Ready"
+    return None if ready else Why.NOT_READY()

@@ -6,17 +6,18 @@ and a second pod would be put into it.
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from controller.cache.changes import Changes
-from controller.cache.pod.record import Outcome
+from controller.cache.pod.record import Outcome, PodRecord
 from controller.cache.reader import Reader
 from controller.kube.events import Events, Subject
 from controller.kube.resources import PODS
 from policies.model.actions import Bind, Evict, Resize
 from policies.model.cluster import Cluster
-from policies.model.pod import Control, Pod
+from policies.model.pod import Control, Pod, ResizeRefusal
+from policies.model.reasons import Reason
 
 Effect = Bind | Resize | Evict
 
@@ -24,8 +25,6 @@ Effect = Bind | Resize | Evict
 CONFIRM_SECONDS = 30.0
 # A resize is rounded to millicores in each container.
 SAME_CORES = 0.01
-# A pod whose resize was refused is left at its size for this long, so that it still gets bound.
-UNRESIZABLE_SECONDS = 300.0
 
 
 @dataclass(slots=True, eq=False)
@@ -51,18 +50,30 @@ class Assumption:
             case Bind(node=node):
                 return pod.bound(node, self.made_at)
             case Resize(cpu_request=request, cpu_limit=limit):
-                return pod.resized(request, limit, self.made_at)
+                in_force = pod.limit_in_force or pod.cpu_limit if pod.node else None
+                return replace(pod, limit_in_force=in_force).resized(
+                    request, min(limit, pod.declared_limit), self.made_at
+                )
             case Evict():
                 return replace(pod, terminating=True)
 
 
+@dataclass(frozen=True, slots=True)
+class _Refusals:
+    """What the API server would not let be done to one pod, so that policies try something else."""
+
+    uid: str
+    expires_at: float  # by the monotonic clock
+    resize: ResizeRefusal | None
+    eviction: Reason | None
+
+
 class PodView:
     def __init__(self, cluster: Cluster, reader: Reader, changes: Changes, events: Events) -> None:
-        self.resized: set[str] = set()  # running with other CPU than they declared
         self.ended: Callable[[Pod, Outcome], None] = lambda pod, outcome: None
         self._cluster, self._reader, self._changes, self._events = cluster, reader, changes, events
         self._assumed: dict[str, list[Assumption]] = {}
-        self._unresizable: dict[str, float] = {}
+        self._refusals: dict[str, _Refusals] = {}
         self._told: dict[str, tuple[str, ...]] = {}
 
     def refresh(self, key: str) -> None:
@@ -80,13 +91,19 @@ class PodView:
             self._cluster.put_pod(pod)
             self._note(key, old, pod)
 
-    def assume(self, action: Effect) -> Assumption:
-        """Keep an action's effect, which a Transaction has put into the Cluster, until it shows."""
-        assumption = Assumption(action, self._cluster.pods[action.pod].uid, time.time())
-        self._assumed.setdefault(action.pod, []).append(assumption)
-        if isinstance(action, Resize):
-            self.resized.add(action.pod)
-        return assumption
+    def assume(self, actions: Sequence[Effect]) -> list[Assumption]:
+        """Keep the effects that a Transaction has put into the Cluster, until they show.
+
+        From here on a cut counts as unconfirmed, so no later decision spends its watts.
+        """
+        pods = self._cluster.pods
+        assumptions = [Assumption(each, pods[each.pod].uid, time.time()) for each in actions]
+        for assumption in assumptions:
+            self._assumed.setdefault(assumption.action.pod, []).append(assumption)
+        for action in actions:
+            if isinstance(action, Resize) and pods[action.pod].throttled:
+                self.refresh(action.pod)
+        return assumptions
 
     def written(self, assumption: Assumption) -> None:
         assumption.expires_at = time.monotonic() + CONFIRM_SECONDS
@@ -116,8 +133,26 @@ class PodView:
                 cores += max(self.shown_cpu(pod.key), *sizes) - pod.cpu_request
         return cores
 
-    def stop_resizing(self, key: str) -> None:
-        self._unresizable[key] = time.monotonic() + UNRESIZABLE_SECONDS
+    def record(self, key: str) -> PodRecord:
+        return self._reader.records[key]
+
+    def shown(self, key: str) -> Pod | None:
+        """As the API server last showed it, with what has been refused."""
+        pod = self._reader.pod(key)
+        return pod and self._with_refusals(pod)
+
+    def refused(
+        self,
+        pod: Pod,
+        seconds: float,
+        resize: ResizeRefusal | None = None,
+        eviction: Reason | None = None,
+    ) -> None:
+        """Remember a refusal for a while. It shows once the failed action is retracted."""
+        earlier = self._refusals.get(pod.key)
+        if earlier is not None and earlier.uid == pod.uid:
+            resize, eviction = resize or earlier.resize, eviction or earlier.eviction
+        self._refusals[pod.key] = _Refusals(pod.uid, time.monotonic() + seconds, resize, eviction)
 
     def expire(self) -> None:
         """Believe the API server again where it never showed what was assumed."""
@@ -126,13 +161,18 @@ class PodView:
             if any(each.expires_at <= now for each in standing):
                 standing[:] = [each for each in standing if each.expires_at > now]
                 self.refresh(key)
-        for key in [key for key, until in self._unresizable.items() if until <= now]:
-            del self._unresizable[key]
+        for key in [key for key, each in self._refusals.items() if each.expires_at <= now]:
+            del self._refusals[key]
             self.refresh(key)
 
+    def _with_refusals(self, pod: Pod) -> Pod:
+        refused = self._refusals.get(pod.key)
+        if refused is None or refused.uid != pod.uid:
+            return pod
+        return replace(pod, refusal=refused.resize, pinned=pod.pinned or refused.eviction)
+
     def _with_assumptions(self, pod: Pod) -> Pod:
-        if pod.key in self._unresizable and pod.node is None:
-            pod = replace(pod, min_cpu=None)
+        pod = self._with_refusals(pod)
         standing = []
         for assumption in self._assumed.pop(pod.key, ()):
             if assumption.uid == pod.uid and not assumption.is_shown_by(pod):
@@ -156,10 +196,6 @@ class PodView:
     def _note(self, key: str, old: Pod | None, new: Pod | None) -> None:
         changes = self._changes
         changes.count += 1
-        if new is not None and (new.resized_request is not None or new.throttled):
-            self.resized.add(key)
-        else:
-            self.resized.discard(key)
         if (old is not None and old.node is None) or (new is not None and new.node is None):
             changes.pods.add(key)
             changes.urgent.set()

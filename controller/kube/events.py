@@ -10,10 +10,12 @@ from controller.background import repeat
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import EVENTS, Raw, Resource
 from controller.kube.times import timestamp
+from policies.model.reasons import Reason
 
 log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60.0  # the same event is written at most this often
+WHY_ANNOTATION = "wattshed.dev/why"  # the typed reason behind the message, for `explain`
 REMEMBERED = 4096
 QUEUED = 20_000  # past this, events are dropped: they are a courtesy, not a record
 MESSAGE_CHARACTERS = 1024
@@ -49,10 +51,10 @@ class Events:
         self._queue: asyncio.Queue[_Event] = asyncio.Queue(QUEUED)
 
     def normal(self, subject: Subject, reason: str, message: str) -> None:
-        self._record(_Event(subject, "Normal", reason, message[:MESSAGE_CHARACTERS]))
+        self._record(_Event(subject, "Normal", reason, message))
 
     def warning(self, subject: Subject, reason: str, message: str) -> None:
-        self._record(_Event(subject, "Warning", reason, message[:MESSAGE_CHARACTERS]))
+        self._record(_Event(subject, "Warning", reason, message))
 
     async def run(self) -> None:
         await repeat("events", self._write_next, 0)
@@ -91,7 +93,10 @@ class Events:
                     raise
         namespace, _, name = event.subject.key.rpartition("/")
         home, own_name = namespace or "default", f"{name[:NAME_CHARACTERS]}.{time.time_ns():x}"
-        body = {"metadata": {"name": own_name}, "firstTimestamp": progress["lastTimestamp"]}
+        metadata: Raw = {"name": own_name}
+        if isinstance(event.message, Reason):
+            metadata["annotations"] = {WHY_ANNOTATION: event.message.why.name}
+        body = {"metadata": metadata, "firstTimestamp": progress["lastTimestamp"]}
         await self._api.create(EVENTS.path(f"{home}/"), {**body, **_content(event), **progress})
         event.stored_as = f"{home}/{own_name}"
 
@@ -109,7 +114,7 @@ def _content(event: _Event) -> Raw:
         },
         "type": event.kind,
         "reason": event.reason,
-        "message": event.message,
+        "message": event.message[:MESSAGE_CHARACTERS],
         "source": {"component": "wattshed"},
         "reportingComponent": "wattshed",
     }

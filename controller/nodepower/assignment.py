@@ -9,9 +9,11 @@ from controller.api.profile import NodePowerProfileSpec
 from controller.nodepower.machine import Machine
 from controller.nodepower.record import Step
 from policies.model.node import NO_PROFILE, PowerProfile
+from policies.model.reasons import Reason, Why
 from policies.model.wording import some
 
 NAMES_SHOWN = 3
+NO_PROFILE_SELECTS = Why.NO_PROFILE()
 DRIVER_HEALTHY, CANNOT_POWER_ON = "DriverHealthy", "CannotPowerOn"
 
 
@@ -20,7 +22,7 @@ class Assignment:
     name: str | None = None
     spec: NodePowerProfileSpec | None = None
     profile: PowerProfile = NO_PROFILE
-    stays_on: str | None = "has no NodePowerProfile"  # why it must not be powered off
+    stays_on: Reason | None = NO_PROFILE_SELECTS  # why it must not be powered off
     reachable: bool = False  # its driver has an address to call
     rivals: tuple[str, ...] = ()  # other profiles that select it just as closely
 
@@ -51,10 +53,12 @@ class Assignments:
             return Assignment()
         name, spec = names[0], self.specs[names[0]]
         rivals = tuple(other for other in names[1:] if _terms(self.specs[other]) == _terms(spec))
-        problem = spec.driver.address_problem(node) if spec.driver else "has no driver"
-        stays_on = f"{problem} in NodePowerProfile {name}" if problem else self._shared(node, spec)
+        problem = None if spec.driver else Why.NO_DRIVER(profile=name)
+        if spec.driver and (fault := spec.driver.address_problem(node)):
+            problem = Why.NO_ADDRESS(problem=fault, profile=name)
+        stays_on = problem or self._shared(node, spec)
         if rivals and not stays_on:
-            stays_on = f"is selected by both NodePowerProfiles {name} and {rivals[0]}"
+            stays_on = Why.TWO_PROFILES(profile=name, other=rivals[0])
         return Assignment(name, spec, self._curves[name], stays_on, problem is None, rivals)
 
     def report(self, machines: Iterable[Machine]) -> dict[str, ProfileReport]:
@@ -84,10 +88,10 @@ class Assignments:
             for name, spec in self.specs.items()
         }
 
-    def _shared(self, node: str, spec: NodePowerProfileSpec) -> str | None:
+    def _shared(self, node: str, spec: NodePowerProfileSpec) -> Reason | None:
         endpoint = spec.driver.endpoint(node) if spec.driver else None
         others = sorted(self._users.get(endpoint, set()) - {node})
-        return f"has the same power address as {some(others, NAMES_SHOWN)}" if others else None
+        return Why.SHARED_ADDRESS(others=some(others, NAMES_SHOWN)) if others else None
 
 
 def _terms(spec: NodePowerProfileSpec) -> int:

@@ -25,6 +25,7 @@ from policies.model.actions import PowerOff, PowerOn
 from policies.model.cluster import Cluster
 from policies.model.node import Node
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Readings, Snapshot
 
 SWEEP_SECONDS = 1.0
@@ -237,11 +238,11 @@ class PowerControl:
         return twin_of(machine, (each.machine for each in self.nodes.values()))
 
 
-def _why_wake(managed: ManagedNode, cluster: Cluster) -> str | None:
+def _why_wake(managed: ManagedNode, cluster: Cluster) -> Reason | None:
     record = managed.machine.record
     # A release earns one attempt in spite of the back-off from an earlier failure.
     earned = managed.released_at is not None and record.since < managed.released_at
     if why_unavailable(managed.machine) or (time.time() < record.retry_at and not earned):
         return None
     stranded = workload_pods(cluster, managed.node.name)
-    return managed.must_run or (f"{stranded[0].key} is bound to it" if stranded else None)
+    return managed.must_run or (Why.POD_IS_BOUND(pod=stranded[0].key) if stranded else None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from controller.nodepower.machine import CORDON_TAINT, DOWN_TAINTS, Machine
 from controller.nodepower.record import Step
 from policies.model.node import Node, NodeState
+from policies.model.reasons import Reason, Why
 
 _STATES = {
     Step.ON: NodeState.ON,
@@ -37,15 +38,15 @@ def with_power_fields(node: Node, machine: Machine) -> Node:
     )
 
 
-def why_unavailable(machine: Machine) -> str | None:
+def why_unavailable(machine: Machine) -> Reason | None:
     record = machine.record
     if machine.hands_off:
         return machine.hands_off
     if machine.cordoned and not (record.cordoned and record.step is not Step.ON):
-        return "is cordoned"
+        return Why.CORDONED()
     if record.step is Step.STUCK:
-        return f"needs attention: {record.reason}"
-    return None if machine.ready or record.step in _DOWN else "is not Ready"
+        return Why.NEEDS_ATTENTION(problem=record.reason)
+    return None if machine.ready or record.step in _DOWN else Why.NOT_READY()
 
 
 def _state(machine: Machine) -> NodeState:

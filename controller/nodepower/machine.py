@@ -11,6 +11,7 @@ from controller.nodepower.record import (
     Record,
     parse_record,
 )
+from policies.model.reasons import Reason, Why
 
 KEEP_ON_ANNOTATION = "wattshed.dev/keep-on"
 MAINTENANCE_ANNOTATION = "wattshed.dev/maintenance"
@@ -19,7 +20,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 CONTROL_PLANE_LABELS = frozenset(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")
 )
-UNREADABLE = f"has a {RECORD_ANNOTATION} annotation that this version cannot read"
+UNREADABLE = Why.UNREADABLE_RECORD(key=RECORD_ANNOTATION)
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 # Controllers put these on a node that is down, and take them off a moment after it is back.
@@ -43,8 +44,8 @@ class Machine:
     record: Record
     cordoned: bool
     ready: bool
-    hands_off: str | None  # why Wattshed changes nothing about it
-    stays_on: str | None  # why the Node itself asks to be on
+    hands_off: Reason | None  # why Wattshed changes nothing about it
+    stays_on: Reason | None  # why the Node itself asks to be on
     down_taints: frozenset[str]
     boot_id: str
     heartbeat: str
@@ -93,18 +94,18 @@ def _is_set(annotations: Mapping[str, str], key: str) -> bool:
     return annotations.get(key, "false").strip().lower() != "false"
 
 
-def _why_hands_off(annotations: Mapping[str, str], metadata: Mapping[str, Any]) -> str | None:
+def _why_hands_off(annotations: Mapping[str, str], metadata: Mapping[str, Any]) -> Reason | None:
     if _is_set(annotations, MAINTENANCE_ANNOTATION):
-        return f"is annotated {MAINTENANCE_ANNOTATION}"
-    return "is being deleted" if metadata.get("deletionTimestamp") else None
+        return Why.ANNOTATED(key=MAINTENANCE_ANNOTATION)
+    return Why.BEING_DELETED() if metadata.get("deletionTimestamp") else None
 
 
-def _why_stays_on(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str | None:
+def _why_stays_on(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Reason | None:
     if not CONTROL_PLANE_LABELS.isdisjoint(labels):
-        return "is a control-plane node"
+        return Why.CONTROL_PLANE()
     for key in (KEEP_ON_ANNOTATION, SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
         if _is_set(annotations, key):
-            return f"is annotated {key}"
+            return Why.ANNOTATED(key=key)
     return None
 
 

@@ -1,13 +1,14 @@
 """Carries actions out: one pod's in order, different pods' at once, and none while the loop waits.
 
-Decisions are made one after another on assumed state. An action that fails is taken back, and
-its pod is left alone for a while.
+Decisions are made one after another on assumed state. An action that fails is taken back with the
+binding that built on it. A refused resize or eviction is remembered, so that the next decision
+differs; after any other failure the pod is left alone for a while.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
@@ -20,9 +21,12 @@ from controller.kube.events import Events, Subject
 from controller.kube.resources import PODS
 from controller.nodepower.control import PowerControl
 from controller.workloads.actuator import PodActuator
+from controller.workloads.refusals import lesson
+from policies.framework.transaction import Group
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
 from policies.model.cluster import CPU, Cluster
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.scheduling.filters.fit import ROUNDING
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,9 @@ FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 1.0, 60.0
 # A hold only explains. Ten thousand of them must neither queue in front of a binding nor keep
 # the API server from it.
 HOLDS_AT_ONCE, HOLDS_PER_SECOND = 4, 100
+# How long a refusal is believed: one by a rule of the cluster, and one that may be passing.
+REFUSAL_SECONDS, FAILURE_SECONDS = 300.0, 30.0
+REFUSALS = (HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 ROOM_SECONDS, ROOM_POLL_SECONDS = 10.0, 0.05
 
 
@@ -46,25 +53,31 @@ class Dispatcher:
     ) -> None:
         self._cluster, self._view, self._events = cluster, view, events
         self._actuator, self._power, self._tasks = actuator, power, tasks
-        self._latest: dict[str, asyncio.Task[None]] = {}
+        self._latest: dict[str, asyncio.Task[bool]] = {}
         self._holds: dict[str, Hold] = {}  # not yet written; a later action replaces one
         self._holds_in_flight = 0
         self._failures: dict[str, tuple[float, float]] = {}  # by pod: its rest, and until when
 
-    def submit(self, action: Action) -> None:
-        """Start an action that a Transaction of the live Cluster has accepted."""
-        log.debug("%s", action)
-        if isinstance(action, PowerOn | PowerOff):
-            self._power.carry_out(action)
-        elif isinstance(action, Hold):
-            self._holds[action.pod] = action
-            self._write_holds()
-        else:
-            if isinstance(action, Bind):
+    def submit(self, group: Group) -> None:
+        """Start a group of actions that a Transaction of the live Cluster has accepted."""
+        for action in group:
+            log.debug("%s", action)
+            metrics.ACTIONS.labels(type(action).__name__).inc()
+            if isinstance(action, PowerOn | PowerOff):
+                self._power.carry_out(action)
+            elif isinstance(action, Hold):
+                self._holds[action.pod] = action
+                self._write_holds()
+            elif isinstance(action, Bind):
                 self._holds.pop(action.pod, None)
-            assumption, pod = self._view.assume(action), self._cluster.pods[action.pod]
-            self._in_turn(action.pod, self._act(assumption, pod, self._borrows(action, pod)))
-        metrics.ACTIONS.labels(type(action).__name__).inc()
+        earlier: dict[str, asyncio.Task[bool]] = {}
+        effects = [action for action in group if isinstance(action, Bind | Resize | Evict)]
+        for assumption in self._view.assume(effects):
+            action, pod = assumption.action, self._cluster.pods.get(assumption.action.pod)
+            if pod is not None:
+                needs = dict(earlier) if isinstance(action, Bind) else {}
+                work = self._act(assumption, pod, self._borrows(action, pod), needs)
+                earlier[pod.key] = self._in_turn(pod.key, work)
 
     def resting(self) -> set[str]:
         """The pods for which nothing should be decided just now, after a failure."""
@@ -76,18 +89,19 @@ class Dispatcher:
         }
         return {key for key, (_, until) in self._failures.items() if now < until}
 
-    def _in_turn(self, key: str, work: Coroutine[Any, Any, None]) -> None:
-        async def run(earlier: asyncio.Task[None] | None) -> None:
+    def _in_turn(self, key: str, work: Coroutine[Any, Any, bool]) -> asyncio.Task[bool]:
+        async def run(earlier: asyncio.Task[bool] | None) -> bool:
             try:
                 if earlier is not None:
                     await asyncio.wait([earlier])
-                await work
+                return await work
             finally:
                 if self._latest[key] is asyncio.current_task():
                     del self._latest[key]
 
         task = self._latest[key] = self._tasks.create_task(run(self._latest.get(key)))
         task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
+        return task
 
     def _borrows(self, action: Action, pod: Pod) -> bool:
         """Whether it takes CPU on a node where a lowered request has yet to be confirmed."""
@@ -96,33 +110,60 @@ class Dispatcher:
             return False
         return self._view.unconfirmed_cpu(pod.node) > ROUNDING
 
-    async def _wait_for_room(self, node: str) -> None:
-        """A kubelet fails a pod that arrives before a resize has freed its room."""
+    async def _wait_for_room(self, node: str, cut_for_it: Sequence[str]) -> None:
+        """Wait for the kubelets to confirm the cuts that make room, or power, for a pod.
+
+        A kubelet fails a pod that arrives before a resize has freed its room.
+        """
         deadline = time.monotonic() + ROOM_SECONDS
         while (row := self._cluster.rows.get(node)) is not None:
             free = self._cluster.free(CPU)[row] + ROUNDING
-            if free >= self._view.unconfirmed_cpu(node):
+            confirmed = self._cluster.releasing.keys().isdisjoint(cut_for_it)
+            if confirmed and free >= self._view.unconfirmed_cpu(node):
                 return
             if free < 0 or time.monotonic() > deadline:
                 break
             await asyncio.sleep(ROOM_POLL_SECONDS)
         raise UserError(f"{node} has not freed the CPU that a resize was to give up")
 
-    async def _act(self, assumption: Assumption, pod: Pod, borrows: bool) -> None:
+    async def _act(
+        self, assumption: Assumption, pod: Pod, borrows: bool, needs: dict[str, asyncio.Task[bool]]
+    ) -> bool:
+        """`needs` has, by pod, the actions of its group that must have worked first."""
         action = assumption.action
+        if not all([await asyncio.shield(task) for task in needs.values()]):
+            self._view.retract(assumption)
+            return False
         if not self._view.stands(assumption) and not isinstance(action, Resize):
-            return  # the pod has gone, or an action that this one built on has failed
-        error = await self._attempt(action, pod, borrows)
-        if error is None or _may_have_landed(error):
-            self._view.written(assumption)
-            if error is None and isinstance(action, Bind):
+            return False  # the pod has gone, or an action that this one built on has failed
+        cut_for_it = [key for key in needs if key != pod.key]
+        try:
+            if pod.node and (borrows or cut_for_it):
+                await self._wait_for_room(pod.node, cut_for_it)
+            await self._actuator.carry_out(action, pod)
+        except Exception as error:  # one pod's failure must not stop the rest
+            self._report(action, pod, error)
+            if not _may_have_landed(error):
+                self._take_back(assumption, pod, error)
+                return False
+        else:
+            if isinstance(action, Bind):
                 metrics.BINDING_SECONDS.observe(time.time() - assumption.made_at)
-            return
-        if isinstance(action, Resize):
-            self._view.stop_resizing(pod.key)
-        if isinstance(action, Evict):
+        self._view.written(assumption)
+        return True
+
+    def _take_back(self, assumption: Assumption, pod: Pod, error: Exception) -> None:
+        action, shown = assumption.action, self._view.shown(pod.key)
+        by_rule = isinstance(error, ApiError) and error.status in REFUSALS
+        if isinstance(action, Resize) and shown is not None:
+            refusal = lesson(error, action, shown, self._view.record(pod.key))
+            self._view.refused(pod, REFUSAL_SECONDS if by_rule else FAILURE_SECONDS, resize=refusal)
+        elif isinstance(action, Evict):
+            self._view.refused(pod, FAILURE_SECONDS, eviction=Why.EVICTION_REFUSED(error=error))
             for budget in pod.budgets:
                 self._cluster.spend_disruption(budget, -1)
+        else:
+            self._rest(pod.key)
         self._view.retract(assumption)
 
     def _write_holds(self) -> None:
@@ -131,41 +172,36 @@ class Dispatcher:
             self._holds_in_flight += 1
             self._in_turn(key, self._hold(self._holds.pop(key)))
 
-    async def _hold(self, hold: Hold) -> None:
-        pod = self._cluster.pending.get(hold.pod)
-        if pod is not None and await self._attempt(hold, pod):
-            pod = self._cluster.pending.get(hold.pod)
+    async def _hold(self, hold: Hold) -> bool:
+        try:
+            if pod := self._cluster.pending.get(hold.pod):
+                await self._actuator.carry_out(hold, pod)
+        except Exception as error:
+            self._rest(hold.pod)
+            if pod := self._cluster.pending.get(hold.pod):
+                self._report(hold, pod, error)
             if pod is not None and pod.hold == hold:
                 self._cluster.put_pod(replace(pod, hold=None))  # so that it is proposed again
         self._tasks.create_task(self._next_hold())
+        return True
 
     async def _next_hold(self) -> None:
         await asyncio.sleep(HOLDS_AT_ONCE / HOLDS_PER_SECOND)
         self._holds_in_flight -= 1
         self._write_holds()
 
-    async def _attempt(
-        self, action: Bind | Hold | Resize | Evict, pod: Pod, borrows: bool = False
-    ) -> Exception | None:
-        try:
-            if borrows and pod.node:
-                await self._wait_for_room(pod.node)
-            await self._actuator.carry_out(action, pod)
-        except Exception as error:  # one pod's failure must not stop the rest
-            self._failed(type(action).__name__, pod, error)
-            return error
-        return None
-
-    def _failed(self, kind: str, pod: Pod, error: Exception) -> None:
-        rest, _ = self._failures.get(pod.key, (FIRST_REST_SECONDS / 2, 0.0))
+    def _rest(self, key: str) -> None:
+        rest, _ = self._failures.get(key, (FIRST_REST_SECONDS / 2, 0.0))
         rest = min(2 * rest, LONGEST_REST_SECONDS)
-        self._failures[pod.key] = rest, time.monotonic() + rest
+        self._failures[key] = rest, time.monotonic() + rest
+
+    def _report(self, action: Action, pod: Pod, error: Exception) -> None:
         gone = pod.key not in self._cluster.pods or (
             isinstance(error, ApiError) and error.not_found
         )
         if gone or isinstance(error, WritesStopped):
             return
-        unexpected = not isinstance(error, UserError)
+        kind, unexpected = type(action).__name__, not isinstance(error, UserError)
         log.warning("%s of %s failed: %s", kind, pod.key, error, exc_info=unexpected)
         metrics.ACTION_FAILURES.labels(kind).inc()
         self._events.warning(Subject(PODS, pod.key, pod.uid), f"{kind}Failed", str(error))

@@ -1,7 +1,7 @@
 """The scheduling loop. It runs `policies.cycle` for each site at two speeds.
 
 Placing runs on the event loop as soon as anything changes, and waits for nothing. Planning and
-tending run in threads on copies of the Cluster; see `slow.py`.
+reconciling run in threads on copies of the Cluster; see `slow.py`.
 """
 
 import asyncio
@@ -20,7 +20,6 @@ from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.routing import Router
 from controller.scheduler.sites.site import TICK_SECONDS, Site
 from controller.scheduler.slow import SlowPath
-from policies.cycle import place
 from policies.model.actions import Bind, Hold, Wait
 
 # A crowd of pods is bound in batches, so that the first bindings are on their way while the next
@@ -81,7 +80,7 @@ class SchedulingLoop:
                 elif site.ready:
                     self._place(site, site.ready)
             with contained("reconcile", site.name):
-                if not site.warming_up and (ticking or site.tending.hurried):
+                if not site.warming_up and (ticking or site.reconciling.hurried):
                     self._slow.reconcile(site)
 
     def _all_are_due(self, site: Site, ticking: bool) -> bool:
@@ -98,14 +97,15 @@ class SchedulingLoop:
         if site.warming_up:
             keys = {key for key in keys if not pending[key].is_batch}
         with metrics.STEP_SECONDS.labels("place").time():
-            transaction = place(site.policy, self._sites.snapshot(site, keys), BATCH_BINDINGS)
+            transaction = site.cycle.place(self._sites.snapshot(site, keys), BATCH_BINDINGS)
         self._slow.note_error(site, "place", transaction.error)
+        for group in transaction.groups:
+            self._dispatcher.submit(group)
         for action in transaction.actions:
-            self._dispatcher.submit(action)
             if isinstance(action, Bind):
                 self._router.forget(action.pod)
             elif isinstance(action, Hold) and action.cause is Wait.NODE:
-                site.tending.hurry()
+                site.reconciling.hurry()
         self._changes.count += len(transaction.actions)
         more = sum(isinstance(action, Bind) for action in transaction.actions) >= BATCH_BINDINGS
         if more:

@@ -1,6 +1,6 @@
-"""Planning and tending. Each runs in a thread on a copy of the Cluster, one at a time for a site.
+"""Planning and reconciling. Each runs in a thread on a copy of the Cluster, once at a time.
 
-What tending decides is proposed again to the live Cluster, so the guard has the last word on
+What reconciling decides is proposed again to the live Cluster, so the guard has the last word on
 the present, not on the moment of the copy.
 """
 
@@ -8,26 +8,29 @@ import asyncio
 import logging
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from controller import metrics
-from controller.background import in_thread
+from controller.background import contained, in_thread
 from controller.cache.changes import Changes
-from controller.cache.pod_cache import PodView
 from controller.kube.events import Events, Subject
 from controller.kube.resources import NODES, PODS
 from controller.nodepower.control import PowerControl
 from controller.scheduler.dispatch import Dispatcher
-from controller.scheduler.releasing import nodes_to_release, release_pods
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.planning import Planning
+from controller.scheduler.sites.shadow import Shadow
 from controller.scheduler.sites.site import Findings, Site
-from policies.cycle import reconcile
+from policies.cycle import Cycle
+from policies.estimate.lateness import LateJobs
 from policies.framework.transaction import Transaction
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
 from policies.model.cluster import Cluster
+from policies.model.node import NodeState
+from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
-from policies.power.curves import envelope_watts
+from policies.power.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -44,22 +47,21 @@ class SlowPath:
     def __init__(
         self,
         sites: Sites,
-        pods: PodView,
         changes: Changes,
         dispatcher: Dispatcher,
         power: PowerControl,
         events: Events,
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._sites, self._pods, self._changes = sites, pods, changes
+        self._sites, self._changes = sites, changes
         self._dispatcher, self._power, self._events, self._tasks = dispatcher, power, events, tasks
-        self._tending: set[Site] = set()
+        self._reconciling: set[Site] = set()
 
     def plan(self, site: Site) -> None:
         """Begin a plan if one is due."""
         planning, snapshot = site.planning, self._sites.snapshot(site)
         try:
-            if planning.is_due(site.policy, snapshot):
+            if planning.is_due(site.cycle, snapshot):
                 copy = replace(snapshot, cluster=snapshot.cluster.copy(), plan=planning.begin())
                 self._tasks.create_task(self._solve(site, planning, site.policy, copy))
         except Exception as error:
@@ -67,20 +69,23 @@ class SlowPath:
             self.note_error(site, "plan", error)
 
     def reconcile(self, site: Site) -> None:
-        """Begin tending if it is due."""
-        if site in self._tending or not self._sites.cluster.members(site.name).any():
+        """Begin reconciling if it is due."""
+        if site in self._reconciling or not self._sites.cluster.members(site.name).any():
             return
         snapshot = self._sites.snapshot(site)
-        for node in nodes_to_release(site, snapshot):
-            self._power.release(node)
-        allowed = envelope_watts(snapshot)
-        if allowed != site.allowed_watts:
-            site.allowed_watts = allowed
-            site.tending.hurry()
-        # While pods wait, time itself is news: a node may have to be woken ahead of a start.
-        if site.tending.due(snapshot.now if site.waiting else self._changes.count):
-            self._tending.add(site)
-            self._tasks.create_task(self._tend(site))
+        if not site.enforced:
+            for node in snapshot.nodes(snapshot.members & ~snapshot.cluster.in_state[NodeState.ON]):
+                self._power.release(node.name)
+        ledger = Ledger(snapshot)
+        if ledger.allowed_watts != site.allowed_watts:
+            site.allowed_watts = ledger.allowed_watts
+            site.reconciling.hurry()
+        # Time itself is news while a node may have to be woken ahead of a start, or while a cut
+        # that is not confirmed may become overdue.
+        waiting = site.waiting or (ledger.limited and snapshot.cluster.releasing)
+        if site.reconciling.due(snapshot.now if waiting else self._changes.count):
+            self._reconciling.add(site)
+            self._tasks.create_task(self._reconcile(site))
 
     def note_error(self, site: Site, step: str, error: Exception | None) -> None:
         if error is None:
@@ -105,43 +110,42 @@ class SlowPath:
         site.placing.hurry()
         self._changes.hurry()
 
-    async def _tend(self, site: Site) -> None:
-        policy, shadow = site.policy, site.shadow
-        snapshot = self._sites.snapshot(site)
+    async def _reconcile(self, site: Site) -> None:
+        cycle, snapshot = site.cycle, self._sites.snapshot(site)
         copy = replace(snapshot, cluster=snapshot.cluster.copy())
-        work = partial(shadow.look, copy) if shadow else partial(reconcile, policy, copy)
         try:
             with metrics.STEP_SECONDS.labels("tend").time():
-                transaction = await in_thread(partial(site.tending.timed, work))
+                work = partial(_decide, cycle, site.shadow, site.late_jobs, copy)
+                decided = await in_thread(partial(site.reconciling.timed, work))
         except Exception as error:
-            transaction = Transaction(copy, error=error)
+            self.note_error(site, "tend", error)
+            return
         finally:
-            self._tending.discard(site)
-        if site in self._sites and site.policy is policy and site.shadow is shadow:
-            self._conclude(site, transaction)
+            self._reconciling.discard(site)
+        if site in self._sites and site.cycle is cycle:
+            with contained("reconcile", site.name):
+                self._commit(site, decided.real)
+                self._publish(site, decided)
 
-    def _conclude(self, site: Site, transaction: Transaction) -> None:
-        self.note_error(site, "tend", transaction.error)
-        live, resting = Transaction(self._sites.snapshot(site)), self._dispatcher.resting()
-        for action in transaction.actions:
-            if site.shadow:
-                self._say_would(action, transaction.snapshot.cluster)
-            elif _still_apt(action, transaction.snapshot.cluster, live.snapshot.cluster, resting):
-                live.propose(action)
-        release_pods(site, live, self._pods.resized - resting)
-        for action in live.actions:
-            self._dispatcher.submit(action)
-            if isinstance(action, Bind):
-                self._changes.pods.add(action.pod)
-        if live.actions:
-            self._changes.hurry()
-        pods = live.snapshot.cluster.pods
-        for key in (transaction.at_risk.keys() - site.findings.at_risk.keys()) & pods.keys():
+    def _commit(self, site: Site, transaction: Transaction) -> None:
+        """Carry out each group that the guard still allows whole."""
+        live, resting = site.cycle.begin(self._sites.snapshot(site)), self._dispatcher.resting()
+        then, now = transaction.snapshot.cluster, live.snapshot.cluster
+        for group in transaction.groups:
+            if all(_still_apt(each, then, now, resting) for each in group) and live.propose(*group):
+                self._dispatcher.submit(group)
+                self._changes.pods |= {each.pod for each in group if isinstance(each, Bind)}
+                self._changes.hurry()
+
+    def _publish(self, site: Site, decided: "_Decided") -> None:
+        shown, pods = decided.imagined or decided.real, self._sites.cluster.pods
+        self.note_error(site, "tend", decided.real.error or shown.error)
+        for action in decided.imagined.actions if decided.imagined else ():
+            self._say_would(action, shown.snapshot.cluster)
+        for key in (decided.late.keys() - site.findings.at_risk.keys()) & pods.keys():
             subject = Subject(PODS, key, pods[key].uid)
-            self._events.warning(subject, "DueDateAtRisk", transaction.at_risk[key])
-        site.findings = Findings(
-            transaction.kept_on, transaction.at_risk, transaction.over_envelope
-        )
+            self._events.warning(subject, "DueDateAtRisk", decided.late[key])
+        site.findings = Findings(shown.kept_on, decided.late, shown.over_envelope)
 
     def _say_would(self, action: Action, cluster: Cluster) -> None:
         if isinstance(action, PowerOn | PowerOff):
@@ -150,6 +154,19 @@ class SlowPath:
             subject = Subject(PODS, action.pod, cluster.pods[action.pod].uid)
         message = f"Observe mode, so nothing was done. Under Enforce: {action.reason}"
         self._events.normal(subject, WOULD[type(action)], message)
+
+
+class _Decided(NamedTuple):
+    real: Transaction
+    imagined: Transaction | None  # in Observe mode
+    late: dict[str, Reason]
+
+
+def _decide(cycle: Cycle, shadow: Shadow | None, late_jobs: LateJobs, copy: Snapshot) -> _Decided:
+    """In Observe mode the real cycle is the fallback's, which only gives back what was taken."""
+    real = cycle.reconcile(copy)
+    late = late_jobs(copy) if copy.envelope.name else {}
+    return _Decided(real, shadow.look(copy) if shadow else None, late)
 
 
 def _still_apt(action: Action, then: Cluster, now: Cluster, resting: set[str]) -> bool:

@@ -81,7 +81,7 @@ class Accounts:
             (metrics.RENEWABLE_MEASURED, readings.renewable_watts is not None),
             (metrics.RENEWABLE_FORECAST, _present(envelope.renewable, now)),
             (metrics.GRID, power.grid),
-            (metrics.GRID_LIMIT, envelope.grid_limit_watts),
+            (metrics.GRID_LIMIT, power.grid_limit),
             (metrics.ENVELOPE, power.allowed),
             (metrics.OVER_ENVELOPE, power.excess),
             (metrics.BATTERY, None if charge is None else charge * 3600),
@@ -124,7 +124,7 @@ class Accounts:
         name = self.name
         for source, watts in power.sources.items():
             metrics.ENERGY.labels(name, source).inc(watts * seconds)
-        over = max(power.grid - snapshot.envelope.grid_limit_watts, 0.0)
+        over = max(power.grid - power.grid_limit, 0.0)
         metrics.OVER_ENERGY.labels(name).inc(over * seconds)
         metrics.BASELINE_ENERGY.labels(name).inc(power.baseline * seconds)
         metrics.MODELLED_ENERGY.labels(name).inc(power.modelled * seconds)

@@ -8,7 +8,8 @@ from controller.api.status import Basis
 from policies.model.arrays import Floats
 from policies.model.cluster import CPU
 from policies.model.snapshot import Snapshot
-from policies.power.curves import envelope_watts, modelled_watts, watts_when_on
+from policies.power.curves import watts_when_on
+from policies.power.ledger import Ledger
 
 IDLE = "(idle)"
 
@@ -23,6 +24,7 @@ class Balance:
     baseline: float
     renewable: float  # on offer
     battery: float  # used
+    grid_limit: float
     allowed: float
     basis: Basis
 
@@ -45,30 +47,27 @@ class Balance:
 
 
 def balance(snapshot: Snapshot) -> Balance:
-    members, envelope = snapshot.members, snapshot.envelope
-    modelled, metered = modelled_watts(snapshot.cluster), _metered(snapshot)
-    has_meter = members & ~np.isnan(metered)
-    measured = float(metered[has_meter].sum()) * envelope.pue
-    draw = measured + float(modelled[members & ~has_meter].sum()) * envelope.pue
+    ledger, members, envelope = Ledger(snapshot), snapshot.members, snapshot.envelope
+    draw, has_meter = ledger.drawn_watts, members & ~np.isnan(ledger.measured_by_node)
     deficit = max(draw - snapshot.renewable_watts, 0.0)
     can_give = envelope.battery.max_watts if envelope.battery and snapshot.battery_wh else 0.0
     basis: Basis = "Measured" if (has_meter == members).all() else "Mixed"
     return Balance(
         draw=draw,
-        measured=measured,
-        modelled=float(modelled[members].sum()) * envelope.pue,
-        baseline=_spread_watts(snapshot) * envelope.pue,
+        measured=ledger.total(np.nan_to_num(ledger.measured_by_node)),
+        modelled=ledger.modelled_watts,
+        baseline=ledger.total(_spread_watts(snapshot)),
         renewable=snapshot.renewable_watts,
         battery=min(deficit, can_give),
-        allowed=envelope_watts(snapshot),
+        grid_limit=ledger.grid_limit_watts,
+        allowed=ledger.allowed_watts,
         basis=basis if has_meter.any() else "Modelled",
     )
 
 
 def namespace_shares(snapshot: Snapshot) -> dict[str, float]:
     """Each namespace's share of the draw: a node's goes to its pods by the CPU that they use."""
-    cluster, metered = snapshot.cluster, _metered(snapshot)
-    watts = np.where(np.isnan(metered), modelled_watts(cluster), metered)
+    cluster, watts = snapshot.cluster, Ledger(snapshot).drawn_by_node
     total = watts[snapshot.members].sum()
     shares: dict[str, float] = {}
     for node in snapshot.nodes(snapshot.members & (watts > 0)):
@@ -80,19 +79,9 @@ def namespace_shares(snapshot: Snapshot) -> dict[str, float]:
     return shares
 
 
-def _metered(snapshot: Snapshot) -> Floats:
-    """NaN for a node that does not report."""
-    rows = snapshot.cluster.rows
-    watts = np.full(len(rows), np.nan)
-    for name, measured in snapshot.readings.node_watts.items():
-        if name in rows:
-            watts[rows[name]] = measured
-    return watts
-
-
-def _spread_watts(snapshot: Snapshot) -> float:
+def _spread_watts(snapshot: Snapshot) -> Floats:
     """With every node on and equally loaded, as kube-scheduler alone would have them."""
     cluster, members = snapshot.cluster, snapshot.members
     cores = cluster.allocatable[CPU]
     share = cluster.load[members].sum() / max(cores[members].sum(), 1e-9)
-    return float(watts_when_on(cluster, cores * max(share, 0.0))[members].sum())
+    return watts_when_on(cluster, cores * max(share, 0.0))

@@ -38,7 +38,7 @@ def ready(site: Site, snapshot: Snapshot, stale_kinds: list[str]) -> Condition:
 
 def within_envelope(site: Site, power: Balance) -> Condition:
     kind = "WithinEnvelope"
-    if site.spec is None or site.spec.grid.limit_watts is None:
+    if site.spec is None or math.isinf(power.grid_limit):
         return condition(kind, True, "NoLimit", "there is no grid limit")
     if power.excess <= TOLERANCE_WATTS:
         return condition(kind, True, "Within", "the draw is inside the envelope")
@@ -92,7 +92,7 @@ def policy_healthy(site: Site) -> Condition:
     kind, effect = "PolicyHealthy", "pods are placed without it"
     if site.errors:
         step, error = min(site.errors.items())
-        effect = "no node is powered off" if step == "tend" else effect
+        effect = "that step is left to the fallback" if step == "tend" else effect
         return condition(kind, False, "PolicyFailed", f"{step} raised {error}; {effect}")
     if site.planning.overdue:
         message = f"a plan has taken over {PATIENCE_SECONDS:.0f} s; new {effect}"

@@ -74,8 +74,10 @@ def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
     node_limit = 4 * limit  # a node's name is much shorter than a start
     omitted = sum(max(len(each) - limit, 0) for each in (starts, findings.at_risk))
     omitted += sum(max(len(each) - node_limit, 0) for each in (findings.kept_on, off))
+    kept_on = _by_reason(findings.kept_on, node_limit)
     return Decisions(
-        kept_on=_by_reason(findings.kept_on, node_limit),
+        kept_on=kept_on,
+        whys={each: each.why.name for each in findings.kept_on.values() if each in kept_on},
         would_be_off=_by_reason(off, node_limit),
         at_risk=dict(islice(findings.at_risk.items(), limit)),
         starts=tuple(

@@ -53,7 +53,8 @@ class PodActuator:
         self._tell(record, "Scheduled", f"Assigned to {node}: {action.reason}")
 
     async def _hold(self, action: Hold, record: PodRecord, pod: Pod) -> None:
-        message, unschedulable = action.reason, action.cause is Wait.UNSCHEDULABLE
+        message: str = action.reason
+        unschedulable = action.cause is Wait.UNSCHEDULABLE
         may_preempt = record.preempts and record.priority > 0
         if unschedulable and record.control is Control.GATE and (may_preempt or not pod.is_batch):
             message = f"{message}; its own scheduler may make room for it"

@@ -1,23 +1,21 @@
 """`adaptive`, the default policy: a rolling linear program above a fast packer."""
 
 from policies.adaptive.choice import LeastEnergy
-from policies.adaptive.closing import MakeWay, Unwanted, pause_jobs
+from policies.adaptive.closing import MakeWay, Unwanted, jobs_to_pause
 from policies.adaptive.filling import Fill
 from policies.adaptive.lasting import Sustains
 from policies.adaptive.levers import Levers
 from policies.adaptive.pacing import Pace, paced_limit
 from policies.adaptive.planner import Planner
-from policies.adaptive.pressing import GiveWay
 from policies.adaptive.reserving import unreserved
 from policies.adaptive.sizing import usual_use
 from policies.adaptive.starting import outdated, pressing_first, start
-from policies.estimate.lateness import FlagLateJobs
-from policies.nodes.draining import SleepWhen, keep_minimum
+from policies.model.actions import Wait
+from policies.model.reasons import Why
+from policies.nodes.idle import IdleFor
 from policies.nodes.relief import Relieve
-from policies.nodes.waking import wake_for_waiting
-from policies.policy import Policy
+from policies.policy import Filter, Policy
 from policies.resize.requests import RightSize
-from policies.resize.resizer import HoldEnvelope
 
 ALL_LEVERS = Levers()
 
@@ -27,26 +25,22 @@ def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
     size = usual_use if levers.sizing else None
     return Policy(
         order=pressing_first,
-        choose=choice,
+        score=choice,
+        filters=(
+            Filter(unreserved, Wait.NODE, Why.ROOM_IS_KEPT()),
+            Filter(Sustains(choice), Wait.ENVELOPE, Why.NO_POWER()),
+        ),
         start=start,
-        size=size,
         planner=Planner(levers, size),
         outdated=outdated,
-        admits=unreserved,
-        sustains=Sustains(choice),
-        rules=(
-            HoldEnvelope(paced_limit),
-            RightSize(),
-            Relieve(),
-            GiveWay(choice),
-            MakeWay(choice),
-            Pace(choice),
-            wake_for_waiting,
-            keep_minimum,
-            Fill(choice),
-            SleepWhen(Unwanted(choice), pause_jobs),
-            FlagLateJobs(),
-        ),
+        backfill=Fill(choice).backfill,
+        request=size,
+        limit=paced_limit,
+        sizes=(RightSize(), MakeWay(choice), Pace(choice)),
+        nodes=(Relieve(), Fill(choice).wake, IdleFor(Unwanted(choice), jobs_to_pause)),
         keeps_envelope=True,
+        preempts=lambda pod, snapshot: (
+            choice.guide(snapshot).job(pod, snapshot).latest <= snapshot.now
+        ),
         learns=levers.learning,
     )

@@ -1,18 +1,17 @@
 """Pausing jobs: to empty the nodes that the plan does without, and to make way on the others."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.plan import CapacityPlan
 from policies.estimate.slack import boot_seconds, settled
 from policies.framework.disruption import tenants, why_pinned
-from policies.framework.transaction import Transaction
-from policies.model.actions import Evict
 from policies.model.arrays import Mask
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.nodes.draining import empty
-from policies.policy import Policy
+from policies.policy import Pause, Policy
 
 # A node this far past its ceiling sheds a job; less is only the swing of its jobs' phases.
 CROWDED_NODE = 1.1
@@ -41,7 +40,7 @@ class Unwanted:
     choice: LeastEnergy
 
     def __call__(self, snapshot: Snapshot) -> Mask:
-        cluster, unneeded = snapshot.cluster, empty(snapshot)
+        cluster, unneeded = snapshot.cluster, snapshot.empty()
         if (plan := current_plan(snapshot)) is None:
             return unneeded
         unwanted = snapshot.usable() & ~self.choice.guide(snapshot).wanted_now & ~unneeded
@@ -62,15 +61,12 @@ def _can_leave(pod: Pod, snapshot: Snapshot, plan: CapacityPlan, closed: bool) -
     return why_pinned(pod) is None
 
 
-def pause_jobs(transaction: Transaction, node: str) -> None:
-    """Pause the jobs that can wait, so that only the others need somewhere to go."""
-    snapshot = transaction.snapshot
+def jobs_to_pause(node: str, snapshot: Snapshot) -> tuple[str, ...]:
+    """The jobs that can wait, so that only the others need somewhere to go."""
     if (plan := current_plan(snapshot)) is None:
-        return
-    for pod in tenants(snapshot.cluster, node):
-        job = plan.jobs.get(pod.key)
-        if job is not None and (plan.crowded or job.turn > snapshot.now):
-            transaction.propose(Evict(pod.key, f"paused so that {node} can be powered off"))
+        return ()
+    jobs = [pod.key for pod in tenants(snapshot.cluster, node) if pod.key in plan.jobs]
+    return tuple(key for key in jobs if plan.crowded or plan.jobs[key].turn > snapshot.now)
 
 
 @dataclass(frozen=True)
@@ -79,8 +75,8 @@ class MakeWay:
 
     choice: LeastEnergy
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot, cluster = transaction.snapshot, transaction.snapshot.cluster
+    def __call__(self, policy: Policy, snapshot: Snapshot) -> Iterator[Pause]:
+        cluster = snapshot.cluster
         if (plan := current_plan(snapshot)) is None or not plan.crowded:
             return
         ceilings = self.choice.guide(snapshot).ceiling_cores
@@ -94,6 +90,4 @@ class MakeWay:
             ]
             if pods:
                 pod = min(pods, key=lambda pod: abs(cluster.use(pod) - excess))
-                transaction.propose(
-                    Evict(pod.key, f"paused, as {node.name} is past its most efficient load")
-                )
+                yield Pause(pod.key, Why.PAST_BEST_LOAD(node=node.name))

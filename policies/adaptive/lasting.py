@@ -14,6 +14,7 @@ from policies.adaptive.work import floor_cores
 from policies.model.arrays import Mask
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.scheduling.admission import is_exempt
 
 # A slot in which the job is less likely than this to be running does not count.
 LIKELY = 0.25
@@ -24,6 +25,8 @@ class Sustains:
     choice: LeastEnergy
 
     def __call__(self, pod: Pod, snapshot: Snapshot) -> Mask:
+        if is_exempt(pod, snapshot) or not getattr(snapshot.plan, "short_of_power", False):
+            return np.ones(len(snapshot.members), dtype=bool)
         guide = self.choice.recounted(snapshot)
         job, plan, members = guide.job(pod, snapshot), guide.plan, snapshot.members
         if job.pausable or not plan.short_of_power:

@@ -1,32 +1,28 @@
 """Slowing or pausing running jobs whose work the plan would rather have done later."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from policies.adaptive.choice import LeastEnergy
 from policies.adaptive.closing import can_pause, current_plan
 from policies.adaptive.guide import ROUND_UP
 from policies.estimate.slack import settled
-from policies.framework.transaction import Transaction
-from policies.model.actions import Evict, Resize
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import clock, cores
-from policies.policy import Policy
-from policies.resize.lifting import raise_limit
-from policies.resize.resizer import unthrottled
+from policies.policy import Pause, Policy, Size
 
 # A turn fewer slots ahead than this is not worth a resize, or the progress that a pause loses.
 LEAST_SLOTS = 3
 
 
-def paced_limit(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
+def paced_limit(pod: Pod, snapshot: Snapshot) -> float:
     """A pod's limit when power is plentiful: one that was slowed stays so until its turn."""
     plan = current_plan(snapshot)
     job = plan.jobs.get(pod.key) if plan and plan.crowded else None
     if job and job.slows and pod.throttled and job.turn > snapshot.now:
         return pod.cpu_limit
-    return unthrottled(pod, snapshot, policy)
+    return pod.declared_limit
 
 
 @dataclass(frozen=True)
@@ -35,21 +31,13 @@ class Pace:
 
     choice: LeastEnergy
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot, cluster, now = (
-            transaction.snapshot,
-            transaction.snapshot.cluster,
-            transaction.snapshot.now,
-        )
+    def __call__(self, policy: Policy, snapshot: Snapshot) -> Iterator[Size | Pause]:
+        cluster, now = snapshot.cluster, snapshot.now
         plan = current_plan(snapshot)
         if plan is None or not plan.crowded:
             return
         running = [pod for pod in snapshot.running() if pod.key in plan.jobs]
         running = [pod for pod in running if not pod.terminating]
-        if math.isinf(snapshot.envelope.grid_limit_watts):  # else `HoldEnvelope` does this
-            for pod in running:
-                if pod.throttled and plan.jobs[pod.key].turn <= now and not pod.guaranteed:
-                    raise_limit(transaction, policy, pod, pod.declared_limit)
         excess = float(cluster.load[snapshot.members].sum()) - sum(plan.cores)
         guide = self.choice.guide(snapshot)
         later = plan.edges[min(LEAST_SLOTS, len(plan.edges) - 1)]
@@ -58,13 +46,13 @@ class Pace:
             job, used = plan.jobs[pod.key], cluster.use(pod)
             if excess < used / 2:
                 continue
-            until = f"until {clock(job.turn, now)} {plan.why}"
+            until = Why.UNTIL_ITS_TURN(until=job.turn, now=now, cause=plan.why)
             # A slowed job would keep on a node that could otherwise have gone off.
             wanted = guide.wanted[cluster.rows[pod.node or ""], plan.edges[:-1] < job.turn]
             slows = job.slows and wanted.min() >= ROUND_UP
             if slows and pod.min_cpu is not None and used > pod.min_cpu:
-                reason = f"slowed to {cores(pod.min_cpu)} {until}; it has time to catch up"
-                if transaction.propose(Resize(pod.key, pod.min_cpu, pod.min_cpu, reason)):
-                    excess -= used - pod.min_cpu
+                yield Size(pod.key, Why.CAN_CATCH_UP(cause=until), limit=pod.min_cpu)
+                excess -= used - cluster.use(cluster.pods[pod.key])
             elif can_pause(pod, snapshot, plan) and settled(pod, snapshot):
-                excess -= used * transaction.propose(Evict(pod.key, f"paused {until}"))
+                yield Pause(pod.key, until)
+                excess -= used * cluster.pods[pod.key].terminating

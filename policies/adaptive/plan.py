@@ -8,6 +8,7 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.plan import Plan
+from policies.model.reasons import Reason, Why
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ class CapacityPlan(Plan):
     most_watts: Floats = field(default_factory=lambda: np.array([np.inf]))  # for nodes that are on
     service_cores: Floats = field(default_factory=lambda: np.zeros(1))  # at their likely peak
     reservation: Reservation | None = None
-    why: str = ""  # a job is made to wait
+    why: Reason = field(default_factory=Why.EVEN_LOAD)  # a job is made to wait
     spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
     short_of_power: bool = False  # jobs have lately had to wait for the envelope
     crowded: bool = False  # enough jobs come and go that room is worth waiting for

@@ -21,10 +21,10 @@ from policies.model.envelope import Objective
 from policies.model.estimator import DAY_SECONDS
 from policies.model.plan import Plan, Start
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Reason, Why
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 from policies.policy import Sizing
-from policies.resize.requests import resizable
 from policies.scheduling.filters.fit import could_ever_fit
 
 # With this many jobs running, or five times as many arrived this week, one ends soon enough that
@@ -42,9 +42,9 @@ DOUBT_SECONDS = 2 * DAY_SECONDS
 PEAK_SECONDS = 3 * 3600.0
 
 REASONS = {
-    Objective.GRID_ENERGY: "for renewable power",
-    Objective.CARBON: "for cleaner power",
-    Objective.COST: "for cheaper power",
+    Objective.GRID_ENERGY: Why.RENEWABLE_POWER(),
+    Objective.CARBON: Why.CLEANER_POWER(),
+    Objective.COST: Why.CHEAPER_POWER(),
 }
 
 
@@ -59,7 +59,7 @@ class Planner:
     def __call__(self, snapshot: Snapshot) -> Plan:
         now = snapshot.now
         pods = [pod for pod in snapshot.running() + snapshot.waiting() if not pod.terminating]
-        unfit = {pod.key: Start(now, "") for pod in pods if not _can_run(pod, snapshot)}
+        unfit = {pod.key: Start(now, Why.AT_ONCE()) for pod in pods if not _can_run(pod, snapshot)}
         jobs = [pod for pod in pods if pod.is_batch and pod.key not in unfit]
         services = [pod for pod in pods if not pod.is_batch and pod.key not in unfit]
         running = np.array([pod.node is not None for pod in jobs], dtype=bool)
@@ -69,7 +69,9 @@ class Planner:
         self.arrivals.note(jobs, work, now)
         fleet = kinds(snapshot, snapshot.cluster.measures_use and self.levers.best_load)
         if not fleet:
-            return CapacityPlan(now, now + REST_SECONDS, dict.fromkeys(_keys(pods), Start(now, "")))
+            return CapacityPlan(
+                now, now + REST_SECONDS, dict.fromkeys(_keys(pods), Start(now, Why.AT_ONCE()))
+            )
 
         edges = slot_edges(snapshot, _planning_until(snapshot, work, short))
         horizon = edges[-1] - now
@@ -104,7 +106,7 @@ class Planner:
         patient = np.array([crowded and _fits_anywhere(pod) for pod in jobs], dtype=bool)
         starts = _starts(snapshot, jobs, work, turns, patient, horizon)
         if (reservation := reserve(jobs, work, snapshot)) and reservation.pod in starts:
-            starts[reservation.pod] = Start(now, "")
+            starts[reservation.pod] = Start(now, Why.AT_ONCE())
         in_turn = np.lexsort((-work.cores, work.latest, turns))
         most_watts = _most_watts(problem, snapshot)
         return CapacityPlan(
@@ -125,7 +127,7 @@ class Planner:
             service_cores=np.maximum(problem.service_cores, self._service_peak(problem, now)),
             reservation=reservation,
             why=_why(snapshot),
-            spreads_services=self.size is not None and any(map(resizable, services)),
+            spreads_services=self.size is not None and any(pod.resizable for pod in services),
             short_of_power=short,
             crowded=bool(crowded),
         )
@@ -158,8 +160,8 @@ def _waits_for_power(pod: Pod) -> bool:
     return pod.node is None and pod.hold is not None and pod.hold.cause is Wait.ENVELOPE
 
 
-def _why(snapshot: Snapshot) -> str:
-    return REASONS[snapshot.envelope.objective] if signals(snapshot) else "to even out the load"
+def _why(snapshot: Snapshot) -> Reason:
+    return REASONS[snapshot.envelope.objective] if signals(snapshot) else Why.EVEN_LOAD()
 
 
 def _most_watts(problem: Problem, snapshot: Snapshot) -> Floats:
@@ -202,7 +204,7 @@ def _starts(
     starts = {}
     for pod, turn, at, end in zip(jobs, turns.tolist(), times.tolist(), ends.tolist(), strict=True):
         if pod.node is None and pod.control is not Control.NONE:
-            reason = why if turn > now else "at the latest, for room on a node that is already on"
+            reason = why if turn > now else Why.ROOM_ON_RUNNING_NODE()
             starts[pod.key] = Start(at, reason, end)
     return starts
 

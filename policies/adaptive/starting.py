@@ -4,10 +4,11 @@ import math
 
 from policies.adaptive.plan import CapacityPlan
 from policies.adaptive.work import kept_when_short
-from policies.estimate.slack import UNDECIDED, as_planned, latest_start
-from policies.model.plan import Start
+from policies.estimate.slack import latest_start
+from policies.model.plan import UNDECIDED, Start
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.scheduling.queue import as_planned
 
 # On a crowded cluster, new jobs gather for this many steps and are then planned together.
 GATHERING_STEPS = 20

@@ -14,7 +14,6 @@ from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Node
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.resize.requests import resizable
 
 # A run time is a spread of equally likely values, one at each of these quantiles.
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -83,7 +82,7 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
     seconds = np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS)
     if short_of_power:
         seconds *= np.where(
-            np.array([resizable(pod) for pod in pods], bool) & ~pausable, SLOWED, 1.0
+            np.array([pod.resizable for pod in pods], bool) & ~pausable, SLOWED, 1.0
         )[:, None]
     floors = np.maximum([_floor(pod) for pod in pods], 1e-9)
     return Work(
@@ -100,7 +99,7 @@ def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = Fals
 def kept_when_short(pod: Pod) -> float:
     if why_pinned(pod) is None:
         return KEPT_IF_PAUSABLE
-    return KEPT_IF_SLOWABLE if resizable(pod) and pod.min_cpu != pod.cpu else KEPT_IF_RIGID
+    return KEPT_IF_SLOWABLE if pod.resizable and pod.min_cpu != pod.cpu else KEPT_IF_RIGID
 
 
 def floor_cores(pod: Pod) -> float:
@@ -109,7 +108,7 @@ def floor_cores(pod: Pod) -> float:
 
 
 def _floor(pod: Pod) -> float:
-    slows = pod.node is not None and resizable(pod) and not pod.guaranteed
+    slows = pod.node is not None and pod.resizable and not pod.guaranteed
     return pod.min_cpu if slows and pod.min_cpu is not None else pod.cpu
 
 

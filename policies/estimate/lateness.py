@@ -1,14 +1,12 @@
-"""The Rule that flags a job as soon as its due date is known to be out of reach."""
+"""Flags a job as soon as its due date is known to be out of reach."""
 
 import math
 from dataclasses import dataclass, field
 
 from policies.estimate.slack import seconds_left
-from policies.framework.transaction import Transaction
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import clock, cores, span
-from policies.policy import Policy
 
 # Out of reach means likelier than not; a cautious quantile would cry wolf.
 LIKELY = 0.5
@@ -27,13 +25,13 @@ class _Estimate:
 
 
 @dataclass
-class FlagLateJobs:
-    """Fills `Transaction.at_risk`. It goes last among a policy's rules."""
+class LateJobs:
+    """Gives the reason for each job that will be late, by its key."""
 
     _estimates: dict[str, _Estimate] = field(default_factory=dict)
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot = transaction.snapshot
+    def __call__(self, snapshot: Snapshot) -> dict[str, Reason]:
+        late = {}
         known, self._estimates = self._estimates, {}
         for pod in (*snapshot.waiting(), *snapshot.running()):
             if pod.due_at is None or not pod.is_batch or pod.terminating:
@@ -42,7 +40,8 @@ class FlagLateJobs:
             whole = estimate.whole_seconds or 0.0
             left = max(whole - pod.work_done(snapshot.now), 0.0)
             if why := _why_late(pod, pod.due_at, left, snapshot):
-                transaction.at_risk[pod.key] = f"due {clock(pod.due_at, snapshot.now)}, but {why}"
+                late[pod.key] = Why.DUE_BUT(due=pod.due_at, now=snapshot.now, cause=why)
+        return late
 
 
 def _current(estimate: _Estimate | None, pod: Pod, snapshot: Snapshot) -> _Estimate:
@@ -55,23 +54,23 @@ def _current(estimate: _Estimate | None, pod: Pod, snapshot: Snapshot) -> _Estim
     return _Estimate(pod, now + rest, None if left is None else left + pod.work_done(now))
 
 
-def _why_late(pod: Pod, due_at: float, left: float, snapshot: Snapshot) -> str | None:
+def _why_late(pod: Pod, due_at: float, left: float, snapshot: Snapshot) -> Reason | None:
     now = snapshot.now
     if now > due_at:
-        return "it is still running" if pod.node else "it has not started"
+        return Why.STILL_RUNNING() if pod.node else Why.NOT_STARTED()
     earliest = now if pod.node or pod.run_now else max(now, pod.not_before)
     if earliest + left > due_at:
-        return f"it needs another {span(left)} even at full speed"
+        return Why.TOO_LONG(seconds=left)
     if pod.throttled and due_at - now < left * min(1 + LAST_SLACK, 1 / max(pod.speed, 1e-9)):
-        return f"there is power for only {cores(pod.cpu_limit)}"
-    start = snapshot.plan.starts.get(pod.key) if snapshot.plan else None
+        return Why.TOO_SLOW(limit=pod.cpu_limit)
+    start = snapshot.planned(pod)
     if start is None or pod.run_now:
         return None
     if pod.node is None and math.isinf(start.at):
         reaches = snapshot.plan and snapshot.plan.demand and snapshot.plan.demand.end >= due_at
-        return "the plan has no room for it before then" if reaches else None
+        return Why.NO_ROOM_IN_TIME() if reaches else None
     if pod.node is None and start.at + left > due_at:
-        return f"there is no room for it until {clock(start.at, now)}"
+        return Why.ROOM_TOO_LATE(at=start.at, now=now)
     if start.cpu_limit and start.ends_at is not None and start.ends_at > due_at:
-        return f"the power there is lets it end only at {clock(start.ends_at, now)}"
+        return Why.POWER_TOO_LATE(at=start.ends_at, now=now)
     return None

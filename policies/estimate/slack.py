@@ -1,9 +1,8 @@
-"""How late a job can start, and following a plan."""
+"""How much work a job has left, and how much time to spare. Every policy asks here."""
 
 import math
 from dataclasses import replace
 
-from policies.model.plan import Start
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
@@ -11,6 +10,8 @@ from policies.model.snapshot import Snapshot
 SAFE_QUANTILE = 0.99
 # Each pause loses some progress, so a job runs this long before one that could be done without.
 LEAST_RUN_SECONDS = 1200.0
+# A job that has outlived its estimate is taken to need this share of its run so far again.
+OVERRUN_SHARE = 0.25
 
 
 def seconds_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
@@ -22,7 +23,24 @@ def seconds_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
     return None if whole is None else max(whole - done, 0.0)
 
 
+def work_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
+    """`seconds_left`, but never nothing, since the job has not ended."""
+    left = seconds_left(pod, snapshot, quantile)
+    if left is None or left > 0:
+        return left
+    return max(OVERRUN_SHARE * pod.work_done(snapshot.now), snapshot.step_seconds)
+
+
+def slack_seconds(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
+    """How long a job could stand still and yet be on time. None if its length is unknown."""
+    if pod.due_at is None:
+        return math.inf
+    left = seconds_left(pod, snapshot, quantile)
+    return None if left is None else pod.due_at - snapshot.now - left
+
+
 def settled(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether a job has run long enough to be paused for a gain that could be done without."""
     return (pod.started_at or 0) <= snapshot.now - LEAST_RUN_SECONDS
 
 
@@ -36,23 +54,7 @@ def boot_seconds(snapshot: Snapshot) -> float:
 
 def latest_start(pod: Pod, snapshot: Snapshot) -> float:
     """The last moment to ask for a node and still be on time. Now, if its length is unknown."""
-    if pod.due_at is None:
-        return math.inf
-    left = seconds_left(pod, snapshot, SAFE_QUANTILE)
-    if left is None:
+    slack = slack_seconds(pod, snapshot, SAFE_QUANTILE)
+    if slack is None:
         return snapshot.now
-    return pod.due_at - left - boot_seconds(snapshot) - snapshot.step_seconds
-
-
-def as_planned(pod: Pod, snapshot: Snapshot) -> Start | None:
-    """Follow the plan. A pod that it lacks waits for the next only while one is on its way."""
-    start = snapshot.plan.starts.get(pod.key) if snapshot.plan else None
-    if not pod.may_wait:
-        return start and replace(start, at=snapshot.now)
-    if start is None and snapshot.planning and snapshot.now < latest_start(pod, snapshot):
-        return UNDECIDED
-    return start
-
-
-# Neither starts a pod nor tells anyone that it is held.
-UNDECIDED = Start(at=math.inf, reason="until it is planned")
+    return snapshot.now + slack - boot_seconds(snapshot) - snapshot.step_seconds

@@ -6,9 +6,8 @@ from statistics import fmean
 from policies.estimate.lateness import LIKELY
 from policies.estimate.slack import seconds_left
 from policies.model import value
-from policies.model.pod import Control, Pod
+from policies.model.pod import PRESSING, Control, Pod
 from policies.model.snapshot import Snapshot
-from policies.resize.lifting import PRESSING
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +45,7 @@ def present_qos(pod: Pod, snapshot: Snapshot) -> float:
 
 
 def _likely_end(pod: Pod, snapshot: Snapshot) -> float:
-    start = snapshot.plan.starts.get(pod.key) if snapshot.plan else None
+    start = snapshot.planned(pod)
     if start is not None and start.ends_at is not None:
         return max(start.ends_at, snapshot.now)
     left = seconds_left(pod, snapshot, LIKELY) or 0.0

@@ -1,1 +1,1 @@
-"""The one place that refuses an unsafe action, whichever policy asked."""
+"""How a decision is made safe: it is proposed to a Transaction, whose guard may refuse it."""

@@ -1,4 +1,4 @@
-"""What makes each kind of action unsafe. Every function gives the reason, or None."""
+"""What makes each kind of action unsafe, whichever policy asks. Each check gives the reason."""
 
 import math
 
@@ -8,124 +8,157 @@ from policies.estimate.heat.ceiling import cool_enough, most_cpu
 from policies.framework.disruption import why_not_drainable, why_protected
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
 from policies.model.cluster import CPU
+from policies.model.envelope import Precedence
 from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import clock
+from policies.power.ledger import Ledger
+from policies.scheduling.admission import is_exempt
 from policies.scheduling.filters.fit import ROUNDING, feasible, why_not
 
-STALE = "the view of the cluster is stale"
+ROUNDING_WATTS = 1e-3
 
 
-def refusal(action: Action, snapshot: Snapshot) -> str | None:
+def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
+    """All but the envelope, which some policies do not keep."""
     cluster = snapshot.cluster
     if isinstance(action, PowerOn | PowerOff):
         row = cluster.rows.get(action.node)
         if row is None or not snapshot.members[row]:
-            return f"{action.node} is not a node of this envelope"
-        check = why_not_on if isinstance(action, PowerOn) else why_not_off
+            return Why.OTHER_ENVELOPE(node=action.node)
+        check = _why_not_on if isinstance(action, PowerOn) else _why_not_off
         return check(cluster.nodes[row], snapshot)
     pod = cluster.pods.get(action.pod)
     if pod is None or pod.terminating:
-        return f"{action.pod} is gone"
+        return Why.GONE(pod=action.pod)
     match action:
         case Bind():
             return _why_not_held(pod) or _why_not_bound(pod, action.node, snapshot)
         case Hold():
             return _why_not_held(pod)
         case Resize():
-            return _why_not_resized(pod, action, snapshot)
+            return _why_not_sized(pod, action) or _why_not_grown(pod, action, snapshot)
         case Evict():
             return _why_not_evicted(pod, snapshot)
 
 
-def why_not_on(node: Node, snapshot: Snapshot) -> str | None:
+def why_over_envelope(action: Action, ledger: Ledger) -> Reason | None:
+    """For an action that is otherwise safe."""
+    watts = _added_watts(action, ledger) if ledger.limited else 0.0
+    if watts <= 0 or watts <= ledger.headroom_watts + ROUNDING_WATTS:
+        return None
+    return Why.NO_HEADROOM(watts=watts, headroom=max(ledger.headroom_watts, 0.0))
+
+
+def overrides_limit(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether a running job may have power beyond the limit, if its due date needs that."""
+    due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
+    return due_dates_first and pod.is_batch and pod.due_at is not None
+
+
+def _added_watts(action: Action, ledger: Ledger) -> float:
+    """What an action adds to the draw; nothing if the envelope exempts it."""
+    snapshot, cluster = ledger.snapshot, ledger.snapshot.cluster
+    match action:
+        case Bind() if not is_exempt(pod := cluster.pods[action.pod], snapshot):
+            return float(ledger.running_watts(pod)[cluster.rows[action.node]])
+        case Resize() if snapshot.runs_here(pod := cluster.pods[action.pod]):
+            is_owed = pod.min_cpu is None or action.cpu_limit <= (pod.least_cpu or 0.0) + ROUNDING
+            if not (is_owed or overrides_limit(pod, snapshot)):
+                return ledger.lifting_watts(pod, action.cpu_limit)
+        case PowerOn() if np.count_nonzero(snapshot.awake()) >= snapshot.envelope.node_power.min_on:
+            waiting = cluster.pending.get(action.for_pod or "")
+            if waiting is None or not is_exempt(waiting, snapshot):
+                return float(ledger.starting_watts(None)[cluster.rows[action.node]])
+    return 0.0
+
+
+def _why_not_on(node: Node, snapshot: Snapshot) -> Reason | None:
     if node.state is NodeState.DRAINING:
         return None
     if node.state is not NodeState.OFF:
-        return f"it is {node.state}"
+        return Why.WRONG_STATE(state=node.state)
     if node.unavailable:
-        return f"it {node.unavailable}"
+        return Why.ABOUT(subject="it", cause=node.unavailable)
     if snapshot.now < node.retry_at:
-        return f"it is left alone until {clock(node.retry_at, snapshot.now)}"
+        return Why.LEFT_OFF(until=node.retry_at, now=snapshot.now)
     booting = np.count_nonzero(snapshot.usable(NodeState.BOOTING))
     if booting >= snapshot.envelope.node_power.max_booting:
-        return f"{booting} nodes are booting already"
+        return Why.BOOT_BUDGET(booting=booting)
     return None
 
 
-def why_not_off(node: Node, snapshot: Snapshot) -> str | None:
+def _why_not_off(node: Node, snapshot: Snapshot) -> Reason | None:
     rules, now = snapshot.envelope.node_power, snapshot.now
     if node.state is not NodeState.ON:
-        return f"it is {node.state}"
-    if reason := node.stays_on or node.unavailable:
-        return f"it {reason}"
+        return Why.WRONG_STATE(state=node.state)
+    if cause := node.stays_on or node.unavailable:
+        return Why.ABOUT(subject="it", cause=cause)
     if snapshot.stale:
-        return STALE
+        return Why.STALE()
     if now < node.retry_at:
-        return f"it is left on until {clock(node.retry_at, now)}"
-    if np.count_nonzero(snapshot.usable()) <= rules.min_on:
-        return f"nodePower.minOn keeps {rules.min_on} on"
+        return Why.LEFT_ON(until=node.retry_at, now=now)
     cycles = sum(now - time < DAY_SECONDS for time in node.powered_off_at)
     if cycles >= rules.max_cycles_per_day:
-        return f"it has used its {cycles} power cycles of the last 24 hours"
+        return Why.CYCLES_USED(cycles=cycles)
+    if np.count_nonzero(snapshot.usable()) <= rules.min_on:
+        return Why.MIN_ON(count=rules.min_on)
     draining = np.count_nonzero(snapshot.members & snapshot.cluster.in_state[NodeState.DRAINING])
     if draining >= math.ceil(rules.max_draining * np.count_nonzero(snapshot.members) - ROUNDING):
-        return f"the budget of {draining} draining at once is in use"
+        return Why.DRAIN_BUDGET(draining=draining)
     return why_not_drainable(snapshot, node.name)
 
 
-def _why_not_held(pod: Pod) -> str | None:
+def _why_not_held(pod: Pod) -> Reason | None:
     if pod.control is Control.NONE:
-        return "it has not opted in"
-    return f"it is already bound to {pod.node}" if pod.node else None
+        return Why.NOT_OPTED_IN()
+    return Why.ALREADY_BOUND(node=pod.node) if pod.node else None
 
 
-def _why_not_bound(pod: Pod, node: str, snapshot: Snapshot) -> str | None:
+def _why_not_bound(pod: Pod, node: str, snapshot: Snapshot) -> Reason | None:
     cluster = snapshot.cluster
     if snapshot.now < pod.not_before and not pod.run_now:
-        return f"it is not released until {clock(pod.not_before, snapshot.now)}"
+        return Why.NOT_RELEASED(until=pod.not_before, now=snapshot.now)
     row = cluster.rows.get(node)
     if row is None or not snapshot.usable()[row]:
-        return f"{node} is not taking pods"
+        return Why.NOT_TAKING_PODS(node=node)
     only = np.zeros(len(cluster.nodes), dtype=bool)
     only[row] = True
     if not feasible(pod, cluster, only)[row]:
-        return f"it does not fit {node}: {why_not(pod, cluster, only)}"
-    if not cool_enough(pod, snapshot, only)[row]:
-        return f"{node} would be over the temperature ceiling"
-    return None
+        return Why.DOES_NOT_FIT(node=node, causes=why_not(pod, cluster, only))
+    return None if cool_enough(pod, snapshot, only)[row] else Why.TOO_HOT(node=node)
 
 
-def _why_not_resized(pod: Pod, action: Resize, snapshot: Snapshot) -> str | None:
-    request, limit = action.cpu_request, min(action.cpu_limit, pod.declared_limit)
+def _why_not_sized(pod: Pod, action: Resize) -> Reason | None:
+    asked = action.cpu_request, min(action.cpu_limit, pod.declared_limit)
     # A pod that has withdrawn its consent may still be given back what was taken.
     restores = pod.resized_request is not None or pod.resized_limit is not None
-    restores = restores and request >= pod.cpu_request and limit >= pod.cpu_limit
+    restores = restores and asked[0] >= pod.cpu_request and asked[1] >= pod.cpu_limit
     if (pod.min_cpu is None and not restores) or pod.control is Control.NONE:
-        return "it has not consented to resizing"
-    floor = pod.min_cpu or 0.0
-    if not min(floor, pod.cpu) - ROUNDING <= request <= min(pod.cpu, limit) + ROUNDING:
-        return "its request must lie between min-cpu and both its limit and what it declared"
-    if limit < min(floor, pod.declared_limit) - ROUNDING:
-        return "its limit must not go below min-cpu"
-    if pod.guaranteed and abs(limit - request) > ROUNDING:
-        return "a Guaranteed pod's request must equal its limit"
-    if pod.keeps_request and request < pod.cpu_request - ROUNDING:
-        return "an autoscaler reads its request"
+        return Why.NO_CONSENT()
+    request, limit = pod.size_within_bounds(*asked)
+    same_request = math.isclose(request, asked[0], abs_tol=ROUNDING)
+    if same_request and math.isclose(limit, asked[1], abs_tol=ROUNDING):
+        return None
+    return Why.OUT_OF_BOUNDS(request=request, limit=limit)
+
+
+def _why_not_grown(pod: Pod, action: Resize, snapshot: Snapshot) -> Reason | None:
+    limit = min(action.cpu_limit, pod.declared_limit)
     if limit > pod.cpu_limit and limit > most_cpu(pod, snapshot) + ROUNDING:
-        return f"{pod.node} would be over the temperature ceiling"
+        return Why.TOO_HOT(node=pod.node)
     row = snapshot.cluster.rows.get(pod.node or "")
-    growth = request - pod.cpu_request
+    growth = action.cpu_request - pod.cpu_request
     if row is not None and growth > max(snapshot.cluster.free(CPU)[row], 0.0) + ROUNDING:
-        return f"{pod.node} has no room for the larger request"
+        return Why.NO_ROOM_TO_GROW(node=pod.node)
     return None
 
 
-def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> str | None:
+def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> Reason | None:
     if pod.node is None:
-        return "it is not running"
+        return Why.NOT_RUNNING()
     if pod.daemon:
-        return "it belongs to its node"
-    return STALE if snapshot.stale else why_protected([pod], snapshot.cluster)
+        return Why.DAEMON()
+    return Why.STALE() if snapshot.stale else why_protected([pod], snapshot.cluster)

@@ -1,80 +1,96 @@
-"""The fast path: give each waiting pod, in order, a node or a reason to wait."""
+"""Gives each waiting pod, in order, a node or a reason to wait."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
-import numpy as np
-
-from policies.estimate.heat.ceiling import cool_enough
-from policies.estimate.slack import UNDECIDED
 from policies.framework.transaction import Transaction
-from policies.model.actions import Bind, Hold, Resize, Wait
-from policies.model.arrays import Mask
+from policies.model.actions import Bind, Hold, Wait
 from policies.model.cluster import CPU
 from policies.model.node import NodeState
-from policies.model.plan import Start
+from policies.model.plan import UNDECIDED, Start
 from policies.model.pod import Control, Pod
-from policies.model.snapshot import Snapshot
-from policies.model.wording import clock, cores
+from policies.model.reasons import Reason, Why
 from policies.policy import Policy
-from policies.power.ledger import Headroom
-from policies.scheduling.fair_sharing import as_they_are_bound
-from policies.scheduling.filters.fit import feasible, why_not
-from policies.scheduling.preference import preferred
-from policies.scheduling.scores import cheapest
+from policies.scheduling.filters.fit import feasible
+from policies.scheduling.queue import in_order
+from policies.scheduling.scheduler import NO_POWER, Placement, Scheduler, Unplaced
 
-# As a share of the wait that is left.
+# A start is announced again once it has moved by this share of the wait that is left.
 NOTABLE_MOVE = 0.05
-WAITING_FOR_CORES = "waiting for a node with enough idle cores"
-ROOM_IS_KEPT = "waiting, as the only room is kept for a larger job that is more pressing"
-WAITING_FOR_NODE = "waiting for a node to power on"
-WAITING_FOR_COOL_NODE = "waiting for a node that would stay under the temperature ceiling"
-OVER_ENVELOPE = "held because it would exceed the power envelope"
+NODE_ASLEEP = Unplaced(Wait.NODE, Why.NODE_ASLEEP())
 
 
-def in_order(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> Iterator[Pod]:
-    """By priority, then by the namespaces' turns, then by the policy. Bind each as it comes."""
-    ordered = sorted(pods, key=lambda pod: (-pod.priority, policy.order(pod, snapshot)))
-    return as_they_are_bound(ordered, snapshot.cluster)
-
-
-def place_waiting(
-    transaction: Transaction, policy: Policy, most_bindings: float = math.inf
-) -> None:
+def place_waiting(transaction: Transaction, policy: Policy, most_bindings: float) -> None:
+    """Hold the pods whose time has not come, and bind the rest until `most_bindings`."""
     snapshot = transaction.snapshot
-    starts: dict[str, Start | None] = {}
-    for pod in snapshot.waiting():
-        if pod.control is Control.NONE or pod.terminating:
-            continue
-        start = policy.start(pod, snapshot) if policy.start else None
-        if not _held(transaction, pod, start):
-            starts[pod.key] = start
-    if starts:
-        placer = _Placer(transaction, policy)
-        for pod in in_order([snapshot.cluster.pods[key] for key in starts], policy, snapshot):
-            placer.place(pod, starts[pod.key])
-            if placer.bindings >= most_bindings:
+    ours = [pod for pod in snapshot.waiting() if pod.control is not Control.NONE]
+    due = [pod for pod in ours if not pod.terminating and not _hold(transaction, policy, pod)]
+    if not due:
+        return
+    scheduler, bindings = Scheduler(policy, snapshot), 0
+    hopeless: dict[Hashable, Unplaced] = {}  # spares a Job's other pods the same search
+    for pod in in_order(due, policy, snapshot):
+        kind = _kind(pod, scheduler)
+        outcome = hopeless.get(kind) or scheduler.schedule_one(pod)
+        if isinstance(outcome, Placement) and outcome.node.state is NodeState.ON:
+            bindings += bind(transaction, outcome, _why_now(pod))
+            if bindings >= most_bindings:
                 return
+            continue
+        if isinstance(outcome, Placement):
+            if not feasible(outcome.pod, snapshot.cluster, snapshot.usable()).any():
+                hopeless[kind] = NODE_ASLEEP
+            outcome = NODE_ASLEEP
+        elif outcome is NO_POWER or outcome.cause is Wait.UNSCHEDULABLE:
+            hopeless[kind] = outcome
+        if pod.hold is None or (pod.hold.cause, pod.hold.reason) != (outcome.cause, outcome.reason):
+            transaction.propose(Hold(pod.key, math.inf, outcome.cause, outcome.reason))
 
 
-def _held(transaction: Transaction, pod: Pod, start: Start | None) -> bool:
+def backfill(transaction: Transaction, policy: Policy) -> None:
+    """Start held jobs early, in the queue's order, on the running nodes that the policy offers."""
+    snapshot = transaction.snapshot
+    nodes_for = policy.backfill(snapshot) if policy.backfill else None
+    if nodes_for is None:
+        return
+    held = [pod for pod in snapshot.waiting() if pod.may_wait and pod.not_before <= snapshot.now]
+    scheduler, on = Scheduler(policy, snapshot), snapshot.usable()
+    for pod in in_order(held, policy, snapshot):
+        offered = None if pod.terminating else nodes_for(pod)
+        if offered is not None and (among := offered & on).any():
+            placement = scheduler.schedule_one(pod, among)
+            if isinstance(placement, Placement) and not placement.overloads:
+                bind(transaction, placement, Why.BACKFILLED())
+
+
+def bind(transaction: Transaction, placement: Placement, cause: Reason) -> bool:
+    """Give a pod its starting size and its node, or neither."""
+    pod, node, cluster = placement.pod, placement.node, transaction.snapshot.cluster
+    requested = cluster.requested[CPU][cluster.rows[node.name]] + pod.cpu_request
+    reason = Why.BOUND(cause=cause, node=node.name, share=requested / node.cpu if node.cpu else 0.0)
+    sizing = [placement.resize] if placement.resize else []
+    return transaction.propose(*sizing, Bind(pod.key, node.name, reason))
+
+
+def _hold(transaction: Transaction, policy: Policy, pod: Pod) -> bool:
+    """Whether the pod's time is yet to come. If so it is told until when."""
     now = transaction.snapshot.now
     if pod.run_now:
         return False
+    start = policy.start(pod, transaction.snapshot) if policy.start else None
     if start is UNDECIDED:
         return True
-    if start is not None and start.at > max(now, pod.not_before):
-        until, cause, why = start.at, start.cause, start.reason
-        if math.isinf(until):
-            cause = Wait.ENVELOPE
-    elif pod.not_before > now:
-        until, cause, why = pod.not_before, Wait.RELEASE, "by its not-before annotation"
-    else:
-        return False
-    if pod.hold is None or pod.hold.cause is not cause or _moved(pod.hold.until, until, now):
-        when = "" if math.isinf(until) else f" until {clock(until, now)}"
-        due = f"; due {clock(pod.due_at, now)}" if pod.due_at else ""
-        transaction.propose(Hold(pod.key, until, cause, f"held{when} {why}{due}"))
+    if start is None or start.at <= max(now, pod.not_before):
+        if pod.not_before <= now:
+            return False
+        start = Start(pod.not_before, Why.NOT_BEFORE(), cause=Wait.RELEASE)
+    cause = Wait.ENVELOPE if math.isinf(start.at) else start.cause
+    if pod.hold is None or pod.hold.cause is not cause or _moved(pod.hold.until, start.at, now):
+        held = Why.HELD if math.isinf(start.at) else Why.HELD_UNTIL
+        reason = held(until=start.at, now=now, cause=start.reason)
+        if pod.due_at:
+            reason = Why.AND_DUE(cause=reason, due=pod.due_at, now=now)
+        transaction.propose(Hold(pod.key, start.at, cause, reason))
     return True
 
 
@@ -83,128 +99,22 @@ def _moved(told: float, until: float, now: float) -> bool:
     return told != until and not abs(told - until) <= NOTABLE_MOVE * (min(told, until) - now)
 
 
-def sized(transaction: Transaction, policy: Policy, pod: Pod, start: Start | None) -> Pod:
-    """Give a consenting pod the CPU that it should start with."""
-    if pod.min_cpu is None:
-        return pod
-    request = policy.size(pod, transaction.snapshot) if policy.size else pod.cpu_request
-    limit, reason = pod.cpu_limit, "its expected use"
-    if start is not None and (start.cpu_request or start.cpu_limit):
-        request, limit = start.cpu_request or request, start.cpu_limit or limit
-        reason = "the plan"
-    request = pod.cpu_request if pod.keeps_request else min(request, limit)
-    limit = request if pod.guaranteed else max(limit, request)
-    if (request, limit) != (pod.cpu_request, pod.cpu_limit):
-        why = f"request set to {cores(request)} for {reason}; it declared {cores(pod.cpu)}"
-        transaction.propose(Resize(pod.key, request, limit, why))
-    return transaction.snapshot.cluster.pods[pod.key]
+def _kind(pod: Pod, scheduler: Scheduler) -> Hashable:
+    """Equal for pods that the same nodes and the same power would take."""
+    snapshot, admission = scheduler.snapshot, scheduler.admission
+    start = snapshot.planned(pod)
+    size = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), pod.least_cpu, pod.workload)
+    planned = start and (start.cpu_request, start.cpu_limit)
+    power = admission and admission.must_fit(pod) and snapshot.cluster.use(pod)
+    identity = (id(pod.constraints), pod.priority, pod.namespace, *pod.labels.items())
+    return size, planned, power, identity, pod.phases, pod.interruptible, pod.estimate_seconds
 
 
-class _Placer:
-    """Places the pods of one cycle, remembering which kinds of pod found no room."""
-
-    def __init__(self, transaction: Transaction, policy: Policy) -> None:
-        self.transaction, self.policy, self.snapshot = transaction, policy, transaction.snapshot
-        self.on = self.snapshot.usable()
-        limited = policy.keeps_envelope and math.isfinite(self.snapshot.envelope.grid_limit_watts)
-        self.headroom = Headroom(self.snapshot, policy) if limited else None
-        self.unplaced: dict[Hashable, tuple[Wait, str]] = {}
-        self.bindings = 0
-
-    def place(self, pod: Pod, start: Start | None) -> None:
-        pod = sized(self.transaction, self.policy, pod, start)
-        cluster = self.snapshot.cluster
-        headroom = self.headroom if self.headroom and self.headroom.binds(pod) else None
-        kind = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
-        kind += (pod.priority, pod.namespace, *pod.labels.items(), headroom and cluster.use(pod))
-        kind += (headroom and (pod.interruptible, pod.estimate_seconds),)
-        if kind in self.unplaced:
-            self._wait(pod, *self.unplaced[kind])
-            return
-        fits = feasible(pod, cluster, self.on)
-        if not fits.any():
-            self.unplaced[kind] = self._why_unplaced(pod)
-            self._wait(pod, *self.unplaced[kind])
-            return
-        fits = self.policy.open_to(pod, self.snapshot, fits)
-        if not fits.any():
-            self._wait(pod, Wait.NODE, ROOM_IS_KEPT)
-            return
-        fits = cool_enough(pod, self.snapshot, fits)
-        if not fits.any():
-            self._wait(pod, Wait.NODE, WAITING_FOR_COOL_NODE)
-            return
-        powered = headroom.allows(pod) if headroom else None
-        if wait := self._bind(pod, start, fits, powered):
-            if wait[0] is Wait.ENVELOPE:
-                self.unplaced[kind] = wait
-            self._wait(pod, *wait)
-
-    def _bind(
-        self, pod: Pod, start: Start | None, fits: Mask, powered: Mask | None
-    ) -> tuple[Wait, str] | None:
-        """Binds the pod, or says why it waits. `powered` is None if the envelope has no say."""
-        cluster = self.snapshot.cluster
-        if powered is not None and not (fits := fits & powered).any():
-            return Wait.ENVELOPE, OVER_ENVELOPE
-        row = cluster.rows.get(pod.nominated_node or "")
-        if row is None or not fits[row]:
-            fits = preferred(pod, cluster, fits)
-            row = cluster.rows.get(start.node or "") if start else None
-        if row is None or not fits[row]:
-            costs = self.policy.choose(pod, self.snapshot)
-            row = cheapest(costs, fits, cluster)
-            if math.isinf(costs[row]):  # the policy would rather it went on none of these
-                spare = cluster.allocatable[CPU] - cluster.load
-                row = cheapest(-spare, fits, cluster)
-                if wait := self._rather_waits(pod, np.isfinite(costs), powered, float(spare[row])):
-                    return wait
-        node = cluster.nodes[row]
-        share = (cluster.requested[CPU][row] + pod.cpu_request) / node.cpu if node.cpu else 0.0
-        reason = f"{_why_now(pod)}; {node.name} is then {share:.0%} requested"
-        self.bindings += self.transaction.propose(Bind(pod.key, node.name, reason))
-        return None
-
-    def _rather_waits(
-        self, pod: Pod, better: Mask, powered: Mask | None, spare_cores: float
-    ) -> tuple[Wait, str] | None:
-        snapshot, cluster = self.snapshot, self.snapshot.cluster
-        asleep = better & snapshot.reachable() & ~self.on
-        asleep = feasible(pod, cluster, asleep if powered is None else asleep & powered)
-        if cool_enough(pod, snapshot, asleep).any():
-            return Wait.NODE, WAITING_FOR_NODE
-        # A lowered request fits where its use does not, and would slow every pod there.
-        if pod.is_batch and pod.resized_request is not None and spare_cores < cluster.use(pod):
-            if powered is None:
-                return Wait.NODE, WAITING_FOR_CORES
-            return Wait.ENVELOPE, OVER_ENVELOPE
-        return None
-
-    def _why_unplaced(self, pod: Pod) -> tuple[Wait, str]:
-        snapshot, cluster = self.snapshot, self.snapshot.cluster
-        usable = snapshot.members & cluster.available
-        asleep = feasible(pod, cluster, usable & ~cluster.in_state[NodeState.ON])
-        if asleep.any():
-            if self.headroom and self.headroom.binds(pod):
-                asleep &= self.headroom.allows(pod) | cluster.in_state[NodeState.BOOTING]
-            return (Wait.NODE, WAITING_FOR_NODE) if asleep.any() else (Wait.ENVELOPE, OVER_ENVELOPE)
-        total, out = (
-            np.count_nonzero(snapshot.members),
-            np.count_nonzero(snapshot.members & ~usable),
-        )
-        causes = [why_not(pod, cluster, usable), f"{out} cordoned or not Ready" if out else ""]
-        return Wait.UNSCHEDULABLE, f"0/{total} nodes fit: {', '.join(filter(None, causes))}"
-
-    def _wait(self, pod: Pod, cause: Wait, reason: str) -> None:
-        if pod.hold is None or (pod.hold.cause, pod.hold.reason) != (cause, reason):
-            self.transaction.propose(Hold(pod.key, math.inf, cause, reason))
-
-
-def _why_now(pod: Pod) -> str:
+def _why_now(pod: Pod) -> Reason:
     if pod.run_now:
-        return "released by hand"
+        return Why.RUN_NOW()
     if pod.hold is not None:
-        return "started after waiting" if math.isinf(pod.hold.until) else "started as planned"
+        return Why.WAIT_IS_OVER() if math.isinf(pod.hold.until) else Why.AS_PLANNED()
     if pod.may_wait:
-        return "started at once, as waiting gains nothing"
-    return "started at once, as it has no due date" if pod.is_batch else "services start at once"
+        return Why.NOTHING_TO_WAIT_FOR()
+    return Why.NO_DUE_DATE() if pod.is_batch else Why.SERVICE()

@@ -1,55 +1,91 @@
-"""The only way for a policy to act: it proposes, the guard checks, the Cluster shows the effect."""
+"""The only way to act: an action is proposed, the guard checks it, the Cluster shows its effect."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cached_property
 
-from policies.framework.guard import refusal
+from policies.framework.guard import why_over_envelope, why_unsafe
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
 from policies.model.node import NodeState
+from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
+from policies.power.ledger import Ledger
+
+# Actions that were decided together. They are carried out in order, and all or none.
+Group = tuple[Action, ...]
 
 
-@dataclass
 class Transaction:
     """One cycle's decisions. Their effects stay in the Cluster as assumed state.
 
-    Whoever carries them out puts the true pod or node back if one fails. Decisions made on a
-    copy of the Cluster are proposed again to the live one before they are carried out.
+    Whoever carries them out puts the true pod or node back if one fails. Groups that were decided
+    on a copy of the Cluster are proposed again to the live one before they are carried out.
     """
 
-    snapshot: Snapshot
-    actions: list[Action] = field(default_factory=list)
-    refused: list[tuple[Action, str]] = field(default_factory=list)
-    kept_on: dict[str, str] = field(default_factory=dict)  # why each node is still on
-    at_risk: dict[str, str] = field(default_factory=dict)  # why a pod will miss its due date
-    over_envelope: str | None = None  # what keeps the draw above the envelope
-    error: Exception | None = None  # the policy raised this; `actions` are the fallback's
+    def __init__(self, snapshot: Snapshot, keeps_envelope: bool = False) -> None:
+        self.snapshot, self.keeps_envelope = snapshot, keeps_envelope
+        self.groups: list[Group] = []
+        self.refused: list[tuple[Action, Reason]] = []
+        self.kept_on: dict[str, Reason] = {}  # why each node is still on
+        self.over_envelope: Reason | None = None  # what keeps the draw above the envelope
+        self.error: Exception | None = None  # a step raised this, and the fallback took it over
 
-    def propose(self, action: Action) -> bool:
-        if reason := refusal(action, self.snapshot):
-            self.refused.append((action, reason))
-            return False
-        self._assume(action)
-        self.actions.append(action)
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.snapshot)
+
+    @property
+    def actions(self) -> list[Action]:
+        return [action for group in self.groups for action in group]
+
+    @property
+    def last_refusal(self) -> Reason:
+        return self.refused[-1][1]
+
+    def propose(self, *actions: Action) -> bool:
+        """Accept all of these actions as one group, or none of them."""
+        with self.snapshot.cluster.what_if() as keep:
+            for action in actions:
+                if reason := self._refusal(action):
+                    self.refused.append((action, reason))
+                    return False
+                self._assume(action)
+            keep()
+        self.groups.append(actions)
         return True
 
     @contextmanager
     def trial(self) -> Iterator[Callable[[], None]]:
         """Take back the proposals made inside, unless the function that this yields is called."""
-        keep_from = len(self.actions)
+        before, kept = len(self.groups), False
         with self.snapshot.cluster.what_if() as keep_effects:
 
             def keep() -> None:
-                nonlocal keep_from
-                keep_from = -1
+                nonlocal kept
+                kept = True
                 keep_effects()
 
             try:
                 yield keep
             finally:
-                if keep_from >= 0:
-                    del self.actions[keep_from:]
+                if not kept:
+                    del self.groups[before:]
+
+    @contextmanager
+    def atomic(self) -> Iterator[Callable[[], None]]:
+        """A `trial` whose proposals, if they are kept, make one group."""
+        before = len(self.groups)
+        with self.trial() as keep:
+            yield keep
+        if joined := tuple(action for group in self.groups[before:] for action in group):
+            self.groups[before:] = [joined]
+
+    def _refusal(self, action: Action) -> Reason | None:
+        reason = why_unsafe(action, self.snapshot)
+        if reason is None and self.keeps_envelope:
+            return why_over_envelope(action, self.ledger)
+        return reason
 
     def _assume(self, action: Action) -> None:
         cluster, now = self.snapshot.cluster, self.snapshot.now

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from policies.model.reasons import Reason
+
 
 class Wait(StrEnum):
     """Why a pod is not running, as the reason of its Event and condition."""
@@ -18,7 +20,7 @@ class Wait(StrEnum):
 class Bind:
     pod: str
     node: str
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +30,7 @@ class Hold:
     pod: str
     until: float
     cause: Wait
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,7 @@ class Resize:
     pod: str
     cpu_request: float
     cpu_limit: float
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,7 @@ class Evict:
     """Pause an interruptible job, or move a service."""
 
     pod: str
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,8 @@ class PowerOn:
     """Wake a node, or call off its drain."""
 
     node: str
-    reason: str
+    reason: Reason
+    for_pod: str | None = None  # a pod that the envelope exempts passes that on to its node
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ class PowerOff:
     """Cordon a node, evict what still runs there, and switch it off."""
 
     node: str
-    reason: str
+    reason: Reason
 
 
 Action = Bind | Hold | Resize | Evict | PowerOn | PowerOff

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,13 @@ from policies.model.indexes.nodes import NodeIndex
 from policies.model.node import Node, NodeState, PowerProfile
 from policies.model.pod import Pod
 
+Key = TypeVar("Key")
+
 CPU, MEMORY, PODS = "cpu", "memory", "pods"
+# Requests are summed as whole numbers of this many to the unit. In a sum of floats, a pod that
+# asks for 1E cores would wipe out its neighbours' requests when it came and went.
+PARTS = 10**9
+MOST_CORES_USED = 1e5  # by one pod, for the same reason
 
 
 class Cluster:
@@ -36,10 +42,13 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.pending: dict[str, Pod] = {}
         self.nominated: dict[str, Pod] = {}  # pending pods for which a node is making room
+        self.resized: dict[str, Pod] = {}  # bound, with other CPU than they declared
+        self.releasing: dict[str, Pod] = {}  # bound, and terminating or with an unconfirmed cut
+        self.version = 0  # rises whenever a node's draw may have changed
         self.census = Census(self.pods)
         self.holdings = Holdings()
         self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
-        self.job_requests: dict[tuple[str, str], float] = {}  # bound, by namespace and resource
+        self._job_parts: dict[tuple[str, str], int] = {}  # bound, by namespace and resource
         self._bound: dict[str, dict[str, Pod]] = {}
         self._measured_cpu: dict[str, float] = {}
         self._members: dict[str | None, Mask] = {}
@@ -53,6 +62,7 @@ class Cluster:
         self.allocatable: dict[str, Floats] = {}
         self.requested: dict[str, Floats] = {}
         self.daemon_requested: dict[str, Floats] = {}  # the part of `requested` that never leaves
+        self._parts: dict[tuple[str, str, bool], int] = {}  # by node, resource and "daemons only"
         self.load = self._zeros()  # cores in use: measured, else as declared
         self.workloads = self._zeros()  # pods other than daemons
         self.in_state: dict[NodeState, Mask] = {
@@ -85,6 +95,8 @@ class Cluster:
 
     def remove_node(self, name: str) -> None:
         if (row := self.rows.get(name)) is not None:
+            for pod in self.pods_on(name):
+                self._charge(row, pod, -1)
             self.nodes = self.nodes[:row] + self.nodes[row + 1 :]
             self._reshape(lambda array: np.delete(array, row))
 
@@ -119,6 +131,7 @@ class Cluster:
     def record_use(self, cores_by_pod: Mapping[str, float]) -> None:
         """Replace the measurements of CPU use. A pod without one counts as it declared."""
         self._measured_cpu = dict(cores_by_pod)
+        self.version += 1
         for name, pods in self._bound.items():
             if (row := self.rows.get(name)) is not None:
                 self.load[row] = sum(map(self.use, pods.values())) if pods else 0.0
@@ -134,9 +147,20 @@ class Cluster:
         """The cores that a pod uses, or would if it were bound."""
         cores = self._measured_cpu.get(pod.key)
         if cores is None:
-            cores = pod.peak_cpu
+            cores = min(pod.peak_cpu, MOST_CORES_USED)
         limit = pod.resized_limit
         return cores if limit is None or cores < limit else limit
+
+    def unconfirmed_use(self, pod: Pod) -> float:
+        """The cores that it goes on using beyond `use` until its kubelet confirms a cut."""
+        if pod.limit_in_force is None:
+            return 0.0
+        cores = self._measured_cpu.get(pod.key, pod.peak_cpu)
+        return max(min(cores, pod.limit_in_force) - self.use(pod), 0.0)
+
+    def job_requests(self, namespace: str, resource: str) -> float:
+        """What a namespace's bound jobs request."""
+        return self._job_parts.get((namespace, resource), 0) / PARTS
 
     def free(self, resource: str) -> Floats:
         if resource not in self.allocatable:
@@ -215,6 +239,7 @@ class Cluster:
         self._renumber()
 
     def _renumber(self) -> None:
+        self.version += 1
         self.rows = {node.name: row for row, node in enumerate(self.nodes)}
         self.node_index = NodeIndex(self.nodes)
         self._forget_groups()
@@ -223,9 +248,16 @@ class Cluster:
         self._members, self._by_profile = {}, {}
 
     def _track(self, resource: str) -> None:
-        if resource not in self.allocatable:
-            for table in (self.allocatable, self.requested, self.daemon_requested):
-                table[resource] = self._zeros()
+        """Keep arrays for a resource that a node offers. Pods may name any number of others."""
+        if resource in self.allocatable:
+            return
+        self.allocatable[resource] = self._zeros()
+        for daemons_only in (False, True):
+            parts = [self._parts.get((node.name, resource, daemons_only), 0) for node in self.nodes]
+            self._requested(daemons_only)[resource] = np.array([each / PARTS for each in parts])
+
+    def _requested(self, daemons_only: bool) -> dict[str, Floats]:
+        return self.daemon_requested if daemons_only else self.requested
 
     def _fill(self, row: int, node: Node) -> None:
         self._describe(row, node)
@@ -233,6 +265,7 @@ class Cluster:
             self._charge(row, pod, 1)
 
     def _describe(self, row: int, node: Node) -> None:
+        self.version += 1
         amounts = {CPU: node.cpu, MEMORY: node.memory_bytes, PODS: node.max_pods, **node.extended}
         for resource in node.extended:
             self._track(resource)
@@ -244,34 +277,46 @@ class Cluster:
 
     def _count(self, pod: Pod, sign: int) -> None:
         if pod.node is None:
-            if pod.nominated_node is not None and sign > 0:
-                self.nominated[pod.key] = pod
-            elif pod.nominated_node is not None:
-                del self.nominated[pod.key]
+            if pod.nominated_node is not None:
+                _index(self.nominated, pod, sign)
             return
+        if pod.resized_request is not None or pod.resized_limit is not None:
+            _index(self.resized, pod, sign)
+        if pod.terminating or pod.limit_in_force is not None:
+            _index(self.releasing, pod, sign)
         self.census.count(pod, pod.node, sign)
         if pod.constraints is not UNCONSTRAINED:
             self.holdings.count(pod.constraints, pod.node, sign)
         if pod.namespace and pod.takes_turns:
-            self._count_job(pod, sign)
+            for resource, amount in requests(pod):
+                _add(self._job_parts, (pod.namespace, resource), sign * amount)
         if (row := self.rows.get(pod.node)) is not None:
             self._charge(row, pod, sign)
 
-    def _count_job(self, pod: Pod, sign: int) -> None:
-        for resource, amount in requests(pod):
-            key = pod.namespace, resource
-            if total := round(self.job_requests.pop(key, 0.0) + sign * amount, 6):
-                self.job_requests[key] = total
-
     def _charge(self, row: int, pod: Pod, sign: int) -> None:
-        for resource in pod.extended:
-            self._track(resource)
+        self.version += 1
+        node, parts = self.nodes[row].name, self._parts
         for resource, amount in requests(pod):
-            self.requested[resource][row] += sign * amount
-            if pod.daemon:
-                self.daemon_requested[resource][row] += sign * amount
+            for daemons_only in (False, True) if pod.daemon else (False,):
+                total = _add(parts, (node, resource, daemons_only), sign * amount)
+                if resource in self.requested:
+                    self._requested(daemons_only)[resource][row] = total
         self.load[row] += sign * self.use(pod)
         self.workloads[row] += sign * (not pod.daemon)
+
+
+def _index(pods: dict[str, Pod], pod: Pod, sign: int) -> None:
+    if sign > 0:
+        pods[pod.key] = pod
+    else:
+        del pods[pod.key]
+
+
+def _add(parts: dict[Key, int], key: Key, amount: float) -> float:
+    """Add to an exact sum, and return that."""
+    if total := parts.pop(key, 0) + round(amount * PARTS):
+        parts[key] = total
+    return total / PARTS
 
 
 def requests(pod: Pod) -> list[tuple[str, float]]:

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
+
+from policies.model.arrays import Floats
 from policies.model.series import Series
 
 
@@ -64,10 +67,20 @@ class Thermal:
 
 
 @dataclass(frozen=True, slots=True)
+class Curtailment:
+    """A lower grid limit for a while."""
+
+    start: float
+    end: float
+    limit_watts: float
+
+
+@dataclass(frozen=True, slots=True)
 class Envelope:
     name: str | None  # None: the nodes that no envelope selects
     renewable: Series | None = None  # the forecast in watts; None if it is missing or expired
-    grid_limit_watts: float = math.inf
+    grid_limit_watts: float = math.inf  # outside curtailments
+    curtailments: tuple[Curtailment, ...] = ()
     battery: Battery | None = None
     pue: float = 1.0
     carbon: Series | None = None  # grams of CO2 per kWh
@@ -77,3 +90,15 @@ class Envelope:
     node_power: NodePower = NodePower()
     prices: Prices = Prices()
     thermal: Thermal = Thermal()
+
+    def grid_limit_at(self, time: float) -> float:
+        lower = (each.limit_watts for each in self.curtailments if each.start <= time < each.end)
+        return min([self.grid_limit_watts, *lower])
+
+    def grid_limits(self, edges: Floats) -> Floats:
+        """The lowest grid limit between each pair of `edges`."""
+        limits = np.full(len(edges) - 1, self.grid_limit_watts, dtype=float)
+        for each in self.curtailments:
+            during = (edges[:-1] < each.end) & (edges[1:] > each.start)
+            limits[during] = np.minimum(limits[during], each.limit_watts)
+        return limits

@@ -9,6 +9,7 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.constraints import Taint
+from policies.model.reasons import Reason
 
 
 class NodeState(StrEnum):
@@ -42,6 +43,22 @@ class PowerProfile:
         """The draw of a node that is on, for each share of its CPU in use."""
         return np.interp(load * (len(self.watts) - 1), *_curve(self.watts))
 
+    def watts_at_one(self, load: float) -> float:
+        """`watts_at` for a single share, in a tenth of the time."""
+        curve = self.watts
+        if len(curve) < 2:
+            return curve[0]
+        position = min(max(load, 0.0), 1.0) * (len(curve) - 1)
+        step = min(int(position), len(curve) - 2)
+        return curve[step] + (curve[step + 1] - curve[step]) * (position - step)
+
+    def device_watts(self, claimed: Mapping[str, float], share: float = 1.0) -> float:
+        """What claimed devices add to their idle draw, at this share of their busy watts."""
+        return sum(
+            claimed.get(each.resource, 0.0) * max(share * each.busy_watts - each.idle_watts, 0.0)
+            for each in self.devices
+        )
+
 
 @lru_cache(maxsize=1024)
 def _curve(watts: tuple[float, ...]) -> tuple[Floats, Floats]:
@@ -66,8 +83,8 @@ class Node:
     profile: PowerProfile = NO_PROFILE
     state: NodeState = NodeState.ON
     state_since: float = 0.0
-    unavailable: str | None = None  # why it takes no pods and is left alone: "is not Ready"
-    stays_on: str | None = None  # why it is never drained or powered off: "has no driver"
+    unavailable: Reason | None = None  # why it takes no pods and is left alone
+    stays_on: Reason | None = None  # why it is never drained or powered off
     retry_at: float = 0.0  # it is neither woken nor drained before then
     powered_off_at: tuple[float, ...] = ()  # its power-offs of the last day
 

@@ -1,9 +1,11 @@
 """What the slow planner hands to the fast path."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from policies.model.actions import Wait
+from policies.model.reasons import Reason, Why
 from policies.model.series import Series
 
 
@@ -12,12 +14,16 @@ class Start:
     """When a waiting pod is to start. `at` is infinite if the plan found no room for it."""
 
     at: float
-    reason: str  # completes "held until 11:20 ...", such as "for renewable power"
+    reason: Reason  # completes "held until 11:20 ...", such as "for renewable power"
     ends_at: float | None = None
     node: str | None = None  # a preference; the fast path takes another if it no longer fits
     cpu_limit: float | None = None  # start throttled
     cpu_request: float | None = None  # start with a lowered request
     cause: Wait = Wait.GREEN_POWER
+
+
+# Neither starts a pod nor tells anyone that it is held.
+UNDECIDED = Start(math.inf, Why.UNPLANNED())
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,12 @@ from typing import Self
 
 from policies.model.actions import Hold
 from policies.model.constraints import UNCONSTRAINED, Constraints
+from policies.model.reasons import Reason
+
+# Kubernetes counts CPU in millicores, and the kernel's least quota is ten of them.
+LEAST_CPU = 0.01
+# A pod that uses this share of its limit is held back by it, and may want any amount more.
+PRESSING = 0.9
 
 
 class PodClass(StrEnum):
@@ -37,6 +43,15 @@ class Phase:
     seconds: float
     cpu: float
     memory_bytes: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ResizeRefusal:
+    """What the refusal of a resize has taught: no cut below `least`, and no raise above `most`."""
+
+    reason: Reason
+    least: float = 0.0
+    most: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,10 +86,11 @@ class Pod:
     declared_limit: float = math.inf
     guaranteed: bool = False  # its request and limit must stay equal
     keeps_request: bool = False  # an autoscaler reads its request, so only the limit may move
+    refusal: ResizeRefusal | None = None
 
     # Whether it may be moved.
     daemon: bool = False  # belongs to its node: neither blocks a drain nor is evicted by one
-    pinned: str | None = None  # why it is never evicted: "has local storage"
+    pinned: Reason | None = None  # why it is never evicted
     budgets: tuple[str, ...] = ()  # the disruption budgets that cover it
 
     # What has happened to it.
@@ -85,6 +101,7 @@ class Pod:
     hold: Hold | None = None  # the last reason given for its waiting
     resized_request: float | None = None
     resized_limit: float | None = None
+    limit_in_force: float | None = None  # a higher one, until the kubelet confirms the cut
     work_seconds: float = 0.0  # done by `work_counted_at`, in seconds at full speed
     work_counted_at: float | None = None  # None: at `started_at`
 
@@ -123,6 +140,35 @@ class Pod:
         return min(max(phase.cpu for phase in self.phases), self.declared_limit)
 
     @property
+    def least_cpu(self) -> float | None:
+        """The lowest limit that it may be given; None if it may not be resized."""
+        if self.min_cpu is None or self.control is Control.NONE:
+            return None
+        refused = min(self.refusal.least, self.cpu_limit) if self.refusal else 0.0
+        floor = max(self.min_cpu, LEAST_CPU, refused, self.cpu_request * self.keeps_request)
+        return floor if floor < math.inf else None
+
+    @property
+    def resizable(self) -> bool:
+        """Whether its request may follow its use."""
+        return self.least_cpu is not None and not (self.keeps_request or self.terminating)
+
+    def size_within_bounds(self, request: float, limit: float) -> tuple[float, float]:
+        """The nearest request and limit that its owner, Kubernetes and its kubelet allow."""
+        floor = self.min_cpu or 0.0
+        least_request = max(min(floor, self.cpu), self.cpu_request * self.keeps_request)
+        least_limit, most_request, most_limit = floor, self.cpu, self.declared_limit
+        if self.refusal:
+            least, most = self.refusal.least, self.refusal.most
+            least_request = max(least_request, min(least, self.cpu_request))
+            least_limit = max(least_limit, min(least, self.cpu_limit))
+            most_request = min(most_request, max(most, self.cpu_request))
+            most_limit = min(most_limit, max(most, self.cpu_limit))
+        limit = min(max(limit, least_limit, least_request), most_limit)
+        request = min(max(request, least_request), most_request, limit)
+        return request, request if self.guaranteed else limit
+
+    @property
     def throttled(self) -> bool:
         return self.resized_limit is not None and self.resized_limit < self.declared_limit
 
@@ -152,8 +198,10 @@ class Pod:
         )
 
     def resized(self, request: float, limit: float, now: float) -> Self:
+        in_force = self.limit_in_force
         return replace(
             self,
+            limit_in_force=in_force if in_force is not None and in_force > limit else None,
             resized_request=None if request == self.cpu else request,
             resized_limit=None if limit >= self.declared_limit else limit,
             work_seconds=self.work_done(now),
@@ -169,6 +217,7 @@ class Pod:
             terminating=False,
             resized_request=None,
             resized_limit=None,
+            limit_in_force=None,
             work_seconds=self.work_done(now) if self.interruptible else 0.0,
             work_counted_at=None,
         )

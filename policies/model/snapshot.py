@@ -11,7 +11,7 @@ from policies.model.envelope import Envelope
 from policies.model.estimator import Estimator
 from policies.model.heat import Heat
 from policies.model.node import Node, NodeState
-from policies.model.plan import Plan
+from policies.model.plan import Plan, Start
 from policies.model.pod import Pod
 
 
@@ -55,6 +55,7 @@ class Snapshot:
     stale: bool = False  # the view of the cluster may be out of date
     step_seconds: float = 1.0  # how long until the next chance to act
     heat: Heat | None = None  # None without temperature sensors
+    meter_error_watts: float = 0.0  # how much more the meters show than the profiles give
 
     @property
     def members(self) -> Mask:
@@ -63,6 +64,13 @@ class Snapshot:
     def usable(self, state: NodeState = NodeState.ON) -> Mask:
         """The envelope's nodes that are in a state and that nobody else has taken out of use."""
         return self.members & self.cluster.available & self.cluster.in_state[state]
+
+    def awake(self) -> Mask:
+        return self.usable() | self.usable(NodeState.BOOTING)
+
+    def empty(self) -> Mask:
+        """All nodes that run nothing but their daemons."""
+        return self.cluster.workloads < 1
 
     def reachable(self) -> Mask:
         """Those that are on or could be soon: not backed off, such as after a failed boot."""
@@ -79,6 +87,13 @@ class Snapshot:
         if self.assigned is None:
             return list(pending.values())
         return [pod for key, pod in pending.items() if key in self.assigned]
+
+    def planned(self, pod: Pod) -> Start | None:
+        return self.plan.starts.get(pod.key) if self.plan else None
+
+    def runs_here(self, pod: Pod) -> bool:
+        row = self.cluster.rows.get(pod.node or "")
+        return row is not None and bool(self.members[row])
 
     def running(self) -> list[Pod]:
         pods_on = self.cluster.pods_on

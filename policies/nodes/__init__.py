@@ -1,1 +1,1 @@
-"""Fitting the same work on fewer nodes: smaller requests, fuller nodes, emptied nodes."""
+"""Node power: waking nodes for the pods that need them, and emptying those that none does."""

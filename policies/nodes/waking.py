@@ -1,26 +1,22 @@
-"""Powering nodes on: for pods that wait now, and ahead of those that are planned."""
+"""Powers nodes on: for pods that wait, ahead of those that are planned, and for the minimum."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from policies.estimate.heat.ceiling import cool_enough
 from policies.estimate.slack import boot_seconds
-from policies.framework.placing import in_order, sized
 from policies.framework.transaction import Transaction
 from policies.model.actions import PowerOn, Wait
-from policies.model.arrays import Mask
 from policies.model.node import Node, NodeState
-from policies.model.plan import Start
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import clock
 from policies.policy import Policy
-from policies.power.ledger import Headroom
-from policies.scheduling.filters.fit import feasible
-from policies.scheduling.scores import cheapest
+from policies.power.curves import watts_per_core
+from policies.scheduling.queue import in_order
+from policies.scheduling.scheduler import Placement, Scheduler
 
 
 def wake_for_waiting(transaction: Transaction, policy: Policy) -> None:
@@ -28,26 +24,52 @@ def wake_for_waiting(transaction: Transaction, policy: Policy) -> None:
     snapshot = transaction.snapshot
     if not (snapshot.usable(NodeState.OFF) | snapshot.usable(NodeState.DRAINING)).any():
         return
-    with expecting(snapshot, policy, boot_seconds(snapshot)) as wanted:
+    with expecting(transaction, policy, boot_seconds(snapshot)) as wakes:
         pass
-    for node, pod in wanted.items():
-        until = pod.hold.until if pod.hold else math.inf
-        when = "is waiting" if math.isinf(until) else f"starts at {clock(until, snapshot.now)}"
-        transaction.propose(PowerOn(node, f"{pod.key} needs it and {when}"))
+    for wake in wakes:
+        transaction.propose(wake)
 
 
 @contextmanager
-def expecting(snapshot: Snapshot, policy: Policy, seconds: float) -> Iterator[dict[str, Pod]]:
-    """A what-if in which the pods that start within `seconds` are bound.
-
-    Yields the nodes that would have to be woken for them, each with the first pod that needs it.
-    """
+def expecting(transaction: Transaction, policy: Policy, seconds: float) -> Iterator[list[PowerOn]]:
+    """A what-if in which the pods that start within `seconds` are bound. Yields their wake-ups."""
+    snapshot = transaction.snapshot
     soon = [pod for pod in snapshot.waiting() if _starts_by(pod, snapshot.now + seconds)]
-    wanted: dict[str, Pod] = {}
-    with snapshot.cluster.what_if():
-        if soon:
-            _book(snapshot, policy, in_order(soon, policy, snapshot), wanted)
-        yield wanted
+    scheduler, wakes = Scheduler(policy, snapshot), []
+    with transaction.trial():
+        for pod in in_order(soon, policy, snapshot):
+            placement = scheduler.schedule_one(pod)
+            if not isinstance(placement, Placement):
+                continue
+            if placement.node.state not in (NodeState.ON, NodeState.BOOTING):
+                if not transaction.propose(wake := _wake_for(pod, placement.node, snapshot.now)):
+                    continue
+                wakes.append(wake)
+            scheduler.assume(placement)
+        yield wakes
+
+
+def keep_minimum(transaction: Transaction, policy: Policy) -> None:
+    """Wake nodes until `nodePower.minOn` are on and `nodePower.spare` of them are empty."""
+    if not policy.nodes:
+        return
+    snapshot = transaction.snapshot
+    rules, awake = snapshot.envelope.node_power, snapshot.awake()
+    below_minimum = rules.min_on - np.count_nonzero(awake)
+    missing = max(below_minimum, rules.spare - np.count_nonzero(awake & snapshot.empty()))
+    for node in most_efficient_asleep(snapshot) if missing > 0 else ():
+        reason = Why.BELOW_MIN_ON() if below_minimum > 0 else Why.BELOW_SPARE()
+        if transaction.propose(PowerOn(node.name, reason)):
+            missing, below_minimum = missing - 1, below_minimum - 1
+        if missing == 0:
+            return
+
+
+def most_efficient_asleep(snapshot: Snapshot) -> list[Node]:
+    """The nodes that are off, from the fewest watts a core."""
+    hunger, rows = watts_per_core(snapshot.cluster), snapshot.cluster.rows
+    asleep = snapshot.nodes(snapshot.usable(NodeState.OFF))
+    return sorted(asleep, key=lambda node: hunger[rows[node.name]])
 
 
 def _starts_by(pod: Pod, time: float) -> bool:
@@ -56,46 +78,7 @@ def _starts_by(pod: Pod, time: float) -> bool:
     return pod.hold is not None and (pod.hold.cause is Wait.NODE or pod.hold.until <= time)
 
 
-def _book(snapshot: Snapshot, policy: Policy, pods: Iterable[Pod], wanted: dict[str, Pod]) -> None:
-    cluster = snapshot.cluster
-    limited = policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts)
-    headroom = Headroom(snapshot, policy) if limited else None
-    reachable, trial = snapshot.reachable(), Transaction(snapshot)
-    for pod in pods:
-        if pod.control is not Control.NONE:
-            pod = sized(trial, policy, pod, _start_of(pod, snapshot))
-        fits = feasible(pod, cluster, policy.open_to(pod, snapshot, reachable))
-        if pod.control is not Control.NONE:
-            fits = cool_enough(pod, snapshot, fits)
-        if headroom and fits.any() and headroom.binds(pod):
-            fits &= headroom.allows(pod)
-        node = _choose(pod, snapshot, policy, fits) if fits.any() else None
-        if node is None:
-            continue
-        if node.state in (NodeState.DRAINING, NodeState.OFF):
-            if not trial.propose(PowerOn(node.name, "")):
-                continue
-            wanted[node.name] = pod
-        cluster.put_pod(pod.bound(node.name, snapshot.now))
-
-
-def _choose(pod: Pod, snapshot: Snapshot, policy: Policy, fits: Mask) -> Node | None:
-    """A node that is on or booting; else one that is draining; else one that is off."""
-    cluster, state = snapshot.cluster, snapshot.cluster.in_state
-    costs = policy.choose(pod, snapshot)
-    if pod.control is not Control.NONE and (fits & np.isfinite(costs)).any():
-        fits = fits & np.isfinite(costs)
-    start = _start_of(pod, snapshot)
-    planned = cluster.rows.get(start.node or "") if start else None
-    awake = state[NodeState.ON] | state[NodeState.BOOTING]
-    for tier in (awake, state[NodeState.DRAINING], state[NodeState.OFF]):
-        among = fits & tier
-        if planned is not None and among[planned]:
-            return cluster.nodes[planned]
-        if among.any():
-            return cluster.nodes[cheapest(costs, among, cluster)]
-    return None
-
-
-def _start_of(pod: Pod, snapshot: Snapshot) -> Start | None:
-    return snapshot.plan.starts.get(pod.key) if snapshot.plan else None
+def _wake_for(pod: Pod, node: Node, now: float) -> PowerOn:
+    if pod.hold is None or math.isinf(pod.hold.until):
+        return PowerOn(node.name, Why.POD_IS_WAITING(pod=pod.key), pod.key)
+    return PowerOn(node.name, Why.POD_STARTS_SOON(pod=pod.key, at=pod.hold.until, now=now), pod.key)

@@ -1,4 +1,4 @@
-"""How many watts a set of nodes draws, and how many it may."""
+"""Each node's draw by its profile, before PUE, as an array over the Cluster's rows."""
 
 import numpy as np
 
@@ -6,15 +6,10 @@ from policies.model.arrays import Floats
 from policies.model.cluster import CPU, Cluster
 from policies.model.node import NodeState
 from policies.model.pod import Pod
-from policies.model.snapshot import Snapshot
-
-# A battery counts for the power that it could keep up this long, so that the envelope
-# shrinks gradually as it empties instead of falling off a cliff.
-BATTERY_RESERVE_SECONDS = 900.0
 
 
 def watts_when_on(cluster: Cluster, load: Floats) -> Floats:
-    """Each node's draw if it were on with `load` cores, and its claimed devices, in use."""
+    """If it were on with `load` cores, and its claimed devices, in use."""
     share = np.minimum(load / np.maximum(cluster.allocatable[CPU], 1e-9), 1.0)
     watts = np.zeros(len(cluster.nodes))
     for profile, rows in cluster.rows_by_profile().items():
@@ -27,9 +22,9 @@ def watts_when_on(cluster: Cluster, load: Floats) -> Floats:
     return watts
 
 
-def modelled_watts(cluster: Cluster) -> Floats:
-    """Each node's draw by its profile, in its present state."""
-    watts = watts_when_on(cluster, cluster.load)
+def watts_in_state(cluster: Cluster, when_on: Floats) -> Floats:
+    """In its present state, given what it draws when it is on."""
+    watts = when_on.copy()
     for profile, rows in cluster.rows_by_profile().items():
         for state, fixed in (
             (NodeState.OFF, profile.off_watts),
@@ -40,33 +35,28 @@ def modelled_watts(cluster: Cluster) -> Floats:
     return watts
 
 
-def added_watts(pod: Pod, cluster: Cluster, cores: float | None = None) -> Floats:
-    """What each node would draw on top if it were on and took the pod, before PUE."""
-    cores = cluster.use(pod) if cores is None else cores
-    added = watts_when_on(cluster, cluster.load + cores) - watts_when_on(cluster, cluster.load)
+def watts_with(pod: Pod, cluster: Cluster, load: Floats, device_share: float = 1.0) -> Floats:
+    """`watts_when_on` with the pod's devices claimed too. `load` includes its cores."""
+    watts = watts_when_on(cluster, load)
     if pod.extended:
         for profile, rows in cluster.rows_by_profile().items():
-            for device in profile.devices:
-                step = device.busy_watts - device.idle_watts
-                added[rows] += pod.extended.get(device.resource, 0.0) * step
-    return added
-
-
-def site_watts(snapshot: Snapshot) -> float:
-    """The envelope's draw with PUE: measured for the nodes that report, modelled for the rest."""
-    cluster = snapshot.cluster
-    watts = modelled_watts(cluster)
-    for name, measured in snapshot.readings.node_watts.items():
-        if name in cluster.rows:
-            watts[cluster.rows[name]] = measured
-    return float(watts[snapshot.members].sum()) * snapshot.envelope.pue
-
-
-def envelope_watts(snapshot: Snapshot) -> float:
-    """The most that the site may draw now: renewable power, the battery and the grid limit."""
-    envelope = snapshot.envelope
-    watts = snapshot.renewable_watts + envelope.grid_limit_watts
-    if envelope.battery is not None:
-        lasting = snapshot.battery_wh * 3600 / BATTERY_RESERVE_SECONDS
-        watts += min(envelope.battery.max_watts, lasting)
+            watts[rows] += profile.device_watts(pod.extended, device_share)
     return watts
+
+
+def boot_watts(cluster: Cluster) -> Floats:
+    watts = np.zeros(len(cluster.nodes))
+    for profile, rows in cluster.rows_by_profile().items():
+        watts[rows] = profile.boot_watts
+    return watts
+
+
+def watts_per_core(cluster: Cluster) -> Floats:
+    """At full load, with any GPUs idle, which makes their node the last choice for other work."""
+    watts = np.zeros(len(cluster.nodes))
+    for profile, rows in cluster.rows_by_profile().items():
+        watts[rows] = profile.watts[-1]
+        for device in profile.devices:
+            if device.resource in cluster.allocatable:
+                watts[rows] += device.idle_watts * cluster.allocatable[device.resource][rows]
+    return watts / np.maximum(cluster.allocatable[CPU], 1e-9)

@@ -1,126 +1,145 @@
-"""Whether the envelope has power for one more pod, or one more node."""
+"""What a site draws and may draw. The guard, the status, the metrics and every policy read this.
+
+Power counts as freed only once that is confirmed: a throttled pod draws by its old limit until
+the kubelet reports the new one, and an evicted pod draws until it is gone.
+"""
 
 import math
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from policies.estimate.slack import latest_start
-from policies.model.actions import Wait
-from policies.model.arrays import Floats, Mask
-from policies.model.cluster import Cluster
-from policies.model.envelope import Precedence
+from policies.model.arrays import Floats
+from policies.model.envelope import Battery
 from policies.model.node import NodeState
-from policies.model.pod import Pod
+from policies.model.pod import PRESSING, Pod
 from policies.model.snapshot import Snapshot
-from policies.policy import Policy
-from policies.power.curves import (
-    added_watts,
-    envelope_watts,
-    modelled_watts,
-    site_watts,
-    watts_when_on,
-)
-from policies.scheduling.fair_sharing import Shares
+from policies.power.curves import boot_watts, watts_in_state, watts_when_on, watts_with
 
-# A pod that uses this share of its limit wants more.
-AT_LIMIT = 0.9
+# A battery counts for the power that it could keep up this long, so that the envelope
+# shrinks gradually as it empties instead of falling off a cliff.
+BATTERY_RESERVE_SECONDS = 900.0
 
 
-def needs_headroom(pod: Pod, snapshot: Snapshot) -> bool:
-    """Services start whatever the supply; a job does if its due date overrides the limit."""
-    envelope = snapshot.envelope
-    if not pod.is_batch or pod.run_now or math.isinf(envelope.grid_limit_watts):
-        return False
-    if envelope.precedence is Precedence.DUE_DATE and pod.due_at is not None:
-        return snapshot.now < latest_start(pod, snapshot)
-    return True
+def battery_watts(battery: Battery, spendable_wh: Floats | float) -> Floats:
+    """What a battery adds to the envelope at each charge."""
+    lasting = np.asarray(spendable_wh) * 3600 / BATTERY_RESERVE_SECONDS
+    watts: Floats = np.clip(lasting, 0.0, battery.max_watts)
+    return watts
 
 
-class Headroom:
-    """The watts left in an envelope, kept current through the changes of one cycle."""
+class _Nodes(NamedTuple):
+    version: int  # of the Cluster
+    load: Floats
+    when_on: Floats
+    in_state: Floats
 
-    def __init__(self, snapshot: Snapshot, policy: Policy | None = None) -> None:
-        self._snapshot, self._sustains = snapshot, policy and policy.sustains
-        self._ceiling = envelope_watts(snapshot)
-        # Meters lag, so they only correct the model: what this cycle adds is always modelled.
-        if snapshot.readings.node_watts:
-            modelled = float(modelled_watts(snapshot.cluster)[snapshot.members].sum())
-            self._ceiling -= site_watts(snapshot) - modelled * snapshot.envelope.pue
 
-    @cached_property
-    def _owed(self) -> float:
-        return _owed_watts(self._snapshot)
+class Ledger:
+    """It follows the Snapshot's Cluster as that changes. Watts include PUE, unless by node."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        envelope = snapshot.envelope
+        self.grid_limit_watts = envelope.grid_limit_at(snapshot.now)
+        self.limited = math.isfinite(self.grid_limit_watts)
+        # The most that the site may draw now.
+        self.allowed_watts = snapshot.renewable_watts + self.grid_limit_watts
+        if self.limited and envelope.battery is not None:
+            self.allowed_watts += float(battery_watts(envelope.battery, snapshot.battery_wh))
+        self._known: _Nodes | None = None
 
     @property
-    def watts(self) -> float:
-        snapshot = self._snapshot
-        committed = float(_committed_watts(snapshot.cluster)[snapshot.members].sum())
-        return self._ceiling - self._owed - committed * snapshot.envelope.pue
+    def node_load(self) -> Floats:
+        """The cores in use on each node."""
+        return self._nodes().load
 
-    def binds(self, pod: Pod) -> bool:
-        """Whether the pod must fit. A job's annotations exempt it only until another
-        namespace, whose jobs hold less, is waiting for power."""
-        if needs_headroom(pod, self._snapshot):
-            return True
-        if not pod.takes_turns:
-            return False
-        others = {name for name, priority in self._short if priority >= pod.priority}
-        if not others - {pod.namespace}:
-            return False
-        shares = Shares(self._snapshot.cluster)
-        return min(map(shares.of, others)) < shares.of(pod.namespace)
+    @property
+    def modelled_by_node(self) -> Floats:
+        return self._nodes().in_state
 
-    @cached_property
-    def _short(self) -> set[tuple[str, int]]:
-        """The namespace and priority of each pod that is held for want of power."""
-        return {
-            (pod.namespace, pod.priority)
-            for pod in self._snapshot.waiting()
-            if pod.hold and pod.hold.cause is Wait.ENVELOPE
-        }
+    @property
+    def measured_by_node(self) -> Floats:
+        """NaN for a node that reports nothing."""
+        meters = self.snapshot.readings.node_watts
+        names = self.snapshot.cluster.rows
+        if not meters:
+            return np.full(len(names), np.nan)
+        return np.array([meters.get(name, np.nan) for name in names], dtype=float)
 
-    def allows(self, pod: Pod) -> Mask:
-        """The nodes on which the pod stays inside, counting the waking of those that are off."""
-        snapshot = self._snapshot
-        within = starting_watts(pod, snapshot.cluster) * snapshot.envelope.pue <= self.watts
-        return within & self._sustains(pod, snapshot) if self._sustains and within.any() else within
+    @property
+    def drawn_by_node(self) -> Floats:
+        measured = self.measured_by_node
+        return np.where(np.isnan(measured), self.modelled_by_node, measured)
 
+    def total(self, by_node: Floats) -> float:
+        """The sum over the site's nodes, with PUE."""
+        return float(by_node[self.snapshot.members].sum()) * self.snapshot.envelope.pue
 
-def starting_watts(pod: Pod, cluster: Cluster) -> Floats:
-    """What starting the pod would add on each node, with the waking of one that is off."""
-    watts = added_watts(pod, cluster)
-    off = cluster.in_state[NodeState.OFF]
-    if off.any():
-        awake = np.maximum(watts_when_on(cluster, cluster.load) + watts, _boot_watts(cluster))
-        watts = np.where(off, awake - modelled_watts(cluster), watts)
-    return watts
+    @property
+    def modelled_watts(self) -> float:
+        return self.total(self.modelled_by_node)
 
+    @property
+    def drawn_watts(self) -> float:
+        """Measured for the nodes that report, and modelled for the rest."""
+        return self.total(self.drawn_by_node)
 
-def _owed_watts(snapshot: Snapshot) -> float:
-    """What throttled pods are going without. Freed power is theirs before it is a new job's."""
-    cluster = snapshot.cluster
-    withheld = np.zeros(len(cluster.nodes))
-    for pod in snapshot.running():
-        if pod.throttled and not pod.guaranteed and cluster.use(pod) >= AT_LIMIT * pod.cpu_limit:
-            withheld[cluster.rows[pod.node or ""]] += max(pod.peak_cpu - pod.cpu_limit, 0.0)
-    if not withheld.any():
-        return 0.0
-    owed = watts_when_on(cluster, cluster.load + withheld) - watts_when_on(cluster, cluster.load)
-    return float(owed.sum()) * snapshot.envelope.pue
+    @property
+    def committed_watts(self) -> float:
+        """What the site will draw once its booting nodes are up, or while they boot if more.
 
+        Meters lag, so they only correct the model: what was just decided is always modelled.
+        """
+        nodes, booting = self._nodes(), self.snapshot.cluster.in_state[NodeState.BOOTING]
+        watts = np.maximum(nodes.in_state, nodes.when_on * booting)
+        return self.total(watts) + self.snapshot.meter_error_watts
 
-def _committed_watts(cluster: Cluster) -> Floats:
-    """A booting node counts for the more of its boot and of what it will draw once it is up."""
-    watts = modelled_watts(cluster)
-    booting = cluster.in_state[NodeState.BOOTING]
-    if booting.any():
-        watts = np.where(booting, np.maximum(watts, watts_when_on(cluster, cluster.load)), watts)
-    return watts
+    @property
+    def headroom_watts(self) -> float:
+        return self.allowed_watts - self.committed_watts
 
+    def running_watts(self, pod: Pod) -> Floats:
+        """What a pending pod would add on each node, if that were on."""
+        cluster, nodes = self.snapshot.cluster, self._nodes()
+        with_pod = watts_with(pod, cluster, nodes.load + cluster.use(pod))
+        return (with_pod - nodes.when_on) * self.snapshot.envelope.pue
 
-def _boot_watts(cluster: Cluster) -> Floats:
-    watts = np.zeros(len(cluster.nodes))
-    for profile, rows in cluster.rows_by_profile().items():
-        watts[rows] = profile.boot_watts
-    return watts
+    def starting_watts(self, pod: Pod | None) -> Floats:
+        """What a pending pod would add on each node, with the waking of one that is off."""
+        cluster, nodes, pue = self.snapshot.cluster, self._nodes(), self.snapshot.envelope.pue
+        added = np.zeros(len(cluster.nodes)) if pod is None else self.running_watts(pod)
+        off = cluster.in_state[NodeState.OFF]
+        if not off.any():
+            return added
+        awake = np.maximum(nodes.when_on * pue + added, boot_watts(cluster) * pue)
+        return np.where(off, awake - nodes.in_state * pue, added)
+
+    def lifting_watts(self, pod: Pod, limit: float) -> float:
+        """What raising a running pod's limit would add: nothing, unless that holds it back."""
+        cluster = self.snapshot.cluster
+        use = cluster.use(pod) + cluster.unconfirmed_use(pod)
+        if use < PRESSING * pod.cpu_limit:
+            return 0.0
+        row = cluster.rows[pod.node or ""]
+        more = max(min(pod.peak_cpu, limit) - use, 0.0)
+        return self.watts_between(row, float(self.node_load[row]), more)
+
+    def watts_between(self, row: int, load: float, more: float) -> float:
+        """What `more` cores add to a node on which `load` are in use; negative for fewer."""
+        node = self.snapshot.cluster.nodes[row]
+        if node.cpu <= 0:
+            return 0.0
+        at = node.profile.watts_at_one
+        return (at((load + more) / node.cpu) - at(load / node.cpu)) * self.snapshot.envelope.pue
+
+    def _nodes(self) -> _Nodes:
+        cluster = self.snapshot.cluster
+        if self._known is None or self._known.version != cluster.version:
+            load = cluster.load.copy()
+            for pod in cluster.releasing.values():
+                if pod.limit_in_force is not None and pod.node in cluster.rows:
+                    load[cluster.rows[pod.node]] += cluster.unconfirmed_use(pod)
+            when_on = watts_when_on(cluster, load)
+            self._known = _Nodes(cluster.version, load, when_on, watts_in_state(cluster, when_on))
+        return self._known

@@ -1,22 +1,33 @@
 """What clusters run today, as baselines to measure against."""
 
-from policies.nodes.draining import SleepWhen, keep_minimum, under_half
-from policies.nodes.waking import wake_for_waiting
+from policies.model.arrays import Mask
+from policies.model.cluster import CPU, MEMORY
+from policies.model.snapshot import Snapshot
+from policies.nodes.idle import IdleFor
 from policies.policy import Policy, Preset
 from policies.scheduling.queue import by_arrival
 from policies.scheduling.scores import emptiest, fullest
 
 
-def spread() -> Policy:
-    return Policy(by_arrival, emptiest, rules=(wake_for_waiting,))
-
-
-def autoscale() -> Policy:
-    rules = (wake_for_waiting, keep_minimum, SleepWhen(under_half))
-    return Policy(by_arrival, fullest, rules=rules)
+def under_half(snapshot: Snapshot) -> Mask:
+    """Under 50% requested in CPU and memory and running no job, as cluster-autoscaler has it."""
+    cluster = snapshot.cluster
+    light = snapshot.usable()
+    for resource in (CPU, MEMORY):
+        light &= cluster.requested[resource] < cluster.allocatable[resource] / 2
+    for node in snapshot.nodes(light):
+        if any(pod.is_batch for pod in cluster.pods_on(node.name)):
+            light[cluster.rows[node.name]] = False
+    return light
 
 
 PRESETS = {
-    "spread": Preset("kube-scheduler's default: the emptiest node, every node on", spread),
-    "autoscale": Preset("The fullest node; drains nodes that stay under half full", autoscale),
+    "spread": Preset(
+        "kube-scheduler's default: the emptiest node, every node on",
+        lambda: Policy(by_arrival, emptiest),
+    ),
+    "autoscale": Preset(
+        "The fullest node; drains nodes that stay under half full",
+        lambda: Policy(by_arrival, fullest, nodes=(IdleFor(under_half),)),
+    ),
 }

@@ -1,1 +1,1 @@
-"""Holding the envelope from moment to moment, and giving up the least value to do so."""
+"""The CPU of running pods: the size that each should have, cut until the ledger holds."""

@@ -1,6 +1,6 @@
-"""Throttles the consenting pods of a node that is over the ceiling, and gives their CPU back.
+"""Throttles the consenting pods of a node that is over the temperature ceiling, under any policy.
 
-It runs ahead of every policy's own rules and remembers nothing: a pod says when it was resized.
+It remembers nothing, since a pod says when it was resized. The throttles are lifted like any other.
 """
 
 import math
@@ -9,30 +9,22 @@ import numpy as np
 
 from policies.estimate.heat.ceiling import ceiling_heat, coolable_cores, just_changed
 from policies.framework.transaction import Transaction
-from policies.model.actions import Resize
 from policies.model.heat import Heat
 from policies.model.pod import Pod
-from policies.model.wording import cores
-from policies.policy import Policy
-from policies.resize.costs import least_cpu
-from policies.resize.lifting import is_throttled, raise_limit
-from policies.resize.resizer import unthrottled
-from policies.resize.shedding import LEAST_CUT
+from policies.model.reasons import Why
+from policies.policy import Policy, Size
+from policies.resize.sizes import LEAST_CUT, millicores_below, resize
 
 # The reading outranks the model: a node that is over sheds at least this share of its load.
 LEAST_SHARE = 0.1
 
 
-def hold_ceiling(transaction: Transaction, policy: Policy) -> None:
+def cool_hot_nodes(transaction: Transaction, policy: Policy) -> None:
     snapshot = transaction.snapshot
-    ceiling = snapshot.envelope.thermal.max_celsius
-    if math.isinf(ceiling):
-        return
     if heat := ceiling_heat(snapshot):
-        for row in np.flatnonzero(snapshot.members & (heat.celsius > ceiling)).tolist():
+        hot = snapshot.members & (heat.celsius > snapshot.envelope.thermal.max_celsius)
+        for row in np.flatnonzero(hot).tolist():
             _cool(transaction, heat, row)
-    if not policy.keeps_envelope:  # those lift throttles themselves, as far as there is power
-        _give_back(transaction, policy)
 
 
 def _cool(transaction: Transaction, heat: Heat, row: int) -> None:
@@ -42,30 +34,18 @@ def _cool(transaction: Transaction, heat: Heat, row: int) -> None:
     pods = [pod for pod in cluster.pods_on(name) if not pod.terminating]
     if any(pod.throttled and just_changed(pod, snapshot.now) for pod in pods):
         return
-    load = float(cluster.load[row])
+    load = float(transaction.ledger.node_load[row])
     excess = max(load - coolable_cores(snapshot, heat, row), LEAST_SHARE * load)
-    why = f"as {name} is at {heat.celsius[row]:.0f} °C, over the ceiling of {ceiling:g} °C"
+    cause = Why.OVER_CEILING(node=name, celsius=heat.celsius[row], ceiling=ceiling)
     for pod in sorted(pods, key=_least_urgent):
-        floor, use = least_cpu(pod), min(cluster.use(pod), pod.cpu_limit)
-        if floor is None:
+        if (floor := pod.least_cpu) is None or pod.limit_in_force is not None:
             continue
-        limit = max(math.floor((use - excess) * 1000) / 1000, floor)
-        throttle = Resize(
-            pod.key, min(pod.cpu_request, limit), limit, f"throttled to {cores(limit)} {why}"
-        )
-        if use - limit >= LEAST_CUT and transaction.propose(throttle):
+        use = min(cluster.use(pod), pod.cpu_limit)
+        limit = max(millicores_below(use - excess), floor)
+        if use - limit >= LEAST_CUT and resize(transaction, Size(pod.key, cause, limit=limit)):
             excess -= use - limit
 
 
 def _least_urgent(pod: Pod) -> tuple[bool, int, float, str]:
     """Jobs before services, then by priority, then the one that is due last."""
     return not pod.is_batch, pod.priority, -(pod.due_at or math.inf), pod.key
-
-
-def _give_back(transaction: Transaction, policy: Policy) -> None:
-    snapshot = transaction.snapshot
-    throttled = [pod for pod in snapshot.running() if pod.throttled]
-    for pod in sorted(throttled, key=_least_urgent, reverse=True):
-        full = unthrottled(pod, snapshot, policy)
-        if is_throttled(pod, full):
-            raise_limit(transaction, policy, pod, full)

@@ -4,19 +4,16 @@ import math
 from dataclasses import dataclass
 from enum import IntEnum
 
-from policies.estimate.slack import SAFE_QUANTILE, boot_seconds, seconds_left, settled
+from policies.estimate.slack import SAFE_QUANTILE, boot_seconds, settled, work_left
 from policies.framework.disruption import why_protected
+from policies.framework.guard import overrides_limit
 from policies.model.envelope import Precedence
-from policies.model.pod import Control, Pod
+from policies.model.pod import LEAST_CPU, Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.model.value import HOUR_SECONDS, claimed_value, job_credit, price
 
-# A job that has outlived its estimate is taken to need this share of its run so far again.
-OVERRUN_SHARE = 0.25
 # Slack is not spent below this share of the work left, since estimates err.
 KEPT_SLACK, LEAST_STEPS = 0.1, 3
-# Kubernetes counts CPU in millicores, and the kernel's least quota is ten of them.
-LEAST_CPU = 0.01
 
 
 class Harm(IntEnum):
@@ -48,30 +45,9 @@ class Cut:
         return (self.harm, self.pod.priority, self.loss, self.pod.key)
 
 
-def least_cpu(pod: Pod) -> float | None:
-    """The lowest limit that a pod may be given; None if it may not be resized."""
-    if pod.min_cpu is None or pod.control is Control.NONE:
-        return None
-    return max(pod.min_cpu, LEAST_CPU, pod.cpu_request if pod.keeps_request else 0.0)
-
-
-def work_left(pod: Pod, snapshot: Snapshot, quantile: float) -> float | None:
-    """Seconds at full speed that a job still needs; never nothing, since it has not ended."""
-    left = seconds_left(pod, snapshot, quantile)
-    if left is None or left > 0:
-        return left
-    return max(OVERRUN_SHARE * pod.work_done(snapshot.now), snapshot.step_seconds)
-
-
-def overrides_limit(pod: Pod, snapshot: Snapshot) -> bool:
-    """Whether it may have power beyond the limit, if its due date needs that."""
-    due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
-    return due_dates_first and pod.is_batch and pod.due_at is not None
-
-
 def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     """Every cut that a pod allows, whether or not it has been made."""
-    floor = least_cpu(pod)
+    floor = pod.least_cpu
     if not pod.is_batch:
         if floor is None:
             return []

@@ -1,23 +1,15 @@
 """Giving CPU back, to the pod whose throttle costs the most first."""
 
-import math
 from dataclasses import dataclass
 
-from policies.estimate.heat.ceiling import most_cpu
 from policies.framework.transaction import Transaction
-from policies.model.actions import Resize
-from policies.model.cluster import CPU
-from policies.model.pod import Pod
+from policies.model.pod import PRESSING, Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import cores
-from policies.policy import Policy
-from policies.resize.costs import Cut, Harm, cuts_of, least_cpu
-from policies.resize.draw import Draw
-
-# A pod that uses this share of its limit is held back by it, and what it wants cannot be measured.
-PRESSING = 0.9
-# A lift in part must raise the limit by this share, or it is not worth a resize.
-LEAST_RAISE = 0.2
+from policies.policy import Policy, Size
+from policies.power.tally import Tally
+from policies.resize.costs import Cut, Harm, cuts_of
+from policies.resize.sizes import LEAST_RAISE, millicores_below, resize
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,73 +21,69 @@ class Throttle:
     wants: float  # the cores that the pod may use once it is lifted
     pressing: bool
 
+    @property
+    def urgent(self) -> bool:
+        """Whether it holds back a service, or a job that has run out of slack."""
+        return self.pressing and self.cut.harm >= Harm.LATE
 
-def throttle_on(pod: Pod, snapshot: Snapshot, full_limit: float, used: float) -> Throttle:
+
+def full_limit(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
+    """A pod's limit when power is plentiful. A Guaranteed pod's follows its request."""
+    limit = policy.limit(pod, snapshot) if policy.limit else pod.declared_limit
+    if pod.guaranteed and policy.request:
+        limit = min(limit, policy.request(pod, snapshot))
+    return min(limit, pod.declared_limit)
+
+
+def throttle_on(pod: Pod, snapshot: Snapshot, policy: Policy, used: float) -> Throttle | None:
     """`used` is what the pod was using before it was throttled, or 0 if that is not known."""
-    limit = pod.cpu_limit
+    if pod.resized_limit is None or pod.least_cpu is None:
+        return None
+    limit, full = pod.cpu_limit, full_limit(pod, snapshot, policy)
+    # A limit that a policy chooses drifts, and is not worth following closely.
+    if limit >= (full if full >= pod.declared_limit else full * PRESSING):
+        return None
     made = [cut for cut in cuts_of(pod, snapshot) if not cut.pauses]
     # Of the cuts that reach this low, the mildest; with none, its due date forbids any.
     worst = next((cut for cut in made if cut.floor <= limit), Cut(pod, limit, Harm.LATE, 0.0))
     use = snapshot.cluster.use(pod)
-    pressing = use >= PRESSING * limit
-    wants = min(max(used, pod.peak_cpu, use), full_limit)
-    return Throttle(worst, full_limit, wants, pressing)
+    return Throttle(worst, full, min(max(used, pod.peak_cpu, use), full), use >= PRESSING * limit)
 
 
 def lift(
     transaction: Transaction,
     policy: Policy,
-    draw: Draw,
+    tally: Tally,
     throttles: list[Throttle],
     target_watts: float,
 ) -> dict[str, float]:
-    """Raise limits while the draw stays within the target. Returns the cores then expected."""
+    """Raise limits while the tally stays within the target. Returns the cores then expected."""
     expected = {}
     for throttle in sorted(throttles, key=lambda each: (each.pressing, each.cut.rank))[::-1]:
-        pod = throttle.cut.pod
-        use = draw.use(pod)
-        missing = max(throttle.wants - use, 0.0)
-        if draw.watts > target_watts:
+        if tally.watts > target_watts:
             break
-        granted = draw.cores_within(pod, 0.0, missing, target_watts)
+        pod = throttle.cut.pod
+        # A cut that is not confirmed is taken back only with power to spare, or it would be
+        # chosen again, and fail again, at the next dip.
+        use = min(tally.use(pod), pod.cpu_limit)
+        missing = max(throttle.wants - use, 0.0)
+        granted = tally.cores_within(pod, 0.0, missing, target_watts)
         limit = throttle.full_limit
         if granted < missing:
-            limit = math.floor((use + granted) * 1000) / 1000
-            if not throttle.pressing:
-                continue
-            if limit < pod.cpu_limit * (1 + LEAST_RAISE):
-                if throttle.cut.harm >= Harm.LATE:
+            limit = millicores_below(use + granted)
+            if not throttle.pressing or limit < pod.cpu_limit * (1 + LEAST_RAISE):
+                if throttle.urgent:
                     break  # cheaper throttles must not use up what this one is waiting for
                 continue
         if raise_limit(transaction, policy, pod, limit) and throttle.pressing:
-            draw.change(pod, granted)
+            tally.change(pod, granted)
             expected[pod.key] = use + granted
     return expected
 
 
 def raise_limit(transaction: Transaction, policy: Policy, pod: Pod, limit: float) -> bool:
-    """Raise the request along with it, as far as the node has room."""
-    snapshot = transaction.snapshot
-    cluster = snapshot.cluster
-    if limit > pod.cpu_limit and (coolable := most_cpu(pod, snapshot)) < limit:
-        limit = coolable if coolable >= pod.cpu_limit * (1 + LEAST_RAISE) else pod.cpu_limit
-    room = max(float(cluster.free(CPU)[cluster.rows[pod.node or ""]]), 0.0)
-    usual = policy.size(pod, snapshot) if policy.size and not pod.guaranteed else pod.cpu
-    request = min(usual, limit, pod.cpu, pod.cpu_request + math.floor(room * 1000 + 1e-6) / 1000)
-    request = max(request, pod.cpu_request)
-    limit = request if pod.guaranteed else limit
-    if limit <= pod.cpu_limit and request <= pod.cpu_request:
-        return False
-    if limit >= pod.declared_limit:
-        return transaction.propose(Resize(pod.key, request, math.inf, "its CPU is restored"))
-    reason = f"its limit is raised to {cores(limit)}, as power and cooling allow"
-    return transaction.propose(Resize(pod.key, request, limit, reason))
-
-
-def is_throttled(pod: Pod, full_limit: float) -> bool:
-    if least_cpu(pod) is None or pod.terminating:
-        return False
-    # A limit that a policy chooses drifts; following that is its own business.
-    return pod.cpu_limit < (
-        full_limit if full_limit >= pod.declared_limit else full_limit * PRESSING
-    )
+    """Raise the request along with it, to what the policy would have it be."""
+    sized = policy.request and pod.min_cpu is not None and not pod.guaranteed
+    request = policy.request(pod, transaction.snapshot) if policy.request and sized else pod.cpu
+    size = Size(pod.key, Why.POWER_RETURNED(), max(request, pod.cpu_request), limit)
+    return resize(transaction, size)

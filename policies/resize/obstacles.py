@@ -1,64 +1,74 @@
-"""Saying what keeps the draw above the envelope once everything allowed has been done."""
+"""Says what keeps the draw above the envelope once everything allowed has been done."""
 
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
+from policies.framework.guard import overrides_limit
 from policies.framework.transaction import Transaction
-from policies.model.envelope import Precedence
 from policies.model.node import NodeState
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import cores, count
-from policies.resize.costs import least_cpu
-from policies.resize.draw import Draw
-from policies.resize.shedding import LEAST_CUT
+from policies.power.tally import Tally
+from policies.resize.releases import Releases
+from policies.resize.sizes import LEAST_CUT
+
+MOST_NAMED = 5
 
 
-def why_over(transaction: Transaction, draw: Draw, allowed: float) -> str:
-    snapshot = transaction.snapshot
-    excess = draw.watts + draw.leaving_watts - allowed
-    opening = f"{max(excess, 1):.0f} W over the {allowed:.0f} W allowed"
-    if draw.watts <= allowed:
-        return f"{opening}, until paused jobs and empty nodes have stopped"
-    return f"{opening}: {'; '.join([*_pods(snapshot, draw), *_nodes(transaction)])}"
+def why_over(transaction: Transaction, releases: Releases) -> Reason | None:
+    """None if the draw is inside, or will be once the kubelets confirm what was just asked."""
+    snapshot, ledger = transaction.snapshot, transaction.ledger
+    allowed = ledger.allowed_watts
+    excess = ledger.modelled_watts + snapshot.meter_error_watts - allowed
+    if excess <= 0:
+        return None
+    tally, facts = (
+        releases.expected(ledger, patient=True),
+        {"excess": max(excess, 1), "allowed": allowed},
+    )
+    if tally.watts > allowed:
+        obstacles = [*_pods(snapshot, tally, releases.overdue), *_nodes(transaction)]
+        return Why.CANNOT_SHED(obstacles="; ".join(obstacles), **facts)
+    releasing = filter(snapshot.runs_here, snapshot.cluster.releasing.values())
+    terminating = [pod.terminating for pod in releasing]
+    return Why.STILL_STOPPING(**facts) if any(terminating) or not terminating else None
 
 
-def _pods(snapshot: Snapshot, draw: Draw) -> list[str]:
-    pods: Counter[str] = Counter()
-    used: dict[str, float] = {}
-    for pod in draw.pods:
-        if (use := draw.use(pod)) > 0:
-            obstacle = _obstacle(pod, use, snapshot)
-            pods[obstacle] += 1
-            used[obstacle] = used.get(obstacle, 0.0) + use
+def _pods(snapshot: Snapshot, tally: Tally, stuck: set[str]) -> list[Reason]:
+    uses: dict[Reason, list[float]] = defaultdict(list)
+    for pod in snapshot.running():
+        if not pod.terminating and (use := tally.use(pod)) > 0:
+            obstacle = Why.RESIZE_STUCK() if pod.key in stuck else _obstacle(pod, use, snapshot)
+            uses[obstacle].append(use)
+    largest = sorted(uses, key=lambda obstacle: -sum(uses[obstacle]))[:MOST_NAMED]
     return [
-        f"{cores(round(used[obstacle], 1))} in {count(pods[obstacle], 'pod')} {obstacle}"
-        for obstacle in sorted(used, key=lambda obstacle: -used[obstacle])
+        Why.CPU_IN_PODS(cpu=round(sum(uses[each]), 1), pods=len(uses[each]), cause=each)
+        for each in largest
     ]
 
 
-def _obstacle(pod: Pod, use: float, snapshot: Snapshot) -> str:
-    floor = least_cpu(pod)
+def _obstacle(pod: Pod, use: float, snapshot: Snapshot) -> Reason:
+    if pod.refusal and pod.refusal.least > (pod.min_cpu or 0.0):
+        return pod.refusal.reason
+    floor = pod.least_cpu
     if floor is not None and use <= floor + LEAST_CUT:
-        return "whose request an autoscaler reads" if pod.keeps_request else "at or below min-cpu"
+        return Why.REQUEST_IS_READ() if pod.keeps_request else Why.AT_MIN_CPU()
     could_yield = floor is not None or pod.interruptible
-    if could_yield and pod.due_at and snapshot.envelope.precedence is Precedence.DUE_DATE:
-        return "whose due date takes precedence"
-    return "that may be neither resized nor paused"
+    return Why.DUE_DATE_FIRST() if could_yield and overrides_limit(pod, snapshot) else Why.RIGID()
 
 
-def _nodes(transaction: Transaction) -> list[str]:
+def _nodes(transaction: Transaction) -> list[Reason]:
     snapshot = transaction.snapshot
-    cluster = snapshot.cluster
-    powered = snapshot.nodes(snapshot.members & ~cluster.in_state[NodeState.OFF])
-    off = snapshot.nodes(snapshot.members & cluster.in_state[NodeState.OFF])
+    off = snapshot.cluster.in_state[NodeState.OFF]
+    powered = snapshot.nodes(snapshot.members & ~off)
     idle = sum(node.profile.watts[0] for node in powered)
-    idle += sum(node.profile.off_watts for node in off)
-    parts = [f"{idle * snapshot.envelope.pue:.0f} W idle with {count(len(powered), 'node')} on"]
-    if booting := np.count_nonzero(snapshot.members & cluster.in_state[NodeState.BOOTING]):
-        parts.append(f"{count(int(booting), 'node')} booting")
-    empty = snapshot.nodes(snapshot.usable() & (cluster.workloads < 1))
+    idle += sum(node.profile.off_watts for node in snapshot.nodes(snapshot.members & off))
+    parts = [Why.IDLE_WATTS(watts=idle * snapshot.envelope.pue, nodes=len(powered))]
+    if booting := np.count_nonzero(snapshot.usable(NodeState.BOOTING)):
+        parts.append(Why.NODES_BOOTING(nodes=int(booting)))
+    empty = snapshot.nodes(snapshot.usable() & snapshot.empty())
     if kept := [node.name for node in empty if node.name in transaction.kept_on]:
-        parts.append(f"{kept[0]} is empty but stays on, as {transaction.kept_on[kept[0]]}")
+        parts.append(Why.EMPTY_BUT_ON(node=kept[0], cause=transaction.kept_on[kept[0]]))
     return parts

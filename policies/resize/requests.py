@@ -5,24 +5,21 @@ Then cores are shared in proportion to requests, which is why raises come at onc
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from policies.framework.transaction import Transaction
-from policies.model.actions import Resize
 from policies.model.cluster import CPU
 from policies.model.estimator import DAY_SECONDS
-from policies.model.pod import Control, Pod
+from policies.model.pod import PRESSING, Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import cores
-from policies.policy import Policy
+from policies.policy import Policy, Size
 
 GRAIN = 0.01  # cores
 # A Guaranteed pod's limit falls with its request, so it keeps this much over the most it has used.
 GUARANTEED_MARGIN = 1.5
-# A pod that uses this share of a lowered limit may want any amount more.
-PRESSING = 0.9
 
 # Every resize is an API write. One is made only for a change of this many cores and this ratio,
 LEAST_CHANGE, RAISE_ABOVE, LOWER_BELOW = 0.1, 1.25, 0.7
@@ -69,38 +66,32 @@ def _never_short(pod: Pod, snapshot: Snapshot) -> float:
     return GUARANTEED_MARGIN * max(most, used, snapshot.estimator.peak_cpu(pod, snapshot.now, 1.0))
 
 
-def resizable(pod: Pod) -> bool:
-    consents = pod.min_cpu is not None and pod.control is not Control.NONE
-    return consents and not pod.keeps_request and not pod.terminating
-
-
 @dataclass
 class RightSize:
-    """The Rule that keeps running pods at `Policy.size`. It goes after `HoldEnvelope`."""
+    """The wanted sizes that keep running pods at `Policy.request`."""
 
     _too_large_since: dict[str, float] = field(default_factory=dict)
     _sized: set[str] = field(default_factory=set)  # even if back at what they declared
     _sweep_at: float = -math.inf
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot = transaction.snapshot
-        cluster = snapshot.cluster
+    def __call__(self, policy: Policy, snapshot: Snapshot) -> Iterator[Size]:
         if snapshot.now >= self._sweep_at:
-            self._sweep(transaction, policy)
+            wanted = _wanted(snapshot.running(), policy, snapshot)
+            yield from self._cuts(wanted, snapshot)  # first, since they make the room for raises
+            yield from _raises(wanted, snapshot)
             return
+        cluster = snapshot.cluster
         busy = snapshot.members & (cluster.load > BUSY * cluster.allocatable[CPU])
         for node in snapshot.nodes(busy):
-            pods = cluster.pods_on(node.name)
             short = [
                 pod
-                for pod in pods
+                for pod in cluster.pods_on(node.name)
                 if pod.resized_request and (cluster.measured_use(pod.key) or 0.0) > pod.cpu_request
             ]
-            _raise(transaction, policy, _wanted(short, policy, snapshot))
+            yield from _raises(_wanted(short, policy, snapshot), snapshot)
 
-    def _sweep(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot, now = transaction.snapshot, transaction.snapshot.now
-        wanted = _wanted(snapshot.running(), policy, snapshot)
+    def _cuts(self, wanted: list[tuple[Pod, float]], snapshot: Snapshot) -> Iterator[Size]:
+        now = snapshot.now
         too_large = [(pod, size) for pod, size in wanted if _worth_lowering(pod, size)]
         since = {pod.key: self._too_large_since.get(pod.key, now) for pod, _ in too_large}
         self._too_large_since = since
@@ -113,20 +104,19 @@ class RightSize:
             if pod.key not in self._sized or now - since[pod.key] >= LOWER_AFTER_SECONDS
         ]
         ripe.sort(key=lambda each: each[1] - each[0].cpu_request)
-        # Cuts first, since they make the room for raises.
-        for pod, size in [] if snapshot.stale else ripe[:MOST_PER_CYCLE]:
-            if _resize(transaction, pod, size, "lowered"):
-                self._sized.add(pod.key)
-        _raise(transaction, policy, wanted)
         steps = 1 if len(ripe) > MOST_PER_CYCLE else SWEEP_STEPS
         self._sweep_at = now + steps * snapshot.step_seconds
+        for pod, size in [] if snapshot.stale else ripe[:MOST_PER_CYCLE]:
+            yield Size(pod.key, Why.EXPECTED_USE(), request=size)
+            if snapshot.cluster.pods[pod.key].resized_request:
+                self._sized.add(pod.key)
 
 
 def _wanted(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[tuple[Pod, float]]:
     wanted = []
     for pod in pods:
-        if policy.size and resizable(pod):
-            wanted.append((pod, policy.size(pod, snapshot)))
+        if policy.request and pod.resizable:
+            wanted.append((pod, policy.request(pod, snapshot)))
         elif pod.keeps_request and pod.min_cpu is not None and pod.cpu_request < pod.cpu:
             # An autoscaler came after the cut, and would read the small request as high use.
             wanted.append((pod, pod.cpu))
@@ -143,25 +133,17 @@ def _worth_raising(pod: Pod, size: float) -> bool:
     return size >= max(pod.cpu_request * RAISE_ABOVE, pod.cpu_request + LEAST_CHANGE)
 
 
-def _raise(transaction: Transaction, policy: Policy, wanted: list[tuple[Pod, float]]) -> None:
-    """Services before jobs, and the furthest short first, as far as each node has room."""
-    snapshot = transaction.snapshot
+def _raises(wanted: list[tuple[Pod, float]], snapshot: Snapshot) -> Iterator[Size]:
+    """Services before jobs, and the furthest short first, as far as each node has room.
+
+    A request stays under its limit, which costs power and so is the resizer's to raise.
+    """
     cluster = snapshot.cluster
-    # Under a grid limit a larger limit costs power, so `HoldEnvelope` decides on it.
-    limited = policy.keeps_envelope and math.isfinite(snapshot.envelope.grid_limit_watts)
     short = [(pod, size) for pod, size in wanted if _worth_raising(pod, size)]
     short.sort(key=lambda each: (each[0].is_batch, each[0].cpu_request / each[1]))
     for pod, size in short[:MOST_PER_CYCLE]:
         room = float(cluster.free(CPU)[cluster.rows[pod.node or ""]])
-        size = min(size, round(math.floor((pod.cpu_request + room) / GRAIN + 1e-6) * GRAIN, 2))
-        if limited or not pod.guaranteed:
-            size = min(size, pod.cpu_limit)
-        if _worth_raising(pod, size):
-            _resize(transaction, pod, size, "raised")
-
-
-def _resize(transaction: Transaction, pod: Pod, request: float, verb: str) -> bool:
-    why = "as an autoscaler reads it" if pod.keeps_request else "for its expected use"
-    reason = f"request {verb} to {cores(request)} {why}; it declared {cores(pod.cpu)}"
-    limit = request if pod.guaranteed else pod.cpu_limit
-    return transaction.propose(Resize(pod.key, request, limit, reason))
+        fitting = round(math.floor((pod.cpu_request + room) / GRAIN + 1e-6) * GRAIN, 2)
+        if _worth_raising(pod, size := min(size, fitting, pod.cpu_limit)):
+            cause = Why.READ_BY_AUTOSCALER() if pod.keeps_request else Why.EXPECTED_USE()
+            yield Size(pod.key, cause, request=size)

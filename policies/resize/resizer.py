@@ -1,7 +1,7 @@
-"""The Rule that keeps the draw inside the envelope. It goes first among a policy's rules.
+"""The steps of the cycle that keep the draw inside the envelope, and give CPU back.
 
-It needs no memory to be right: a throttle is a limit in the cluster, so after a restart it is
-found and lifted like any other. What it remembers only keeps it from acting twice on one cause.
+A throttle is a limit in the cluster, so after a restart, or under another policy, it is found and
+lifted like any other.
 """
 
 import math
@@ -9,172 +9,189 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from policies.framework.guard import overrides_limit
 from policies.framework.transaction import Transaction
-from policies.model.actions import Resize
-from policies.model.envelope import Precedence
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
-from policies.policy import Policy
-from policies.power.curves import envelope_watts
-from policies.resize.costs import Cut, Harm, cuts_of, least_cpu, overrides_limit, spare_cuts
-from policies.resize.draw import LAG_SECONDS, Draw, Gauge
-from policies.resize.lifting import Throttle, is_throttled, lift, raise_limit, throttle_on
+from policies.policy import Policy, Size
+from policies.power.gauge import LAG_SECONDS
+from policies.power.tally import Tally
+from policies.resize.costs import Cut, Harm, cuts_of, spare_cuts
+from policies.resize.lifting import Throttle, lift, raise_limit, throttle_on
 from policies.resize.obstacles import why_over
-from policies.resize.shedding import shed, stop_empty_nodes
+from policies.resize.preemption import preempt
+from policies.resize.releases import Releases
+from policies.resize.shedding import SHED_TO, shed, stop_empty_nodes
+from policies.resize.sizes import pause, resize
 
-# Cuts go down to the first share of the envelope and lifts up to the second. The gap between
-# them and the envelope absorbs noise, which would otherwise cause a resize every cycle.
-SHED_TO, LIFT_TO = 0.99, 0.98
+# Lifts go up to this share of the envelope, which is below the one that cuts go down to.
+LIFT_TO = 0.98
 # After a lift had to be taken back, lifts count only on power that has lasted, for this long.
 WARY_SECONDS = 300.0
-# With no grid limit, leftover throttles are looked for this often.
-SWEEP_SECONDS = 600.0
-
-Cuts = Callable[[Pod, Snapshot], list[Cut]]
 
 
-def unthrottled(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
-    """A pod's limit when power is plentiful. A Guaranteed pod's follows its request."""
-    if pod.guaranteed and policy.size is not None:
-        return min(policy.size(pod, snapshot), pod.declared_limit)
-    return pod.declared_limit
-
-
-def _keep_floors(transaction: Transaction, policy: Policy) -> None:
-    """A `min-cpu` that was raised above a throttle holds whatever the supply."""
-    for pod in transaction.snapshot.running():
-        if pod.resized_limit is not None and pod.resized_limit < (floor := least_cpu(pod) or 0.0):
-            raise_limit(transaction, policy, pod, floor)
+def follow_wanted_sizes(transaction: Transaction, policy: Policy) -> None:
+    for wanted in policy.sizes:
+        for wish in wanted(policy, transaction.snapshot):
+            if isinstance(wish, Size):
+                resize(transaction, wish)
+            else:
+                transaction.propose(pause(wish.pod, wish.cause))
 
 
 @dataclass
-class HoldEnvelope:
-    full_limit: Callable[[Pod, Snapshot, Policy], float] = unthrottled
-    _gauge: Gauge = field(default_factory=Gauge)
+class Resizer:
+    _releases: Releases = field(default_factory=Releases)
     _used: dict[str, float] = field(default_factory=dict)  # by throttled pods, beforehand
     _lifts: dict[str, tuple[float, float]] = field(default_factory=dict)  # (when, cores expected)
     _allowed: deque[tuple[float, float]] = field(default_factory=deque)  # (when, watts)
     _wary_until: float = -math.inf
-    _sweep_at: float = -math.inf
+    _shed_at: float = -math.inf
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot = transaction.snapshot
-        if math.isinf(snapshot.envelope.grid_limit_watts):
-            self._sweep(transaction, policy)
+    def shed(self, transaction: Transaction, policy: Policy) -> None:
+        """Cut until the draw is inside the envelope, counting only on cuts that are coming."""
+        if not _sheds(transaction, policy):
             return
-        self._sweep_at = -math.inf
-        allowed = envelope_watts(snapshot)
-        self._forget(snapshot.now, allowed)
-        correction = self._gauge.correction(snapshot)
-        before = len(transaction.actions)
-        _keep_floors(transaction, policy)
-        self._keep_due_dates(transaction, policy)
-        # Cuts answer only to use that has been seen; lifts also count what is about to show.
-        draw = Draw(snapshot, correction, {})
-        if draw.watts > allowed:
-            draw = self._come_inside(transaction, draw, correction, allowed)
-        else:
-            self._give_back(transaction, policy, draw, correction, allowed)
-        if draw.watts + draw.leaving_watts > allowed:
-            transaction.over_envelope = why_over(transaction, draw, allowed)
-        if len(transaction.actions) > before:
-            self._gauge.note(snapshot)
-
-    def _keep_due_dates(self, transaction: Transaction, policy: Policy) -> None:
-        """Where due dates take precedence, a job that is out of slack gets its CPU back."""
-        snapshot = transaction.snapshot
-        if snapshot.envelope.precedence is not Precedence.DUE_DATE:
+        snapshot, ledger, releases = transaction.snapshot, transaction.ledger, self._releases
+        allowed = ledger.allowed_watts
+        self._remember(snapshot, allowed)
+        self._give_what_is_owed(transaction, policy)
+        if (excess := releases.expected(ledger).watts - allowed) <= 0:
             return
-        for each in self._throttles(transaction, policy, snapshot.running()):
-            if each.cut.harm >= Harm.LATE and overrides_limit(each.cut.pod, snapshot):
-                raise_limit(transaction, policy, each.cut.pod, each.full_limit)
-
-    def _come_inside(
-        self, transaction: Transaction, draw: Draw, correction: float, allowed: float
-    ) -> Draw:
-        snapshot = transaction.snapshot
+        self._shed_at = snapshot.now
         if self._lifts:
             self._wary_until = snapshot.now + WARY_SECONDS
-        if stop_empty_nodes(transaction, draw.watts - allowed):
-            draw = Draw(snapshot, correction, {})
-        if draw.watts > allowed:
-            why = f"to keep the site within {allowed:.0f} W"
-            self._shed(transaction, draw, allowed * SHED_TO, cuts_of, why)
-        return Draw(snapshot, correction, {})
+        stop_empty_nodes(transaction, excess)
+        cause = Why.OVER_ENVELOPE(watts=allowed)
+        if (tally := releases.expected(ledger, patient=True)).watts > allowed:
+            self._cut(transaction, tally, allowed * SHED_TO, cuts_of, cause)
+        # A pod that is slow to stop is throttled around. Pausing another would be no quicker.
+        if releases.overdue and (tally := releases.expected(ledger)).watts > allowed:
+            self._cut(transaction, tally, allowed * SHED_TO, _throttles_of, cause)
+        releases.follow(snapshot)
 
-    def _shed(
-        self, transaction: Transaction, draw: Draw, target: float, allowed: Cuts, why: str
-    ) -> None:
-        cuts = [cut for pod in draw.pods for cut in allowed(pod, transaction.snapshot)]
-        used = {pod.key: draw.use(pod) for pod in draw.pods}
-        before = len(transaction.actions)
-        shed(transaction, draw, cuts, target, why)
-        for action in transaction.actions[before:]:
-            if isinstance(action, Resize):
-                self._used.setdefault(action.pod, used[action.pod])
+    def preempt(self, transaction: Transaction, policy: Policy) -> None:
+        if policy.preempts and _sheds(transaction, policy):
+            preempt(transaction, policy, self._releases)
 
-    def _give_back(
+    def lift(self, transaction: Transaction, policy: Policy) -> None:
+        """Give CPU back as far as there is power, or all of it where no limit is kept."""
+        snapshot, ledger = transaction.snapshot, transaction.ledger
+        if not snapshot.cluster.resized or self._shed_at == snapshot.now:
+            return
+        _restore_unmanaged(transaction, policy)
+        if not (throttles := self._throttles(snapshot, policy)):
+            return
+        if not _sheds(transaction, policy):
+            lift(transaction, policy, Tally(ledger, 0.0), throttles, math.inf)
+            return
+        wary = snapshot.now < self._wary_until
+        allowed = min(watts for _, watts in self._allowed) if wary else ledger.allowed_watts
+        target = allowed * LIFT_TO
+        urgent = [each for each in throttles if each.urgent]
+        if urgent and not self._lifts and self._free_power_for(transaction, urgent, target):
+            throttles = urgent
+        expected = lift(transaction, policy, self._committed(transaction), throttles, target)
+        self._lifts |= {key: (snapshot.now, cores) for key, cores in expected.items()}
+
+    def explain_excess(self, transaction: Transaction, policy: Policy) -> None:
+        if _sheds(transaction, policy):
+            transaction.over_envelope = why_over(transaction, self._releases)
+
+    def _give_what_is_owed(self, transaction: Transaction, policy: Policy) -> None:
+        """Whatever the supply, a pod gets its `min-cpu`, a pod without consent all of its CPU, and
+        a job that is out of slack likewise where due dates take precedence."""
+        snapshot = transaction.snapshot
+        _restore_unmanaged(transaction, policy)
+        for pod in _resized(snapshot):
+            if pod.cpu_limit < (floor := pod.least_cpu or 0.0):
+                raise_limit(transaction, policy, pod, floor)
+            elif overrides_limit(pod, snapshot):
+                throttle = throttle_on(pod, snapshot, policy, 0.0)
+                if throttle and throttle.cut.harm >= Harm.LATE:
+                    raise_limit(transaction, policy, pod, throttle.full_limit)
+
+    def _free_power_for(
+        self, transaction: Transaction, urgent: list[Throttle], target: float
+    ) -> bool:
+        """Take power from jobs that can spare it. Returns whether any did."""
+        tally, before = (
+            self._releases.expected(transaction.ledger, patient=True),
+            len(transaction.groups),
+        )
+        owed = sum(
+            tally.cost(each.cut.pod, each.wants - tally.use(each.cut.pod)) for each in urgent
+        )
+        if owed > 0 and tally.watts + owed > target:
+            self._cut(transaction, tally, target - owed, spare_cuts, Why.URGENT_WORK())
+        return len(transaction.groups) > before
+
+    def _cut(
         self,
         transaction: Transaction,
-        policy: Policy,
-        draw: Draw,
-        correction: float,
-        allowed: float,
+        tally: Tally,
+        target: float,
+        allowed: Callable[[Pod, Snapshot], list[Cut]],
+        cause: Reason,
     ) -> None:
-        snapshot = transaction.snapshot
-        throttles = self._throttles(transaction, policy, draw.pods)
-        if not throttles:
-            return
-        if snapshot.now < self._wary_until:
-            allowed = min(watts for _, watts in self._allowed)
-        target = allowed * LIFT_TO
-        unseen = {key: cores for key, (_, cores) in self._lifts.items()}
-        if unseen:
-            draw = Draw(snapshot, correction, unseen)
-        dear = [each for each in throttles if each.pressing and each.cut.harm >= Harm.LATE]
-        owed = sum(draw.cost(each.cut.pod, each.wants - draw.use(each.cut.pod)) for each in dear)
-        if owed > 0 and draw.watts + owed > target and not self._lifts:
-            # A job has run out of slack, or a service is short, while others could give way.
-            before = len(transaction.actions)
-            self._shed(
-                transaction, draw, target - owed, spare_cuts, "to free power for urgent work"
-            )
-            if len(transaction.actions) > before:
-                draw, throttles = Draw(snapshot, correction, unseen), dear
-        for key, cores in lift(transaction, policy, draw, throttles, target).items():
-            self._lifts[key] = (snapshot.now, cores)
+        snapshot, stuck = transaction.snapshot, self._releases.overdue
+        pods = [pod for pod in snapshot.running() if not pod.terminating]
+        cuts = [cut for pod in pods for cut in allowed(pod, snapshot)]
+        cuts = [cut for cut in cuts if cut.pauses or cut.pod.key not in stuck]
+        self._used = {cut.pod.key: tally.use(cut.pod) for cut in cuts} | self._used
+        shed(transaction, tally, cuts, target, cause)
+        self._forget_unthrottled(snapshot)
 
-    def _throttles(
-        self, transaction: Transaction, policy: Policy, pods: list[Pod]
-    ) -> list[Throttle]:
-        """Find them, and on the way restore the requests that a full node had kept low."""
-        snapshot = transaction.snapshot
-        found = []
-        for pod in pods:
-            if pod.min_cpu is None:  # it may have withdrawn its consent
-                if (pod.resized_limit or pod.resized_request) and not pod.terminating:
-                    raise_limit(transaction, policy, pod, math.inf)
-            elif pod.resized_limit is not None:
-                full = self.full_limit(pod, snapshot, policy)
-                if is_throttled(pod, full):
-                    found.append(throttle_on(pod, snapshot, full, self._used.get(pod.key, 0.0)))
-            elif pod.resized_request is not None and policy.size is None and not pod.terminating:
-                raise_limit(transaction, policy, pod, math.inf)
-        keys = {each.cut.pod.key for each in found}
-        self._used = {key: cores for key, cores in self._used.items() if key in keys}
-        return found
+    def _committed(self, transaction: Transaction) -> Tally:
+        """The confirmed draw, and what recent lifts will add before any metric shows it."""
+        tally = Tally(transaction.ledger, transaction.ledger.committed_watts)
+        for key, (_, cores) in self._lifts.items():
+            pod = transaction.snapshot.cluster.pods.get(key)
+            if pod is not None and transaction.snapshot.runs_here(pod):
+                tally.change(pod, max(min(cores, pod.cpu_limit) - tally.use(pod), 0.0))
+        return tally
 
-    def _sweep(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot = transaction.snapshot
-        if snapshot.now < self._sweep_at:
-            return
-        throttles = self._throttles(transaction, policy, snapshot.running())
-        for each in sorted(throttles, key=lambda each: each.cut.rank, reverse=True):
-            raise_limit(transaction, policy, each.cut.pod, each.full_limit)
-        self._sweep_at = snapshot.now + (0.0 if throttles else SWEEP_SECONDS)
+    def _throttles(self, snapshot: Snapshot, policy: Policy) -> list[Throttle]:
+        self._forget_unthrottled(snapshot)
+        return [
+            throttle
+            for pod in _resized(snapshot)
+            if (throttle := throttle_on(pod, snapshot, policy, self._used.get(pod.key, 0.0)))
+        ]
 
-    def _forget(self, now: float, allowed: float) -> None:
+    def _forget_unthrottled(self, snapshot: Snapshot) -> None:
+        resized = snapshot.cluster.resized
+        self._used = {
+            key: cores
+            for key, cores in self._used.items()
+            if key in resized and resized[key].throttled
+        }
+
+    def _remember(self, snapshot: Snapshot, allowed: float) -> None:
+        now = snapshot.now
+        self._releases.follow(snapshot)
         self._lifts = {key: at for key, at in self._lifts.items() if now - at[0] < LAG_SECONDS}
         self._allowed.append((now, allowed))
         while self._allowed[0][0] <= now - LAG_SECONDS:
             self._allowed.popleft()
+
+
+def _sheds(transaction: Transaction, policy: Policy) -> bool:
+    return policy.keeps_envelope and policy.sheds and transaction.ledger.limited
+
+
+def _resized(snapshot: Snapshot) -> list[Pod]:
+    pods = snapshot.cluster.resized.values()
+    return [pod for pod in pods if not pod.terminating and snapshot.runs_here(pod)]
+
+
+def _restore_unmanaged(transaction: Transaction, policy: Policy) -> None:
+    """Give back the CPU of pods that withdrew their consent, and requests that no policy sizes."""
+    for pod in _resized(transaction.snapshot):
+        if pod.min_cpu is None or (policy.request is None and pod.resized_limit is None):
+            raise_limit(transaction, policy, pod, math.inf)
+
+
+def _throttles_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
+    return [cut for cut in cuts_of(pod, snapshot) if not cut.pauses]

@@ -1,1 +1,1 @@
-"""The parts that policies are composed of."""
+"""Which pod comes next, and which node it gets. Nothing here changes the Cluster for good."""

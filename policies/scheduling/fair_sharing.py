@@ -26,8 +26,8 @@ class Shares:
         """Its largest share of any of the cluster's resources."""
         shares = [0.0]
         for resource, total in self._totals.items():
-            key = namespace, resource
-            held = self._cluster.job_requests.get(key, 0.0) + self._taken.get(key, 0.0)
+            held = self._cluster.job_requests(namespace, resource)
+            held += self._taken.get((namespace, resource), 0.0)
             shares.append(held / total if total else 0.0)
         return max(shares)
 

@@ -9,7 +9,8 @@ from policies.model.arrays import Floats, Mask
 from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.power.curves import added_watts
+from policies.power.curves import watts_per_core
+from policies.power.ledger import Ledger
 
 # Costs closer than this are a tie.
 TIE = 1e-9
@@ -20,17 +21,6 @@ def cheapest(costs: Floats, among: Mask, cluster: Cluster) -> int:
     rows = np.flatnonzero(among)
     tied = rows[costs[rows] <= costs[rows].min() + TIE]
     return int(tied[watts_per_core(cluster)[tied].argmin()])
-
-
-def watts_per_core(cluster: Cluster) -> Floats:
-    """At full load, with any GPUs idle, which makes their node the last choice for other work."""
-    watts = np.zeros(len(cluster.nodes))
-    for profile, rows in cluster.rows_by_profile().items():
-        watts[rows] = profile.watts[-1]
-        for device in profile.devices:
-            if device.resource in cluster.allocatable:
-                watts[rows] += device.idle_watts * cluster.allocatable[device.resource][rows]
-    return watts / np.maximum(cluster.allocatable[CPU], TIE)
 
 
 def fullest(pod: Pod, snapshot: Snapshot) -> Floats:
@@ -53,7 +43,7 @@ def first(pod: Pod, snapshot: Snapshot) -> Floats:
 
 
 def least_added_power(pod: Pod, snapshot: Snapshot) -> Floats:
-    return added_watts(pod, snapshot.cluster)
+    return Ledger(snapshot).running_watts(pod)
 
 
 def at_random(pod: Pod, snapshot: Snapshot) -> Floats:

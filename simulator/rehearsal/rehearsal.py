@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from policies.cycle import place, plan_is_due, reconcile
+from policies.cycle import Cycle
 from policies.estimate.lateness import LIKELY
 from policies.framework.transaction import Transaction
 from policies.model.arrays import Floats
@@ -20,7 +20,7 @@ from policies.model.pod import Control, Pod
 from policies.model.snapshot import Readings, Snapshot
 from policies.model.value import qos
 from policies.policy import Policy
-from policies.power.curves import site_watts
+from policies.power.ledger import Ledger
 from policies.published.rostirolla.timetable.demand import demand_of
 from policies.published.rostirolla.timetable.slots import INSTANT, slot_at
 from policies.scheduling.filters.fit import feasible
@@ -36,7 +36,7 @@ class Rehearsal:
         self.started_at: dict[str, float] = {}
         self.ended_at: dict[str, float] = {}
         self.qos: dict[str, list[float]] = defaultdict(list)  # for each service, by step
-        self._policy, self._began = policy, snapshot.now
+        self._cycle, self._began = Cycle(policy), snapshot.now
         self._progress = dict.fromkeys(self.pods, 0.0)  # of jobs, in seconds at full speed
         self._snapshot = Snapshot(
             now=snapshot.now,
@@ -53,6 +53,8 @@ class Rehearsal:
         for pod in pods:
             if pod.terminating:
                 self._snapshot.cluster.remove_pod(pod.key)
+            elif pod.limit_in_force is not None:
+                self._snapshot.cluster.put_pod(replace(pod, limit_in_force=None))
 
     def step(self) -> tuple[float, float]:
         """Play one step. Returns the watts drawn, and how many of them came from the grid."""
@@ -60,24 +62,23 @@ class Rehearsal:
         self._measure()
         self._decide()
         received = self._measure()
-        watts = site_watts(self._snapshot)
+        watts = Ledger(self._snapshot).drawn_watts
         grid_watts = self._draw(watts)
         self._advance(received)
         return watts, grid_watts
 
     def _decide(self) -> None:
         self._plan()
-        _checked(place(self._policy, self._snapshot))
+        _checked(self._cycle.place(self._snapshot))
         self._place_foreign_pods()
-        _checked(reconcile(self._policy, self._snapshot))
+        _checked(self._cycle.reconcile(self._snapshot))
         if self._replace_evicted_pods():
             self._plan()
-            _checked(place(self._policy, self._snapshot))
+            _checked(self._cycle.place(self._snapshot))
         self._switch_nodes()
 
     def _plan(self) -> None:
-        if self._policy.planner and plan_is_due(self._policy, self._snapshot):
-            self._snapshot = replace(self._snapshot, plan=self._policy.planner(self._snapshot))
+        self._snapshot = self._cycle.planned(self._snapshot)
 
     def _place_foreign_pods(self) -> None:
         """Their own scheduler is taken to use the first node that fits."""

@@ -87,7 +87,7 @@ def score(snapshot: Snapshot, candidate: Envelope, policy: Policy, until: float)
     jobs = {pod.key: _job_score(pod, played, float(edges[-1])) for pod in ours if pod.is_batch}
     served = [fmean(played.qos[pod.key]) for pod in ours if pod.key in played.qos]
     worths = [_worth(pod, played, snapshot.now, step, candidate.prices) for pod in ours]
-    over_watts = np.maximum(grid_watts - candidate.grid_limit_watts, 0.0)
+    over_watts = np.maximum(grid_watts - candidate.grid_limits(edges), 0.0)
     return Score(
         demand=Series(edges, watts),
         grid=Series(edges, grid_watts),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from policies.cycle import place, plan_is_due, reconcile
+from policies.cycle import Cycle
 from policies.estimate.heat.thermometry import Thermometry
 from policies.framework.transaction import Transaction
 from policies.model.envelope import NodePower
@@ -41,6 +41,7 @@ def replay(
     estimator = learned or Estimator()
     heeds_heat = scenario.room and (policy.learns or math.isfinite(scenario.thermal.max_celsius))
     thermometry = Thermometry() if heeds_heat else None
+    cycle = Cycle(policy)
     plan: Plan | None = None
     use: dict[str, float] = {}
     for step in range(scenario.steps):
@@ -64,7 +65,7 @@ def replay(
                 learned.train()
         if thermometry:
             snapshot = _with_heat(snapshot, thermometry)
-        plan = _cycle(world, policy, snapshot, by_requests_alone=baseline and not thermometry)
+        plan = _step(world, cycle, snapshot, by_requests_alone=baseline and not thermometry)
         for pod, job in world.end_step():
             if learned:
                 teach_job(learned, pod, job, world.now)
@@ -82,24 +83,20 @@ def _with_heat(snapshot: Snapshot, thermometry: Thermometry) -> Snapshot:
     return replace(snapshot, heat=thermometry.heat)
 
 
-def _cycle(
-    world: World, policy: Policy, snapshot: Snapshot, by_requests_alone: bool
-) -> Plan | None:
+def _step(world: World, cycle: Cycle, snapshot: Snapshot, by_requests_alone: bool) -> Plan | None:
     """A policy that places by requests alone need not look at its queue until something changes."""
-    if policy.planner and plan_is_due(policy, snapshot):
-        snapshot = replace(snapshot, plan=policy.planner(snapshot))
+    snapshot = cycle.planned(snapshot)
     if world.cluster.pending and (world.stirred or not by_requests_alone):
-        _carry_out(world, place(policy, snapshot))
+        _carry_out(world, cycle.place(snapshot))
         world.stirred = False
-    if _carry_out(world, reconcile(policy, snapshot)) and world.cluster.pending:
+    if _carry_out(world, cycle.reconcile(snapshot)) and world.cluster.pending:
         # A paused job must be planned again first, or it would restart in the same step.
-        if policy.planner and plan_is_due(policy, snapshot):
-            snapshot = replace(snapshot, plan=policy.planner(snapshot))
-        _carry_out(world, place(policy, snapshot))
+        snapshot = cycle.planned(snapshot)
+        _carry_out(world, cycle.place(snapshot))
     return snapshot.plan
 
 
 def _carry_out(world: World, transaction: Transaction) -> bool:
     if transaction.error:
         raise transaction.error
-    return bool(transaction.actions) and world.carry_out(transaction.actions)
+    return bool(transaction.groups) and world.carry_out(transaction.actions)

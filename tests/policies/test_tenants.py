@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from policies.cycle import place, plan_is_due, reconcile
+from policies.cycle import Cycle
 from policies.model.actions import Bind, Evict, PowerOff, PowerOn
 from policies.model.envelope import NodePower, Prices
 from policies.model.node import NodeState
@@ -40,16 +40,14 @@ class Run:
     """Cycles of one policy, in which nodes switch and pods move at once."""
 
     def __init__(self, name, snapshot):
-        self.policy, self.snapshot = build_policy(name), replace(snapshot, step_seconds=STEP)
+        self._cycle, self.snapshot = Cycle(build_policy(name)), replace(snapshot, step_seconds=STEP)
         self.cluster = snapshot.cluster
 
     def cycle(self):
-        snapshot = replace(self.snapshot, now=self.snapshot.now + STEP)
-        if plan_is_due(self.policy, snapshot):
-            snapshot = replace(snapshot, plan=self.policy.planner(snapshot))
+        snapshot = self._cycle.planned(replace(self.snapshot, now=self.snapshot.now + STEP))
         self.snapshot, started = snapshot, []
-        for step in (place, reconcile):
-            transaction = step(self.policy, snapshot)
+        for step in (self._cycle.place, self._cycle.reconcile):
+            transaction = step(snapshot)
             assert transaction.error is None
             started += [each.pod for each in transaction.actions if isinstance(each, Bind)]
             for action in transaction.actions:

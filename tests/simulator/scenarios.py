@@ -4,12 +4,11 @@ import random
 
 import numpy as np
 
-from policies.estimate.slack import UNDECIDED
+from policies.framework.transaction import Transaction
 from policies.model.node import PowerProfile
-from policies.policy import Policy
-from policies.scheduling.queue import by_arrival
-from policies.scheduling.scores import first
-from simulator.replay.run import replay
+from policies.model.snapshot import Snapshot
+from simulator.replay.view import UNRESTRICTED, Outlook
+from simulator.replay.world import World
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service, Supply, Usage
 
 HOUR = 3600
@@ -35,12 +34,16 @@ def usage(rows):
 def played(scenario, script):
     """Replay {minute: [actions]}. The guard must accept every one."""
 
-    def act(transaction, policy):
-        for action in script.get(round((transaction.snapshot.now - scenario.start) / 60), ()):
+    world = World(scenario)
+    outlook = Outlook(scenario, UNRESTRICTED)
+    for step in range(scenario.steps):
+        world.begin_step()
+        transaction = Transaction(Snapshot(world.now, world.cluster, outlook.at(step)))
+        for action in script.get(step, ()):
             assert transaction.propose(action), transaction.refused
-
-    scripted = Policy(by_arrival, first, start=lambda pod, snapshot: UNDECIDED, rules=(act,))
-    return replay(scenario, scripted, baseline=True)
+        world.carry_out(transaction.actions)
+        world.end_step()
+    return world.result()
 
 
 def morning(hours=2.0, seed=1):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from controller.errors import UserError
-from policies.framework.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_NODE
+from policies.model.reasons import Why
 from tests.support import manifests
 from tests.support.commands import Commands, follow_advice
 from tests.support.waiting import eventually
@@ -134,8 +134,8 @@ def test_a_pod_that_wattshed_is_not_holding_says_so(cluster, wattshed, spec, sta
 @pytest.mark.parametrize(
     ("reason", "message", "advice"),
     [
-        ("WaitingForNode", WAITING_FOR_NODE, "nodePower.spare"),
-        ("WaitingForNode", WAITING_FOR_COOL_NODE, "thermal.maxCelsius"),
+        ("WaitingForNode", Why.NODE_ASLEEP(), "nodePower.spare"),
+        ("WaitingForNode", Why.NO_COOL_NODE(), "thermal.maxCelsius"),
         ("WaitingForRelease", "held", "run-now=true"),
         ("WaitingForEnvelope", "held", '{"spec":{"precedence":"DueDate"}}'),
         ("Unschedulable", "0/1 nodes fit", "Power is not the cause"),

@@ -25,6 +25,7 @@ from controller.kube.resources import Raw, key_of
 from controller.kube.times import epoch_seconds
 from policies.model.constraints import Constraints, Toleration
 from policies.model.pod import Control
+from policies.model.reasons import Reason, Why
 
 _NOTES = (Original.key, Progress.key, Ungated.key)
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
@@ -67,7 +68,7 @@ class PodRecord(NamedTuple):
     disks: tuple[tuple[str, bool], ...]
     claims_devices: bool
     daemon: bool
-    pinned: str | None
+    pinned: Reason | None
     node: str | None
     nominated_node: str | None
     started_at: float | None
@@ -98,7 +99,7 @@ def _over_limit(record: PodRecord, excess: str) -> PodRecord:
     """Make sure that nothing is decided on rules that were only read in part."""
     if record.node is not None:
         # It keeps its ports and resources, since its kubelet would refuse them to another pod.
-        return record._replace(excess=excess, pinned="is too large for Wattshed to place again")
+        return record._replace(excess=excess, pinned=Why.TOO_LARGE())
     constraints = Constraints(unsupported=f"{excess}: {USE_THE_GATE}")
     if record.control is Control.GATE and record.gates:
         # It is only timed. Its own scheduler then applies its rules.

@@ -36,6 +36,7 @@ class Resources:
     declared_cpu: float
     declared_limit: float
     limit: float  # in force, or about to be
+    limit_in_force: float | None  # a higher one, while the kubelet has not carried out a cut
     overhead_cpu: float
     least_cpu: float  # no resize can bring its request lower
     guaranteed: bool
@@ -92,14 +93,19 @@ def _resources(
     if original and not _describes(original, containers):
         original = None
     at_first = [_as_declared(each, original) for each in entries]
-    in_force = [_as_enforced(each, reported) for each in entries] if stuck else entries
     overhead = _amounts(whole.get("overhead")).get("cpu", 0.0)
     cpu = total.pop("cpu", 0.0)
     guaranteed = all(_is_fixed(each, "cpu") and _is_fixed(each, "memory") for each in entries)
     nearly_guaranteed = not guaranteed and all(
         _is_fixed(each, "memory") and (_lasts(each) or _is_fixed(each, "cpu")) for each in entries
     )
-    limit = _limit(_lasting(in_force), original) + overhead
+    limit = _limit(containers, original) + overhead
+    in_force = (
+        _limit(_lasting(_as_enforced(each, reported) for each in entries), original) + overhead
+    )
+    uncut = in_force if original and in_force > limit + LEAST_MILLICORES / 1000 else None
+    if stuck:
+        limit = min(limit, in_force) if original else in_force
     if original and nearly_guaranteed and math.isclose(limit - 0.001, cpu):
         limit = cpu  # the millicore that keeps it Burstable
     if pod_limit := _amounts(whole.get("resources", {}).get("limits")).get("cpu"):
@@ -113,6 +119,7 @@ def _resources(
         declared_cpu=_total(at_first, whole).get("cpu", 0.0) if original else cpu,
         declared_limit=_limit(_lasting(at_first), None) + overhead if original else limit,
         limit=limit,
+        limit_in_force=uncut,
         overhead_cpu=overhead,
         least_cpu=_least_cpu(at_first, whole),
         guaranteed=guaranteed,

@@ -10,9 +10,9 @@ from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.nodepower.machine import Machine
 from controller.nodepower.steps.managed import PowerContext
 from policies.framework.disruption import tenants, why_not_drainable, why_pinned, why_protected
-from policies.framework.guard import STALE
 from policies.model.cluster import Cluster
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 
 ATTACHMENTS = Resource("storage.k8s.io/v1", "volumeattachments", "VolumeAttachment")
@@ -33,7 +33,7 @@ class Drain:
         present = await self.occupants()
         snapshot = self._context.snapshot_of(self._node)
         if snapshot.stale:
-            return STALE
+            return Why.STALE()
         known = workload_pods(snapshot.cluster, self._node)
         staying = [pod for pod in present if not pod["metadata"].get("deletionTimestamp")]
         self._refuse_newcomers(staying, known)

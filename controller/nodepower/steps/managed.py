@@ -17,11 +17,12 @@ from controller.nodepower.record import Record, Step
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.node import Node
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 
 # How long after a write the watch may still deliver what came before it.
 WATCH_LAG_SECONDS = 60.0
-NO_ENVELOPE = "no PowerEnvelope in Enforce mode covers it"
+NO_ENVELOPE = Why.NO_ENVELOPE()
 # Stands in for the timeouts of a node whose profile is gone.
 NO_SPEC = NodePowerProfileSpec(watts=(0, 0))
 
@@ -58,20 +59,20 @@ class ManagedNode:
         self._ahead_until = time.monotonic() + WATCH_LAG_SECONDS
 
     @property
-    def stays_on(self) -> str | None:
-        own = "runs Wattshed" if self.hosts_operator else None
+    def stays_on(self) -> Reason | None:
+        own = Why.RUNS_OPERATOR() if self.hosts_operator else None
         return self.machine.stays_on or own or self.assignment.stays_on
 
     @property
-    def must_run(self) -> str | None:
+    def must_run(self) -> Reason | None:
         """Why it has to be on, whatever a policy wants."""
         if self.stays_on:
-            return f"it {self.stays_on}"
+            return Why.ABOUT(subject="it", cause=self.stays_on)
         if self.released_at is not None:
             return NO_ENVELOPE
         machine = self.machine
         lifted = machine.record.step is not Step.ON and not machine.cordoned
-        return "it was uncordoned by hand" if lifted else None
+        return Why.UNCORDONED() if lifted else None
 
     @property
     def may_drain(self) -> bool:
@@ -92,7 +93,7 @@ class ManagedNode:
         node = with_power_fields(self.node, machine)
         unavailable = node.unavailable
         if machine.record.step is Step.OFF and self.spec.driver is None:
-            unavailable = unavailable or f"is off and {self.assignment.stays_on}"
+            unavailable = unavailable or Why.STRANDED(cause=self.assignment.stays_on)
         profile = self.assignment.profile
         return replace(node, profile=profile, unavailable=unavailable, stays_on=self.stays_on)
 

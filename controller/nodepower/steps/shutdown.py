@@ -13,7 +13,7 @@ from controller.nodepower.steps.drain import Blocked, Drain, workload_pods
 from controller.nodepower.steps.handler import StepHandler
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
 from controller.nodepower.steps.table import Facts
-from policies.framework.guard import STALE
+from policies.model.reasons import Why
 
 # These drivers shut a node down by leaving an object in the cluster.
 STANDING_ORDERS = (DriverType.WAKE_ON_LAN, DriverType.METAL3)
@@ -128,7 +128,7 @@ class Stopping(StepHandler):
         if machine.record != self.record or machine.boot_id != self.record.boot_id:
             return "it has changed since it was drained"
         if (wanted := self._why_wanted()) or snapshot.stale:
-            return wanted or STALE
+            return wanted or Why.STALE()
         if not self.record.cordoned:
             return "it was not drained for a PowerEnvelope"
         if present or workload_pods(snapshot.cluster, self._name):

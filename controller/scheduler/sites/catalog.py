@@ -86,7 +86,7 @@ class Sites:
     def snapshot(self, site: Site, pods: Iterable[str] | None = None) -> Snapshot:
         """Return a view of the live Cluster, with all the site's waiting pods or only these."""
         now = time.time()
-        policy = site.shadow.policy if site.shadow else site.policy
+        policy = site.shadow.cycle.policy if site.shadow else site.policy
         return Snapshot(
             now=now,
             cluster=self.cluster,

@@ -4,10 +4,9 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from policies.cycle import plan_is_due
+from policies.cycle import Cycle
 from policies.model.plan import Plan
 from policies.model.snapshot import Snapshot
-from policies.policy import Policy
 
 # Only a job with time to spare ever waits for a plan, and never for a solve longer than this.
 PATIENCE_SECONDS = 30.0
@@ -45,8 +44,8 @@ class Planning:
             return None
         return self.plan
 
-    def is_due(self, policy: Policy, snapshot: Snapshot) -> bool:
-        if policy.planner is None:
+    def is_due(self, cycle: Cycle, snapshot: Snapshot) -> bool:
+        if cycle.policy.planner is None:
             self.unplanned, self.edited = set(), False
             return False
         if self.began_at is not None:
@@ -55,7 +54,7 @@ class Planning:
             return True
         if time.monotonic() < self._rest_until:
             return False
-        if plan_is_due(policy, snapshot):
+        if cycle.plan_is_due(snapshot):
             return True
         self.unplanned.clear()
         return False

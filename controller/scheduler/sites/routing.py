@@ -11,8 +11,8 @@ from controller.scheduler.sites.site import Site
 from policies.model.actions import Wait
 from policies.model.node import NodeState
 from policies.model.pod import Pod
-from policies.power.ledger import Headroom, needs_headroom
 from policies.scheduling.filters.fit import could_ever_fit, feasible
+from policies.scheduling.scheduler import Scheduler
 
 # A pod that waits for one of these may have better luck at another site.
 BLOCKED = (Wait.UNSCHEDULABLE, Wait.NODE, Wait.ENVELOPE)
@@ -39,7 +39,7 @@ class SiteRanking:
         self.sites = with_nodes or [sites.unselected]
         self._cluster = sites.cluster
         self._snapshot = cache(lambda site: sites.snapshot(site, ()))
-        self._headroom = cache(lambda site: Headroom(self._snapshot(site)))
+        self._admission = cache(lambda site: Scheduler(site.policy, self._snapshot(site)).admission)
         self._answers: dict[Hashable, dict[Site, Prospects]] = {}
 
     def best(self, pod: Pod, home: Site | None = None) -> Site:
@@ -67,8 +67,8 @@ class SiteRanking:
         powered = room = feasible(pod, cluster, usable)
         has_room = bool(room.any())
         ever = has_room or bool(could_ever_fit(pod, cluster, usable).any())
-        if has_room and site.policy.keeps_envelope and needs_headroom(pod, snapshot):
-            powered = room & self._headroom(site).allows(pod)
+        if has_room and (admission := self._admission(site)) and admission.must_fit(pod):
+            powered = room & admission.allows(pod)
         return Prospects(
             # A job that can wait stays in an envelope until its time comes.
             timed=pod.may_wait and site.enforced and ever and (pod.hold is None or has_room),

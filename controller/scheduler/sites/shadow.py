@@ -12,26 +12,27 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from controller.api.status import Observation
-from policies.cycle import place, reconcile
-from policies.framework.disruption import rehome, tenants
+from policies.cycle import Cycle
+from policies.framework.disruption import TIGHTEST_FIT, tenants
 from policies.framework.transaction import Transaction
-from policies.model.actions import Action, Evict, Hold, PowerOff, PowerOn, Resize, Wait
+from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, Wait
 from policies.model.arrays import Mask
 from policies.model.node import NodeState
 from policies.model.plan import Plan
 from policies.model.pod import Pod
+from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
-from policies.policy import Policy
-from policies.power.curves import modelled_watts
+from policies.power.ledger import Ledger
+from policies.scheduling.scheduler import Scheduler
 
 
 @dataclass
 class Shadow:
-    policy: Policy
+    cycle: Cycle
     arrivals: deque[str] = field(default_factory=deque)  # jobs that could wait; fed by the loop
     observation: Observation | None = None
     plan: Plan | None = None
-    off: dict[str, str] = field(default_factory=dict)  # by node, why
+    off: dict[str, Reason] = field(default_factory=dict)  # by node, why
     _held: dict[str, Hold] = field(default_factory=dict)
     _resized: dict[str, Resize] = field(default_factory=dict)
     _moved: dict[str, str] = field(default_factory=dict)  # by pod, its node
@@ -39,24 +40,21 @@ class Shadow:
 
     def look(self, snapshot: Snapshot) -> Transaction:
         """One round, which changes the Snapshot's Cluster. Returns only what is new."""
-        cluster = snapshot.cluster
-        actual = modelled_watts(cluster)[snapshot.members].sum()
+        ledger = Ledger(snapshot)
+        actual = ledger.modelled_watts
         holds = self._time_arrivals(snapshot)
         self._replay(snapshot)
         # The meters describe the real nodes, not these.
         readings = replace(snapshot.readings, node_watts={})
-        transaction = reconcile(self.policy, replace(snapshot, readings=readings, plan=self.plan))
-        transaction.actions = [
-            *holds,
-            *(each for each in transaction.actions if self._take(each, snapshot)),
-        ]
-        saved = actual - modelled_watts(cluster)[snapshot.members].sum()
+        transaction = self.cycle.reconcile(replace(snapshot, readings=readings, plan=self.plan))
+        news = [each for each in transaction.actions if self._take(each, snapshot)]
+        transaction.groups = [(each,) for each in (*holds, *news)]
         self.observation = Observation(
             nodes_off=len(self.off),
             pods_held=len(self._held),
             pods_resized=len(self._resized),
             pods_evicted=len(self._moved.keys() | self._paused),
-            saved_watts=round(saved * snapshot.envelope.pue, 1),
+            saved_watts=round(actual - ledger.modelled_watts, 1),
         )
         return transaction
 
@@ -72,8 +70,9 @@ class Shadow:
             for key in waiting:
                 cluster.put_pod(replace(cluster.pods[key].successor(now), hold=None))
             trial = replace(snapshot, assigned=waiting, plan=None, planning=False)
-            self.plan = self.policy.planner(trial) if self.policy.planner else None
-            actions = place(self.policy, replace(trial, plan=self.plan)).actions
+            planner = self.cycle.policy.planner
+            self.plan = planner(trial) if planner else None
+            actions = self.cycle.place(replace(trial, plan=self.plan)).actions
         holds = [
             each
             for each in actions
@@ -112,6 +111,8 @@ class Shadow:
             case PowerOn(node=name):
                 self._set_state(snapshot, name, NodeState.ON)
                 self.off.pop(name, None)
+            case Bind():
+                return False
             case Resize(pod=key):
                 self._resized[key] = action
                 if cluster.pods[key].resized_request is None and not cluster.pods[key].throttled:
@@ -129,7 +130,7 @@ class Shadow:
     def _move(self, snapshot: Snapshot, pods: list[Pod], among: Mask) -> bool:
         cluster = snapshot.cluster
         with cluster.what_if() as keep:
-            if rehome(snapshot, pods, among) is not None:
+            if Scheduler(TIGHTEST_FIT, snapshot).reschedule(pods, among) is not None:
                 return False
             keep()
         self._moved |= {pod.key: cluster.pods[pod.key].node or "" for pod in pods}

@@ -10,9 +10,11 @@ from controller.kube.resources import ENVELOPES, Raw
 from controller.scheduler.sites.forecasts import Forecasts
 from controller.scheduler.sites.planning import Planning
 from controller.scheduler.sites.shadow import Shadow
-from policies.cycle import FALLBACK
+from policies.cycle import FALLBACK, Cycle
 from policies.estimate.heat.thermometry import Thermometry
+from policies.estimate.lateness import LateJobs
 from policies.model.envelope import Envelope
+from policies.model.reasons import Reason
 from policies.policy import Policy
 from policies.presets import build_policy
 
@@ -23,9 +25,9 @@ TICK_SECONDS = 1.0
 class Findings:
     """What the last look at the running pods and nodes turned up."""
 
-    kept_on: dict[str, str] = field(default_factory=dict)
-    at_risk: dict[str, str] = field(default_factory=dict)
-    over_envelope: str | None = None
+    kept_on: dict[str, Reason] = field(default_factory=dict)
+    at_risk: dict[str, Reason] = field(default_factory=dict)
+    over_envelope: Reason | None = None
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ class Site:
     envelope: Envelope = field(default_factory=lambda: Envelope(None))
     thermometry: Thermometry = field(default_factory=Thermometry)
 
-    policy: Policy = FALLBACK  # the one that acts
+    cycle: Cycle = field(default_factory=lambda: Cycle(FALLBACK))  # the one that acts
     planning: Planning = field(default_factory=Planning)
     shadow: Shadow | None = None  # in Observe mode, where the spec's policy runs instead
 
@@ -47,11 +49,12 @@ class Site:
     ready: set[str] = field(default_factory=set)  # of those, all that are not held until a time
     next_start: float = math.inf  # the first of those times
     placing: Pace = field(default_factory=Pace)
-    tending: Pace = field(default_factory=Pace)
+    reconciling: Pace = field(default_factory=Pace)
     allowed_watts: float = math.inf  # the envelope when it was last looked at
     surplus_watts: float = 0.0  # renewable power less the draw, likewise
     warming_up: bool = False  # its forecasts or telemetry are being read for the first time
 
+    late_jobs: LateJobs = field(default_factory=LateJobs)
     findings: Findings = field(default_factory=Findings)
     errors: dict[str, str] = field(default_factory=dict)  # by step: how the policy last failed
     stored_status: Raw = field(default_factory=dict)
@@ -61,12 +64,16 @@ class Site:
         return Subject(ENVELOPES, self.name or "", self.uid)
 
     @property
+    def policy(self) -> Policy:
+        return self.cycle.policy
+
+    @property
     def enforced(self) -> bool:
         return self.spec is not None and self.shadow is None
 
     @property
     def step_seconds(self) -> float:
-        return max(TICK_SECONDS, self.tending.cost_seconds * (BUSY_REST + 1))
+        return max(TICK_SECONDS, self.reconciling.cost_seconds * (BUSY_REST + 1))
 
     def adopt(self, spec: PowerEnvelopeSpec) -> None:
         """Follow an edited spec. The policy keeps its memory unless it or the mode has changed."""
@@ -80,8 +87,8 @@ class Site:
     def renew_policy(self, spec: PowerEnvelopeSpec) -> None:
         """Start the policy with no memory and no plan."""
         policy, observing = build_policy(spec.policy), spec.mode == "Observe"
-        self.policy = FALLBACK if observing else policy
-        self.shadow = Shadow(policy) if observing else None
+        self.cycle = Cycle(FALLBACK if observing else policy)
+        self.shadow = Shadow(Cycle(policy)) if observing else None
         self.planning = Planning(unplanned=set(self.waiting))
         self.findings, self.errors = Findings(), {}
         self._start_afresh()
@@ -95,4 +102,4 @@ class Site:
     def _start_afresh(self) -> None:
         self.planning.edited = True
         self.placing.hurry()
-        self.tending.hurry()
+        self.reconciling.hurry()

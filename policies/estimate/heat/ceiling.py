@@ -9,7 +9,7 @@ from policies.model.heat import Heat
 from policies.model.node import NodeState, PowerProfile
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
-from policies.power.curves import watts_when_on
+from policies.power.curves import watts_when_on, watts_with
 
 # Throttles aim this far under the ceiling, so that noise does not cause a resize each minute.
 MARGIN_CELSIUS = 2.0
@@ -25,15 +25,11 @@ def ceiling_heat(snapshot: Snapshot) -> Heat | None:
     return snapshot.heat.of(snapshot.cluster)
 
 
-def watts_with(pod: Pod, snapshot: Snapshot) -> Floats:
+def expected_watts_with(pod: Pod, snapshot: Snapshot) -> Floats:
     """Each node's draw if it were on and ran the pod too, at the pod's expected mean power."""
     cluster, estimator = snapshot.cluster, snapshot.estimator
     cores = min(estimator.mean_cpu(pod, 0.5), pod.cpu_limit)
-    watts = watts_when_on(cluster, cluster.load + cores)
-    if pod.extended:
-        for profile, rows in cluster.rows_by_profile().items():
-            watts[rows] += _device_watts(pod, profile, snapshot)
-    return watts
+    return watts_with(pod, cluster, cluster.load + cores, estimator.device_share(pod))
 
 
 def cool_enough(pod: Pod, snapshot: Snapshot, among: Mask) -> Mask:
@@ -47,7 +43,9 @@ def cool_enough(pod: Pod, snapshot: Snapshot, among: Mask) -> Mask:
     ceiling, empty = snapshot.envelope.thermal.max_celsius, snapshot.cluster.workloads < 1
     under = among & ~(heat.celsius >= ceiling)
     unwatched = np.isnan(heat.celsius) & snapshot.cluster.in_state[NodeState.ON]
-    staying: Mask = under & (unwatched | (heat.ahead(watts_with(pod, snapshot)) <= ceiling))
+    staying: Mask = under & (
+        unwatched | (heat.ahead(expected_watts_with(pod, snapshot)) <= ceiling)
+    )
     return staying if staying.any() else under & empty
 
 
@@ -88,11 +86,7 @@ def just_changed(pod: Pod, now: float) -> bool:
 
 def _device_watts(pod: Pod, profile: PowerProfile, snapshot: Snapshot) -> float:
     """What the pod's GPUs and the like are expected to draw above idle."""
-    share = snapshot.estimator.device_share(pod)
-    return sum(
-        pod.extended.get(each.resource, 0.0) * max(share * each.busy_watts - each.idle_watts, 0.0)
-        for each in profile.devices
-    )
+    return profile.device_watts(pod.extended, snapshot.estimator.device_share(pod))
 
 
 def _use(pod: Pod, snapshot: Snapshot) -> float:

@@ -13,7 +13,8 @@ from policies.model.cluster import CPU, Cluster
 from policies.model.heat import Heat
 from policies.model.node import NodeState, PowerProfile
 from policies.model.snapshot import Snapshot, Temperatures
-from policies.power.curves import modelled_watts, watts_when_on
+from policies.power.curves import watts_when_on
+from policies.power.ledger import Ledger
 
 SAMPLE_SECONDS = 60.0
 # Of each kind, this many nodes are learned from at a time: those whose load changed the most,
@@ -51,8 +52,8 @@ class Thermometry:
         self._follow(snapshot)
         cluster = snapshot.cluster
         full_watts = _full_watts(cluster)
-        modelled = modelled_watts(cluster)
-        metered = _metered(snapshot, modelled)
+        ledger = Ledger(snapshot)
+        modelled, metered = ledger.modelled_by_node, ledger.drawn_by_node
         celsius, inlet = self._read(snapshot)
         present = np.stack([celsius, metered / full_watts, inlet])
         if due:
@@ -154,8 +155,3 @@ def _full_watts(cluster: Cluster) -> Floats:
             unclaimed = cluster.free(device.resource)[rows]
             watts[rows] += unclaimed * (device.busy_watts - device.idle_watts)
     return np.maximum(watts, 1.0)
-
-
-def _metered(snapshot: Snapshot, modelled: Floats) -> Floats:
-    meters, rows = snapshot.readings.node_watts, snapshot.cluster.rows
-    return np.array([meters.get(name, watts) for name, watts in zip(rows, modelled, strict=True)])

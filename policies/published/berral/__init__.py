@@ -1,9 +1,7 @@
 """The consolidation policies of Berral et al., 2010. None of them knows of the envelope."""
 
-from policies.nodes.draining import keep_minimum
 from policies.nodes.relief import Relieve
-from policies.nodes.waking import wake_for_waiting
-from policies.policy import NodeChoice, Policy, Preset
+from policies.policy import Policy, Preset, Score
 from policies.published.berral.emptying import EmptyLightNodes
 from policies.published.berral.predicted import Healthiest
 from policies.published.berral.thresholds import SwitchNodes
@@ -12,22 +10,25 @@ from policies.scheduling.queue import by_arrival
 from policies.scheduling.scores import InTurn, at_random, fullest
 
 
-def _placing(choose: NodeChoice) -> Policy:
-    return Policy(by_arrival, choose, rules=(wake_for_waiting, keep_minimum, SwitchNodes()))
+def _placing(score: Score) -> Policy:
+    return Policy(by_arrival, score, nodes=(SwitchNodes(),))
 
 
 def dynamic_backfill() -> Policy:
     emptying = EmptyLightNodes()
-    rules = (wake_for_waiting, keep_minimum, SwitchNodes(), emptying)
-    return Policy(by_arrival, emptying.elsewhere(fullest), rules=rules)
+    return Policy(by_arrival, emptying.elsewhere(fullest), nodes=(SwitchNodes(), emptying))
 
 
 def ml_backfill() -> Policy:
     healthiest = Healthiest()
     emptying = EmptyLightNodes(healthiest.judge)
-    rules = (RightSize(), Relieve(), wake_for_waiting, keep_minimum, SwitchNodes(), emptying)
     return Policy(
-        by_arrival, emptying.elsewhere(healthiest), size=MEDIAN_PEAK, rules=rules, learns=True
+        order=by_arrival,
+        score=emptying.elsewhere(healthiest),
+        request=MEDIAN_PEAK,
+        sizes=(RightSize(),),
+        nodes=(Relieve(), SwitchNodes(), emptying),
+        learns=True,
     )
 
 

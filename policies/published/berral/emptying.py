@@ -5,26 +5,22 @@ the moves come to an end.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from policies.estimate.slack import latest_start, seconds_left
 from policies.framework.disruption import tenants, why_protected
-from policies.framework.placing import in_order
-from policies.framework.transaction import Transaction
-from policies.model.actions import Evict, PowerOff
 from policies.model.arrays import Floats
 from policies.model.cluster import CPU, MEMORY, PODS
-from policies.model.node import Node
+from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import count
-from policies.nodes.draining import empty
-from policies.nodes.moves import destination, unbind
-from policies.policy import NodeChoice, Policy
-from policies.scheduling.scores import watts_per_core
+from policies.policy import Drain, Keep, Move, NodeWish, Policy, Score
+from policies.power.curves import watts_per_core
+from policies.scheduling.scheduler import Scheduler
 
 # A node whose requests pass this share of any resource is too full to be worth emptying.
 LIGHT = 0.75
@@ -41,10 +37,10 @@ LAST_RESORT = 1e6  # above any other cost of a node
 
 # Is shown the cluster before the moves. What it returns is shown the cluster after them, with
 # the rows that took pods, and gives its objection or None.
-Judge = Callable[[Snapshot, Node], Callable[[set[int]], str | None]]
+Judge = Callable[[Snapshot, Node], Callable[[set[int]], Reason | None]]
 
 
-def by_requests(snapshot: Snapshot, node: Node) -> Callable[[set[int]], str | None]:
+def by_requests(snapshot: Snapshot, node: Node) -> Callable[[set[int]], Reason | None]:
     """Pods that fit by their requests are taken to run well."""
     return lambda rows: None
 
@@ -55,18 +51,17 @@ class EmptyLightNodes:
     _light_since: dict[str, float] = field(default_factory=dict)
     _rest_until: dict[str, float] = field(default_factory=dict)
     _tried_at: dict[str, float] = field(default_factory=dict)
-    _objections: dict[str, str] = field(default_factory=dict)
+    _objections: dict[str, Reason] = field(default_factory=dict)
     _look_at: float = -math.inf
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot = transaction.snapshot
+    def __call__(self, policy: Policy, snapshot: Snapshot) -> Iterator[NodeWish]:
         if snapshot.now >= self._look_at and not snapshot.stale:
             self._look_at = snapshot.now + LOOK_STEPS * snapshot.step_seconds
-            self._look(transaction, policy)
-        transaction.kept_on.update(self._objections)
+            yield from self._look(policy, snapshot)
+        yield from (Keep(name, objection) for name, objection in self._objections.items())
 
-    def elsewhere(self, choose: NodeChoice) -> NodeChoice:
-        """`choose`, but not a node that is being emptied: pods count there until they have stopped.
+    def elsewhere(self, score: Score) -> Score:
+        """`score`, but not a node that is being emptied: pods count there until they have stopped.
 
         Under the lambda rule nothing cordons it, so it could be the fullest and take them back.
         """
@@ -77,14 +72,13 @@ class EmptyLightNodes:
                 name: any(each.terminating for each in cluster.pods_on(name))
                 for name in list(self._rest_until)
             }
-            return choose(pod, snapshot) + LAST_RESORT * cluster.by_row(leaving)
+            return score(pod, snapshot) + LAST_RESORT * cluster.by_row(leaving)
 
         return costs
 
-    def _look(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot, now = transaction.snapshot, transaction.snapshot.now
-        cluster, fullness = snapshot.cluster, _fullness(snapshot)
-        light = snapshot.nodes(snapshot.usable() & ~empty(snapshot) & (fullness <= LIGHT))
+    def _look(self, policy: Policy, snapshot: Snapshot) -> Iterator[NodeWish]:
+        cluster, now, fullness = snapshot.cluster, snapshot.now, _fullness(snapshot)
+        light = snapshot.nodes(snapshot.usable() & ~snapshot.empty() & (fullness <= LIGHT))
         self._light_since = {node.name: self._light_since.get(node.name, now) for node in light}
         self._tried_at = {node.name: self._tried_at.get(node.name, -math.inf) for node in light}
         self._rest_until = {name: until for name, until in self._rest_until.items() if until > now}
@@ -105,34 +99,35 @@ class EmptyLightNodes:
         ripe.sort(key=lambda node: (fullness / np.maximum(hunger, 1e-9))[cluster.rows[node.name]])
         for node in ripe:
             self._tried_at[node.name] = now
-            objection = self._objection(policy, snapshot, node) or _empty(transaction, node)
-            if objection is None:
-                self._objections.pop(node.name, None)
+            if objection := self._objection(policy, snapshot, node):
+                self._objections[node.name] = objection
+                continue
+            self._objections.pop(node.name, None)
+            yield _emptying(node, snapshot)
+            draining = cluster.node(node.name).state is NodeState.DRAINING
+            if draining or not tenants(cluster, node.name):
                 self._rest_until[node.name] = now + PATIENCE_SECONDS
                 self._look_at = now + SETTLE_SECONDS
                 return
-            self._objections[node.name] = objection
 
-    def _objection(self, policy: Policy, snapshot: Snapshot, node: Node) -> str | None:
+    def _objection(self, policy: Policy, snapshot: Snapshot, node: Node) -> Reason | None:
         cluster = snapshot.cluster
         pods = tenants(cluster, node.name)
         if reason := why_protected(pods, cluster) or _why_jobs_stay(pods, snapshot):
             return reason
         others = snapshot.usable()
         others[cluster.rows[node.name]] = False
-        working = others & ~empty(snapshot)
+        working = others & ~snapshot.empty()
         spare = cluster.free(CPU)[working].sum() - sum(pod.cpu_request for pod in pods)
         if spare < KEPT_FREE * cluster.allocatable[CPU][working].sum():
-            return "the other working nodes have too little room for its pods"
-        verdict, rows = self.judge(snapshot, node), set()
+            return Why.OTHERS_TOO_FULL()
+        verdict = self.judge(snapshot, node)
         with cluster.what_if():
-            for pod in in_order([unbind(pod, policy, snapshot) for pod in pods], policy, snapshot):
-                row = destination(pod, policy, snapshot, others)
-                if row is None or not working[row]:
-                    return f"{pod.key} would find no place on another working node"
-                cluster.put_pod(pod.bound(cluster.nodes[row].name, snapshot.now))
-                rows.add(row)
-            return verdict(rows)
+            Scheduler(policy, snapshot).reschedule(pods, others)
+            rows = {pod.key: cluster.rows.get(cluster.pods[pod.key].node or "") for pod in pods}
+            if stray := [key for key, row in rows.items() if row is None or not working[row]]:
+                return Why.NO_WORKING_NODE(pod=stray[0])
+            return verdict({row for row in rows.values() if row is not None})
 
 
 def _fullness(snapshot: Snapshot) -> Floats:
@@ -145,35 +140,22 @@ def _fullness(snapshot: Snapshot) -> Floats:
     return fullness
 
 
-def _why_jobs_stay(pods: list[Pod], snapshot: Snapshot) -> str | None:
+def _why_jobs_stay(pods: list[Pod], snapshot: Snapshot) -> Reason | None:
     jobs = [pod for pod in pods if pod.is_batch]
     for job in jobs:
         if latest_start(job, snapshot) < snapshot.now + snapshot.step_seconds * LOOK_STEPS:
-            return f"{job.key} has no time to spare for a move"
+            return Why.NO_TIME_TO_MOVE(pod=job.key)
     left = [seconds_left(job, snapshot, 0.5) or math.inf for job in jobs]
     if len(jobs) == len(pods) and max(left, default=0.0) < PATIENCE_SECONDS:
-        return "its jobs are about to end"
+        return Why.JOBS_ENDING()
     return None
 
 
-def _empty(transaction: Transaction, node: Node) -> str | None:
-    """Drain it, or under the lambda rule only move its pods. Returns the guard's refusal."""
-    snapshot = transaction.snapshot
+def _emptying(node: Node, snapshot: Snapshot) -> Drain | Move:
+    """Drain it, or under the lambda rule only move its pods."""
     pods = tenants(snapshot.cluster, node.name)
     # Without a cordon, another scheduler would put its pods straight back on the emptiest node.
     ours = all(pod.control is Control.BIND for pod in pods)
     if snapshot.envelope.node_power.thresholds is None or not ours:
-        reason = (
-            f"lightly used, and other working nodes have room for its {count(len(pods), 'pod')}"
-        )
-        return (
-            None if transaction.propose(PowerOff(node.name, reason)) else transaction.refused[-1][1]
-        )
-    with transaction.trial() as keep:
-        for pod in pods:
-            if not transaction.propose(
-                Evict(pod.key, f"moved to empty {node.name}, which is lightly used")
-            ):
-                return transaction.refused[-1][1]
-        keep()
-    return None
+        return Drain(node.name, Why.LIGHTLY_USED(pods=len(pods)))
+    return Move(node.name, Why.EMPTYING_NODE(node=node.name), tuple(pod.key for pod in pods))

@@ -14,6 +14,7 @@ from policies.model.arrays import Floats
 from policies.model.cluster import CPU, MEMORY, Cluster
 from policies.model.node import Node
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 
 QUANTILE = 0.95
@@ -112,7 +113,7 @@ def _health(peak_share: Floats) -> Floats:
 
 @dataclass
 class Healthiest:
-    """The NodeChoice and the Judge of `ml-backfill`."""
+    """The Score and the Judge of `ml-backfill`."""
 
     loads: NodeLoads = field(default_factory=NodeLoads)
 
@@ -129,7 +130,7 @@ class Healthiest:
         costs: Floats = added - WATTS_PER_PERCENT * health
         return costs
 
-    def judge(self, snapshot: Snapshot, node: Node) -> Callable[[set[int]], str | None]:
+    def judge(self, snapshot: Snapshot, node: Node) -> Callable[[set[int]], Reason | None]:
         cluster = snapshot.cluster
         watts_before = _watts(snapshot, self.loads.usual(snapshot))
         source = cluster.rows[node.name]
@@ -137,16 +138,16 @@ class Healthiest:
         jobs = [pod for pod in cluster.pods_on(node.name) if pod.is_batch and pod.due_at]
         chances = [self._on_time(job, snapshot) for job in jobs]
 
-        def verdict(rows: set[int]) -> str | None:
+        def verdict(rows: set[int]) -> Reason | None:
             usual, health = self.loads.usual(snapshot), _health(self.loads.peak_share(snapshot))
             if crowded := [row for row in sorted(rows) if health[row] < 100]:
-                return f"its pods are predicted to crowd {cluster.nodes[crowded[0]].name}"
+                return Why.WOULD_CROWD(node=cluster.nodes[crowded[0]].name)
             for job, chance in zip(jobs, chances, strict=True):
                 if self._on_time(cluster.pods[job.key], snapshot) < chance - 0.01:
-                    return f"a move would put the due date of {job.key} at risk"
+                    return Why.WOULD_BE_LATE(pod=job.key)
             saved = idle + (watts_before - _watts(snapshot, usual))[[source, *rows]].sum()
             if saved < LEAST_SAVING * idle:
-                return "its pods are predicted to draw about as much on the other nodes"
+                return Why.WOULD_SAVE_NOTHING()
             return None
 
         return verdict

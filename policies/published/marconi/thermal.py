@@ -1,21 +1,20 @@
 """The `thermal` policy: the least heat, plus nodes on, plus nodes switched, all in degrees."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from policies.estimate.heat.ceiling import cool_enough, watts_with
-from policies.framework.transaction import Transaction
-from policies.model.actions import PowerOn
+from policies.estimate.heat.ceiling import cool_enough, expected_watts_with
 from policies.model.arrays import Floats, Mask
 from policies.model.cluster import CPU
 from policies.model.node import NodeState
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.nodes.draining import SleepWhen, empty, keep_minimum
-from policies.nodes.waking import wake_for_waiting
-from policies.policy import Policy
+from policies.nodes.idle import IdleFor
+from policies.policy import Keep, NodeWish, Policy, Wake
 from policies.power.curves import watts_when_on
 from policies.published.marconi.optimum import Problem
 from policies.scheduling.filters.fit import feasible
@@ -29,18 +28,17 @@ HOT_CELSIUS, HOT_WEIGHT = 70.0, 0.1
 
 
 def thermal() -> Policy:
-    rules = (wake_for_waiting, KeepOptimum(), keep_minimum)
-    return Policy(by_arrival, coolest, rules=rules, learns=True)
+    return Policy(by_arrival, coolest, nodes=(KeepOptimum(),), learns=True)
 
 
 def coolest(pod: Pod, snapshot: Snapshot) -> Floats:
-    """A node choice: the whole site's cost with the pod on each node."""
+    """The score: the whole site's cost with the pod on each node."""
     cluster, on = snapshot.cluster, snapshot.usable()
     problem, watts = problem_of(snapshot), watts_when_on(cluster, cluster.load)
     fits = cool_enough(pod, snapshot, feasible(pod, cluster, np.isfinite(problem.on)))
     if not pod.is_batch and (fits & on).any():
         fits &= on  # a service never waits for a boot if it need not
-    loaded, costs = watts_with(pod, snapshot), snapshot.envelope.thermal
+    loaded, costs = expected_watts_with(pod, snapshot), snapshot.envelope.thermal
     rise = _heat(snapshot, loaded) - _heat(snapshot, watts)
     power = costs.node_cost * (loaded - watts) / _usual_watts(snapshot)[1]
     # Waiting for a boot counts as one more switch, or spares would never be used.
@@ -54,7 +52,7 @@ def coolest(pod: Pod, snapshot: Snapshot) -> Floats:
 
 def problem_of(snapshot: Snapshot) -> Problem:
     cluster, costs = snapshot.cluster, snapshot.envelope.thermal
-    awake = snapshot.usable() | snapshot.usable(NodeState.BOOTING)
+    awake = snapshot.awake()
     possible = snapshot.reachable() & ~cluster.in_state[NodeState.STOPPING]
     stays_on = np.array([node.stays_on is not None for node in cluster.nodes], dtype=bool)
     size = np.divide(*_usual_watts(snapshot))
@@ -62,9 +60,9 @@ def problem_of(snapshot: Snapshot) -> Problem:
     on = size * (costs.node_cost + ~awake * costs.switch_cost) + heat
     off = size * awake * costs.switch_cost
     return Problem(
-        off=np.where(awake & (stays_on | ~empty(snapshot)), math.inf, off),
+        off=np.where(awake & (stays_on | ~snapshot.empty()), math.inf, off),
         on=np.where(possible, on, math.inf),
-        empty=empty(snapshot),
+        empty=snapshot.empty(),
         spare=snapshot.envelope.node_power.spare,
     )
 
@@ -89,18 +87,20 @@ def _heat(snapshot: Snapshot, watts: Floats) -> Floats:
 
 @dataclass
 class KeepOptimum:
-    """The Rule that wakes the best spares, and powers other empty nodes off after `idleAfter`."""
+    """Wakes the best spares, and powers other empty nodes off after `idleAfter`."""
 
     _wanted: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))
 
     def __post_init__(self) -> None:
-        self._sleep = SleepWhen(lambda snapshot: empty(snapshot) & ~self._wanted)
+        self._idle = IdleFor(lambda snapshot: snapshot.empty() & ~self._wanted)
 
-    def __call__(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot = transaction.snapshot
+    def __call__(self, policy: Policy, snapshot: Snapshot) -> Iterator[NodeWish]:
         self._wanted = problem_of(snapshot).nodes_on()
         for node in snapshot.nodes(self._wanted & snapshot.usable(NodeState.OFF)):
-            transaction.propose(PowerOn(node.name, "nodePower.spare asks for one more node"))
-        for node in snapshot.nodes(self._wanted & snapshot.usable() & empty(snapshot)):
-            transaction.kept_on[node.name] = f"it {node.stays_on or 'is one of nodePower.spare'}"
-        self._sleep(transaction, policy)
+            yield Wake(node.name, Why.BELOW_SPARE())
+        for node in snapshot.nodes(self._wanted & snapshot.usable() & snapshot.empty()):
+            if node.stays_on:
+                yield Keep(node.name, Why.ABOUT(subject="it", cause=node.stays_on))
+            else:
+                yield Keep(node.name, Why.SPARE(spare=snapshot.envelope.node_power.spare))
+        yield from self._idle(policy, snapshot)

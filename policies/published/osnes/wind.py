@@ -13,13 +13,14 @@ from policies.model.cluster import CPU
 from policies.model.node import Node, NodeState
 from policies.model.plan import Plan, Start
 from policies.model.pod import Latency, Pod
+from policies.model.reasons import Reason, Why
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 from policies.policy import Sizing
+from policies.power.curves import watts_per_core
 from policies.published.berral.predicted import NodeLoads
-from policies.resize.requests import resizable
 from policies.scheduling.filters.fit import feasible
-from policies.scheduling.scores import first, watts_per_core
+from policies.scheduling.scores import first
 
 LOOK_AHEAD_SECONDS = 3 * 3600.0
 SLOT_SECONDS = 600.0
@@ -59,10 +60,10 @@ class FirstWithRoom:
         costs: Floats = order.argsort() + len(order) * self.crowded(pod, snapshot).astype(float)
         return costs
 
-    def judge(self, snapshot: Snapshot, node: Node) -> Callable[[set[int]], str | None]:
-        def verdict(rows: set[int]) -> str | None:
+    def judge(self, snapshot: Snapshot, node: Node) -> Callable[[set[int]], Reason | None]:
+        def verdict(rows: set[int]) -> Reason | None:
             if self.loads.peak_share(snapshot)[sorted(rows)].max(initial=0.0) > MOST_USE:
-                return f"its pods are predicted to take another node over {MOST_USE:.0%}"
+                return Why.WOULD_OVERLOAD(share=MOST_USE)
             return None
 
         return verdict
@@ -90,7 +91,7 @@ class FollowWind:
         waiting = sorted(
             snapshot.waiting(), key=lambda pod: (-pod.priority, by_latency(pod, snapshot))
         )
-        starts = {pod.key: Start(now, "at once") for pod in waiting if pod.may_wait}
+        starts = {pod.key: Start(now, Why.AT_ONCE()) for pod in waiting if pod.may_wait}
         supply = Series(edges, watts)
         if not blind:
             with snapshot.cluster.what_if():
@@ -122,16 +123,16 @@ class FollowWind:
                 node = self._admit(pod, snapshot, anyway, watts)
                 refused += [] if node else [(pod, watts)]
             if node:
-                starts[pod.key] = Start(now, "as there is wind or room for it", now + run, node)
+                starts[pod.key] = Start(now, Why.WIND_OR_ROOM(), now + run, node)
             else:
                 at = _steady(pod, latest[pod.key], now)
-                starts[pod.key] = Start(at, "at the latest, for wind to carry its node", at + run)
+                starts[pod.key] = Start(at, Why.WIND(), at + run)
         return starts
 
     def _admit(self, pod: Pod, snapshot: Snapshot, anyway: Mask, watts: float) -> str | None:
         """Book the pod on a node that is on anyway, or that `watts` carry beside the others."""
         cluster = snapshot.cluster
-        if resizable(pod):
+        if pod.resizable:
             pod = replace(pod, resized_request=self.size(pod, snapshot))
         peaks = _peak_watts(snapshot)
         working = snapshot.members & (anyway | (cluster.workloads > 0))
@@ -174,7 +175,9 @@ def _spare_cores(snapshot: Snapshot) -> float:
     cluster = snapshot.cluster
     rows = np.flatnonzero(snapshot.members & cluster.available)
     rows = rows[watts_per_core(cluster)[rows].argsort(kind="stable")]
-    carried = rows[_peak_watts(snapshot)[rows].cumsum() <= snapshot.envelope.grid_limit_watts]
+    carried = rows[
+        _peak_watts(snapshot)[rows].cumsum() <= snapshot.envelope.grid_limit_at(snapshot.now)
+    ]
     services = sum(pod.cpu_request for pod in snapshot.running() if not pod.is_batch)
     return float(cluster.allocatable[CPU][carried].sum()) - services
 

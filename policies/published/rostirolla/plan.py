@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from policies.estimate.slack import UNDECIDED, as_planned
 from policies.model.actions import Wait
 from policies.model.envelope import Envelope
-from policies.model.plan import Plan, Start
+from policies.model.plan import UNDECIDED, Plan, Start
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.published.rostirolla.timetable.slots import INSTANT, slots_between
 from policies.published.rostirolla.timetable.table import Booking, Timetable
-from policies.resize.costs import least_cpu
+from policies.scheduling.queue import as_planned
 
-NO_ROOM = Start(math.inf, "as the plan has no time at which there are both power and a node for it")
+NO_ROOM = Start(math.inf, Why.NO_TIME_IN_PLAN())
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def as_booked(pod: Pod, snapshot: Snapshot) -> Start | None:
             if pod.key not in plan.starts and now < plan.expires_at:
                 return UNDECIDED
             if pod.key in plan.starts:
-                reason = "so as not to delay a job that has waited longer"
+                reason = Why.OLDER_JOB()
                 return replace(plan.starts[pod.key], reason=reason, cause=Wait.ENVELOPE)
     return as_planned(pod, snapshot)
 
@@ -77,7 +77,7 @@ def start_of(booking: Booking, timetable: Timetable, snapshot: Snapshot, by_choi
     """`by_choice`: the method could have started it sooner, and saw a gain in waiting."""
     pod, demand, whole = booking.pod, booking.demand, booking.slowed_from
     request = limit = None
-    if (floor := least_cpu(pod)) is not None:
+    if (floor := pod.least_cpu) is not None:
         request = float(demand.held[0])
         if whole is not None and demand.used[0] < min(whole.used[0], request + INSTANT):
             short_of_power = demand.used[0] < request - INSTANT or request >= whole.held[0]
@@ -90,16 +90,16 @@ def start_of(booking: Booking, timetable: Timetable, snapshot: Snapshot, by_choi
 
 def _why(
     booking: Booking, timetable: Timetable, snapshot: Snapshot, by_choice: bool
-) -> tuple[Wait, str]:
+) -> tuple[Wait, Reason]:
     if booking.start <= booking.pod.not_before + snapshot.step_seconds:
-        return Wait.RELEASE, "by its not-before annotation"
+        return Wait.RELEASE, Why.NOT_BEFORE()
     if booking.start <= timetable.fleet.ready_at[booking.row] + INSTANT:
-        return Wait.NODE, "for a node to power on"
+        return Wait.NODE, Why.NODE_BOOT()
     renewable = timetable.supply.renewable
     run = slots_between(timetable.edges, booking.start, booking.end)
     greener = renewable[run].mean() > renewable[0] + 1
     if greener and (by_choice or timetable.supply.limited):
-        return Wait.GREEN_POWER, "for renewable power"
+        return Wait.GREEN_POWER, Why.RENEWABLE_POWER()
     if by_choice and not is_late(booking):
-        return Wait.GREEN_POWER, "for a time at which it takes less from other work and nodes"
-    return Wait.ENVELOPE, "for the power and the cores that are booked for other work until then"
+        return Wait.GREEN_POWER, Why.QUIETER_TIME()
+    return Wait.ENVELOPE, Why.BOOKED_BY_OTHERS()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from policies.model.arrays import Floats
 from policies.model.plan import Start
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 from policies.published.rostirolla.plan import NO_ROOM, Basis, SlotPlan, is_late, start_of
@@ -72,7 +73,7 @@ class Planning:
         elif len(self.booker.rows_for(pod)):
             self.starts[pod.key] = NO_ROOM
         else:  # the fast path says what it lacks
-            self.starts[pod.key] = Start(self.snapshot.now, "for a node that it fits")
+            self.starts[pod.key] = Start(self.snapshot.now, Why.NO_NODE_YET())
 
     def hold(self, booking: Booking) -> bool:
         """Book a job exactly so, if that still fits."""

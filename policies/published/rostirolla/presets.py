@@ -2,10 +2,8 @@
 
 from functools import partial
 
-from policies.estimate.lateness import FlagLateJobs
-from policies.nodes.draining import SleepWhen, empty, keep_minimum
-from policies.nodes.waking import wake_for_waiting
-from policies.policy import Policy, Preset, Rule
+from policies.nodes.idle import IdleFor
+from policies.policy import Policy, Preset
 from policies.published.rostirolla.genetic.fill import Genetic
 from policies.published.rostirolla.online.events import outdated
 from policies.published.rostirolla.online.planner import SlotPlanner
@@ -28,25 +26,25 @@ from policies.published.rostirolla.search.methods import (
     service_first,
     shortest,
 )
-from policies.published.rostirolla.sharing import full_limit, share_cores, wanted_request
-from policies.resize.resizer import HoldEnvelope
+from policies.published.rostirolla.sharing import paced_limit, share_cores, wanted_request
 from policies.scheduling.queue import by_arrival, by_due_date
 from policies.scheduling.scores import first, least_added_power
 
 
 def planned(method: Method, fill: Fill = one_by_one) -> Policy:
     """A method that does not degrade makes a policy that never throttles or pauses."""
-    throttling: tuple[Rule, ...] = (HoldEnvelope(full_limit),) if method.degrades else ()
-    node_power = (wake_for_waiting, keep_minimum, SleepWhen(empty))
     return Policy(
         order=method.order,
-        choose=first if method.node is first_node else least_added_power,
+        score=first if method.node is first_node else least_added_power,
         start=as_booked,
-        size=wanted_request,
         planner=SlotPlanner(method, fill),
         outdated=outdated,
-        rules=(*throttling, share_cores, *node_power, FlagLateJobs()),
+        request=wanted_request,
+        limit=paced_limit,
+        sizes=(share_cores,),
+        nodes=(IdleFor(),),
         keeps_envelope=True,
+        sheds=method.degrades,
         learns=True,
     )
 

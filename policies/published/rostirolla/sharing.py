@@ -6,20 +6,17 @@ room, so that a node with cores to spare sees few resizes.
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from policies.estimate.slack import SAFE_QUANTILE
-from policies.framework.transaction import Transaction
-from policies.model.actions import Resize
+from policies.estimate.slack import SAFE_QUANTILE, work_left
 from policies.model.cluster import CPU
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.model.wording import cores
-from policies.policy import Policy
+from policies.policy import Policy, Size
 from policies.published.rostirolla.plan import SlotPlan
 from policies.published.rostirolla.timetable.demand import measured_want, request_for
 from policies.published.rostirolla.timetable.slots import slot_at
-from policies.resize.costs import least_cpu, work_left
 from policies.scheduling.filters.fit import ROUNDING
 
 # Use that was not declared must be this far above the request to be worth a resize.
@@ -32,14 +29,14 @@ def wanted_request(pod: Pod, snapshot: Snapshot) -> float:
     return request_for(pod, wanted)
 
 
-def full_limit(pod: Pod, snapshot: Snapshot, policy: Policy) -> float:
+def paced_limit(pod: Pod, snapshot: Snapshot) -> float:
     """The limit that throttling gives back: lower for a job that is paced, while it has time."""
     plan = snapshot.plan
     if isinstance(plan, SlotPlan) and (paced := plan.paced.get(pod.key)):
         left = work_left(pod, snapshot, SAFE_QUANTILE) or math.inf
         if snapshot.now + left * pod.peak_cpu / paced <= (pod.due_at or 0.0):
             return paced
-    return wanted_request(pod, snapshot) if pod.guaranteed else pod.declared_limit
+    return pod.declared_limit
 
 
 def _expected(pod: Pod, snapshot: Snapshot) -> float:
@@ -58,8 +55,7 @@ def _expected(pod: Pod, snapshot: Snapshot) -> float:
     return float(demand.held[slot_at(demand.offsets, snapshot.now - booking.start)])
 
 
-def share_cores(transaction: Transaction, policy: Policy) -> None:
-    snapshot = transaction.snapshot
+def share_cores(policy: Policy, snapshot: Snapshot) -> Iterator[Size]:
     cluster = snapshot.cluster
     incoming = _incoming(snapshot)
     for node in snapshot.nodes(snapshot.usable() & (cluster.workloads > 0)):
@@ -69,16 +65,12 @@ def share_cores(transaction: Transaction, policy: Policy) -> None:
         if not needed:
             continue
         row = cluster.rows[node.name]
-        _make_room(transaction, pods, needed - float(cluster.free(CPU)[row]))
+        yield from _make_room(pods, needed - float(cluster.free(CPU)[row]), snapshot)
         for pod, want in sorted(rising, key=lambda each: each[0].is_batch):
             room = float(cluster.free(CPU)[row]) - pod.is_batch * incoming[node.name]
             request = min(want, pod.cpu_request + math.floor(room * 1000 + 1e-6) / 1000)
             if request >= min(want, pod.cpu_request * UNDECLARED_RISE) - ROUNDING:
-                _resize(transaction, pod, request, "as it now needs more")
-
-
-def _resizable(pod: Pod) -> bool:
-    return least_cpu(pod) is not None and not pod.keeps_request and not pod.terminating
+                yield Size(pod.key, Why.NEEDS_MORE(), request=request)
 
 
 def _rise(pod: Pod, snapshot: Snapshot) -> float | None:
@@ -88,7 +80,7 @@ def _rise(pod: Pod, snapshot: Snapshot) -> float | None:
         return None
     declared = bool(pod.phases) and _expected(pod, snapshot) > request + ROUNDING
     enough = request if declared else request * UNDECLARED_RISE
-    if not (declared or snapshot.cluster.use(pod) > enough) or not _resizable(pod):
+    if not (declared or snapshot.cluster.use(pod) > enough) or not pod.resizable:
         return None
     want = min(wanted_request(pod, snapshot), pod.cpu_limit)
     return want if want > enough + ROUNDING else None
@@ -105,31 +97,12 @@ def _incoming(snapshot: Snapshot) -> dict[str, float]:
     return incoming
 
 
-@dataclass(frozen=True, slots=True)
-class _Surplus:
-    pod: Pod
-    request: float
-
-    @property
-    def cores(self) -> float:
-        return self.pod.cpu_request - self.request
-
-
-def _make_room(transaction: Transaction, pods: list[Pod], short: float) -> None:
+def _make_room(pods: list[Pod], short: float, snapshot: Snapshot) -> Iterator[Size]:
     if short <= ROUNDING:
         return
-    surpluses = [
-        _Surplus(pod, wanted_request(pod, transaction.snapshot)) for pod in filter(_resizable, pods)
-    ]
-    for each in sorted(surpluses, key=lambda each: -each.cores):
-        if short <= ROUNDING or each.cores <= ROUNDING:
+    wanted = [(pod, wanted_request(pod, snapshot)) for pod in pods if pod.resizable]
+    for pod, request in sorted(wanted, key=lambda each: each[1] - each[0].cpu_request):
+        if short <= ROUNDING or pod.cpu_request - request <= ROUNDING:
             break
-        if _resize(transaction, each.pod, each.request, "to lend the cores that it is not using"):
-            short -= each.cores
-
-
-def _resize(transaction: Transaction, pod: Pod, request: float, why: str) -> bool:
-    limit = request if pod.guaranteed else pod.cpu_limit
-    return transaction.propose(
-        Resize(pod.key, request, limit, f"request set to {cores(request)} {why}")
-    )
+        yield Size(pod.key, Why.LENDS_CORES(), request=request)
+        short -= pod.cpu_request - snapshot.cluster.pods[pod.key].cpu_request

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 POWER_ANNOTATION = "wattshed.dev/simulated-power"
 # On a Node: "boot" never finishes a boot, "silence" stops all reports, "resize" defers resizes.
+# On a Pod: "resize-error" leaves a resize in progress, "resize-unsupported" reports no resources.
 FAULT_ANNOTATION = workload.TRUTH + "fault"
 APPLY = "application/apply-patch+yaml"
 RETRY_SECONDS = 1.0
@@ -128,6 +129,11 @@ class Kubelet:
         if deleted:
             grace = pod["metadata"]["deletionGracePeriodSeconds"]
             run.stop_at = min(run.stop_at, self.machine.now + min(run.workload.stop_seconds, grace))
+        fault = (pod["metadata"].get("annotations") or {}).get(FAULT_ANNOTATION)
+        if fault == "resize-error":
+            return statuses.pod_resize_failing(run, run.spec["containers"] != spec["containers"])
+        if fault == "resize-unsupported":
+            return statuses.pod_without_resources(run)
         return statuses.pod_status(run, self._resize(run, spec))
 
     def _admit(self, uid: str, pod: Raw) -> Raw:

@@ -39,6 +39,23 @@ def lease(node: Raw, now: float) -> Raw:
     }
 
 
+def pod_resize_failing(run: Run, resizing: bool) -> Raw:
+    status = pod_status(run, None)
+    failing = _condition("PodResizeInProgress", True, run.started_at) | {"reason": "Error"}
+    status["conditions"].append(
+        failing if resizing else {"type": failing["type"], "$patch": "delete"}
+    )
+    return status
+
+
+def pod_without_resources(run: Run) -> Raw:
+    """As from a kubelet that cannot resize, whose pods the API server then refuses to."""
+    status = pod_status(run, None)
+    for container in status["containerStatuses"]:
+        container["resources"] = None
+    return status
+
+
 def pod_rejected(resource: str) -> Raw:
     message = f"Pod was rejected: Node didn't have enough resource: {resource}"
     return {"phase": "Failed", "reason": f"OutOf{resource}", "message": message}

@@ -102,7 +102,7 @@ async def test_pods_are_placed_while_a_model_is_trained(cluster, run_operator, h
 async def test_pods_are_placed_when_the_policy_cannot_choose_a_node(
     cluster, run_operator, monkeypatch
 ):
-    change_adaptive(monkeypatch, choose=lambda pod, snapshot: 1 / 0)
+    change_adaptive(monkeypatch, score=lambda pod, snapshot: 1 / 0)
     cluster.add(manifests.pod("web"))
     run_operator()
     await eventually_async(lambda: cluster.node_of("web"))

@@ -48,7 +48,7 @@ class Operator:
         for action in actions:
             transaction = Transaction(Snapshot(time.time(), self.model, Envelope(None)))
             assert transaction.propose(action), transaction.refused
-            self._dispatcher.submit(action)
+            self._dispatcher.submit((action,))
 
     def watch(self):
         read(self._cluster, self._reader)

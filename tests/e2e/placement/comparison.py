@@ -5,7 +5,7 @@ import copy
 import time
 from typing import NamedTuple
 
-from policies.cycle import FALLBACK, place
+from policies.cycle import FALLBACK, Cycle
 from policies.model.actions import Bind
 from policies.model.envelope import Envelope
 from policies.model.snapshot import Snapshot
@@ -116,7 +116,7 @@ def _wattshed_verdict(cluster, reader, model, manifest, replicas):
         snapshot = Snapshot(time.time(), model, Envelope(None))
         fits = {node.name for node in snapshot.nodes(feasible(pod, model, snapshot.usable()))}
         why = why_not(pod, model, snapshot.usable())
-        transaction = place(FALLBACK, snapshot)
+        transaction = Cycle(FALLBACK).place(snapshot)
     assert transaction.error is None
     return fits, why, [each.node for each in transaction.actions if isinstance(each, Bind)]
 

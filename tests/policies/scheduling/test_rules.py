@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from policies.cycle import FALLBACK, place
+from policies.cycle import FALLBACK, Cycle
 from policies.model.actions import Wait
 from policies.model.constraints import (
     Constraints,
@@ -44,7 +44,7 @@ def web(count, constraints, **fields):
 def placed(pods, nodes):
     """How many web pods one cycle leaves on each node; None stands for pending."""
     snapshot = site(pods, [machine(each) if isinstance(each, str) else each for each in nodes])
-    assert place(FALLBACK, snapshot).error is None
+    assert Cycle(FALLBACK).place(snapshot).error is None
     return Counter(pod.node for pod in snapshot.cluster.pods.values() if pod.labels)
 
 
@@ -89,7 +89,7 @@ def test_replicas_use_a_second_node_only_if_it_is_in_use_anyway():
 
 def test_a_spread_waits_for_a_zone_that_can_be_woken():
     snapshot = site(web(2, BY_ZONE), [machine("a1"), machine("b1", state=NodeState.OFF)])
-    place(FALLBACK, snapshot)
+    Cycle(FALLBACK).place(snapshot)
     assert [pod.hold.cause for pod in snapshot.waiting()] == [Wait.NODE]
 
 

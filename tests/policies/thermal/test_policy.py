@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.cycle import place, reconcile
+from policies.cycle import Cycle
 from policies.model.actions import Bind, Hold, PowerOff, PowerOn
 from policies.model.envelope import NodePower, Thermal
 from policies.model.node import DevicePower, NodeState
@@ -51,7 +51,7 @@ def test_the_optimum_is_the_one_that_brute_force_finds(seed):
 
 
 def bound_to(policy, snapshot):
-    return [each.node for each in taken(place(build_policy(policy), snapshot), Bind)]
+    return [each.node for each in taken(Cycle(build_policy(policy)).place(snapshot), Bind)]
 
 
 @pytest.mark.parametrize("policy", ["thermal", "adaptive"])
@@ -81,16 +81,18 @@ def test_a_cooler_node_is_woken_only_if_that_is_worth_the_switching(pod, switch_
     nodes, costs = [node("n0"), node("n1", state=NodeState.OFF)], Thermal(switch_cost=switch_cost)
     snapshot = room([pod], {"n0": 55}, nodes=nodes, thermal=costs)
     policy = build_policy("thermal")
-    assert len(taken(place(policy, snapshot), Hold)) == wakes
-    assert [each.node for each in taken(reconcile(policy, snapshot), PowerOn)] == ["n1"] * wakes
+    assert len(taken(Cycle(policy).place(snapshot), Hold)) == wakes
+    assert [each.node for each in taken(Cycle(policy).reconcile(snapshot), PowerOn)] == [
+        "n1"
+    ] * wakes
 
 
 def test_the_coolest_empty_nodes_are_the_spares_and_a_busy_one_never_stops():
     chips, rules = {"n0": 70, "n1": 44, "n2": 40, "n3": 46}, NodePower(0, spare=1, max_draining=1)
     snapshot = room([service("web", 1, node="n0")], chips, node_power=rules)
-    policy = build_policy("thermal")
-    assert not reconcile(policy, snapshot).actions
-    later = reconcile(policy, replace(snapshot, now=snapshot.now + 600))
+    cycle = Cycle(build_policy("thermal"))
+    assert not cycle.reconcile(snapshot).actions
+    later = cycle.reconcile(replace(snapshot, now=snapshot.now + 600))
     assert sorted(each.node for each in taken(later, PowerOff)) == ["n1", "n3"]
     assert "spare" in later.kept_on["n2"]
 
@@ -99,9 +101,9 @@ def test_a_missing_spare_is_woken_where_the_air_is_coolest():
     nodes = [node("n0"), *(node(f"n{index}", state=NodeState.OFF) for index in (1, 2, 3))]
     pods, inlets = [service("web", 1, node="n0")], {"n1": 25, "n2": 19, "n3": 22}
     snapshot = room(pods, {"n0": 50}, inlets=inlets, nodes=nodes, node_power=NodePower(spare=1))
-    assert [each.node for each in taken(reconcile(build_policy("thermal"), snapshot), PowerOn)] == [
-        "n2"
-    ]
+    assert [
+        each.node for each in taken(Cycle(build_policy("thermal")).reconcile(snapshot), PowerOn)
+    ] == ["n2"]
 
 
 @pytest.mark.parametrize("policy", ["thermal", "autoscale", "adaptive", "first-fit-due"])

@@ -4,10 +4,11 @@ import shlex
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from rich.text import Text
 
 from controller.kube.client import Api
+from controller.kube.events import WHY_ANNOTATION
 from controller.kube.resources import EVENTS, Raw
 from wattshed.inspection.objects import if_allowed
 from wattshed.inspection.terminal import NOTICE, QUIET, Terminal, plain
@@ -21,6 +22,7 @@ class Event(BaseModel):
     reason: str
     message: str
     warning: bool
+    why: str = Field("", exclude=True)  # the name of a `Why`, which is no stable interface
 
 
 class Remedy(BaseModel):
@@ -89,6 +91,7 @@ async def events_of(api: Api, kind: str, raw: Raw) -> list[Event]:
             reason=each.get("reason", ""),
             message=each.get("message", ""),
             warning=each.get("type") == "Warning",
+            why=(each["metadata"].get("annotations") or {}).get(WHY_ANNOTATION, ""),
         )
         for each in found
         # An earlier pod of the same name has its own events. A node's may name it as their uid.

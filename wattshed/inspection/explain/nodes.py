@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from controller.api.decisions import Decisions
 from controller.kube.client import Api
 from controller.kube.resources import PODS, Raw
 from controller.nodepower.assignment import Assignment
@@ -19,32 +20,34 @@ from policies.framework.disruption import why_protected
 from policies.model.cluster import Cluster
 from policies.model.node import Node
 from policies.model.pod import Pod
+from policies.model.reasons import Reason, Why
 from policies.model.wording import cores, count, some
 from wattshed.inspection.envelopes import StoredEnvelope, owner_of
-from wattshed.inspection.explain.explanation import Explanation, Remedy, events_of
+from wattshed.inspection.explain.explanation import Explanation, events_of
 from wattshed.inspection.explain.surroundings import Surroundings, envelope_fact
 from wattshed.inspection.objects import powered_node, read_assignments, read_pods
 from wattshed.inspection.wording import DAY_SECONDS, length, sentence, watts, when
 
 MOST_BLOCKERS = 3
-# By a phrase of the operator's reason: what to do about it.
+# By the reason for which a node is on: what to do about it.
 ADVICE = {
-    "nodePower.minOn": "Lower nodePower.minOn in its envelope.",
-    "nodePower.spare": "Lower nodePower.spare in its envelope.",
-    "goes off": "Shorten nodePower.idleAfter in its envelope.",
-    "power cycles": "Raise nodePower.maxCyclesPerDay in its envelope.",
-    "draining at once": "Raise nodePower.maxDrainingPercent in its envelope.",
-    "has no NodePowerProfile": "Apply a NodePowerProfile that selects it and has a driver.",
-    "has no driver": "Add a driver to its NodePowerProfile.",
-    "address": "Give it an address of its own in its NodePowerProfile's driver.",
-    "both NodePowerProfiles": "Make one profile's nodeSelector more specific.",
-    "runs Wattshed": "Run the operator on a control-plane node.",
-    "disruption budget": "Give that workload another replica, or loosen its PodDisruptionBudget.",
-    "not interruptible": "Annotate jobs that checkpoint with wattshed.dev/interruptible.",
-    "local storage": "Annotate that pod cluster-autoscaler.kubernetes.io/safe-to-evict=true "
+    Why.MIN_ON: "Lower nodePower.minOn in its envelope.",
+    Why.SPARE: "Lower nodePower.spare in its envelope.",
+    Why.IDLE_TOO_BRIEFLY: "Shorten nodePower.idleAfter in its envelope.",
+    Why.CYCLES_USED: "Raise nodePower.maxCyclesPerDay in its envelope.",
+    Why.DRAIN_BUDGET: "Raise nodePower.maxDrainingPercent in its envelope.",
+    Why.NO_PROFILE: "Apply a NodePowerProfile that selects it and has a driver.",
+    Why.NO_DRIVER: "Add a driver to its NodePowerProfile.",
+    Why.NO_ADDRESS: "Give it a valid address in its NodePowerProfile's driver.",
+    Why.SHARED_ADDRESS: "Give it an address of its own in its NodePowerProfile's driver.",
+    Why.TWO_PROFILES: "Make one profile's nodeSelector more specific.",
+    Why.RUNS_OPERATOR: "Run the operator on a control-plane node.",
+    Why.DISRUPTION_BUDGET: "Give that workload another replica, or loosen its PodDisruptionBudget.",
+    Why.NOT_INTERRUPTIBLE: "Annotate jobs that checkpoint with wattshed.dev/interruptible.",
+    Why.LOCAL_STORAGE: "Annotate that pod cluster-autoscaler.kubernetes.io/safe-to-evict=true "
     "if its data may be lost.",
-    "no controller": "Run that pod from a Deployment, so that it can be moved.",
-    "nowhere else": "Make room on another node, or loosen that pod's placement rules.",
+    Why.NO_CONTROLLER: "Run that pod from a Deployment, so that it can be moved.",
+    Why.NOWHERE_TO_GO: "Make room on another node, or loosen that pod's placement rules.",
 }
 
 
@@ -54,7 +57,7 @@ class _Case:
     node: Node
     assignment: Assignment
     tenants: list[Pod]  # all but its daemons
-    blockers: list[str]  # why some of those cannot be evicted
+    blockers: list[Reason]  # why some of those cannot be evicted
     envelope: StoredEnvelope | None
     around: Surroundings
     told: Explanation
@@ -65,10 +68,13 @@ class _Case:
             "annotate", f"node/{self.node.name}", *overwrite, change
         )
 
+    @property
+    def decisions(self) -> Decisions | None:
+        return self.around.decisions.get(self.envelope.name) if self.envelope else None
+
     def listed(self, field: str) -> str | None:
         """Its reason in `kept_on` or `would_be_off` of the published decisions."""
-        decisions = self.around.decisions.get(self.envelope.name) if self.envelope else None
-        by_reason: dict[str, tuple[str, ...]] = getattr(decisions, field, {})
+        by_reason: dict[str, tuple[str, ...]] = getattr(self.decisions, field, {})
         return next((why for why, nodes in by_reason.items() if self.node.name in nodes), None)
 
 
@@ -112,7 +118,7 @@ async def explain_node(api: Api, raw: Raw, around: Surroundings) -> Explanation:
 def _left_alone(case: _Case) -> None:
     why = f"It {case.machine.hands_off}, so Wattshed neither switches it nor gives it pods."
     case.told.finds("LeftAlone", "is left alone", why)
-    if MAINTENANCE_ANNOTATION in why:
+    if case.machine.hands_off == Why.ANNOTATED(key=MAINTENANCE_ANNOTATION):
         case.told.advise("Hand it back:", case.annotate(f"{MAINTENANCE_ANNOTATION}-"))
 
 
@@ -128,14 +134,13 @@ def _on(case: _Case) -> None:
         return
     if node.stays_on:
         told.finds("StaysOn", "stays on", f"It {node.stays_on}.")
+        _advise(case, {node.stays_on.why.name})
         for key in (KEEP_ON_ANNOTATION, SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
-            if node.stays_on.endswith(key):
+            if node.stays_on == Why.ANNOTATED(key=key):
                 told.advise("Let it go off when it is not needed:", case.annotate(f"{key}-"))
     elif not _is_never_switched(case):
         _still_on(case)
         told.advise("Keep it on for good:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
-    said = " ".join(told.why)
-    told.remedies[:0] = [Remedy(text=text) for phrase, text in ADVICE.items() if phrase in said]
     if record.failures or record.driver_failing:
         told.warnings.append(sentence(f"its last power-off was given up: {record.reason}"))
 
@@ -171,8 +176,18 @@ def _still_on(case: _Case) -> None:
         )
         told.finds("InUse", "is on and empty", why)
     told.why += [sentence(why) for why in case.blockers[:MOST_BLOCKERS] if why != kept]
+    whys = case.decisions.whys if case.decisions else {}
+    _advise(
+        case, {whys.get(kept or ""), *(each.why.name for each in case.blockers[:MOST_BLOCKERS])}
+    )
     if node.retry_at > time.time():
         told.lasts("at the earliest, as it is left alone after its last change.", node.retry_at)
+
+
+def _advise(case: _Case, whys: set[str | None]) -> None:
+    for why, advice in ADVICE.items():
+        if why.name in whys:
+            case.told.advise(advice)
 
 
 def _off(case: _Case) -> None:

@@ -11,10 +11,10 @@ from controller.cache.pod.record import PodRecord
 from controller.kube.client import Api
 from controller.kube.resources import NODES, Raw, key_of
 from policies.framework.disruption import why_pinned
-from policies.framework.placing import WAITING_FOR_COOL_NODE, WAITING_FOR_CORES, WAITING_FOR_NODE
 from policies.model.actions import Wait
 from policies.model.envelope import Precedence
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Why
 from policies.model.wording import cores
 from wattshed.inspection.envelopes import StoredEnvelope, owner_of
 from wattshed.inspection.explain.drivers import name_failing_drivers
@@ -30,15 +30,17 @@ WAITS: dict[str, str] = {
     Wait.NODE: "is waiting for a node",
     Wait.UNSCHEDULABLE: "fits no node",
 }
+RESIZES = ("Throttled", "Resized")
+SIZINGS = {each.name for each in (Why.EXPECTED_USE, Why.PLANNED_SIZE, Why.LENDS_CORES)}
 COOL_IT = "Improve the cooling, or raise thermal.maxCelsius in the envelope."
 # By the operator's message: what ends the wait, and what to do about it.
-NODE_WAITS = {
-    WAITING_FOR_NODE: (
+NODE_WAITS: dict[str, tuple[str, str]] = {
+    Why.NODE_ASLEEP(): (
         "that node is Ready.",
         "Raise nodePower.spare in the envelope, so that pods need not wait for a boot.",
     ),
-    WAITING_FOR_COOL_NODE: ("a node has cooled down, or another is Ready.", COOL_IT),
-    WAITING_FOR_CORES: ("other work ends. Until then it would slow the rest.", "Add a node."),
+    Why.NO_COOL_NODE(): ("a node has cooled down, or another is Ready.", COOL_IT),
+    Why.NO_IDLE_CORES(): ("other work ends. Until then it would slow the rest.", "Add a node."),
 }
 
 
@@ -146,7 +148,7 @@ def _held(case: _Case, cause: str, message: str) -> None:
         told.advise("Lower its requests, loosen its placement rules, or add or uncordon a node.")
         return
     if cause == Wait.NODE:
-        outlook, advice = NODE_WAITS.get(message, NODE_WAITS[WAITING_FOR_NODE])
+        outlook, advice = NODE_WAITS.get(message, NODE_WAITS[Why.NODE_ASLEEP()])
         told.lasts(outlook)
         told.advise(advice)
         return
@@ -184,12 +186,13 @@ def _running(case: _Case) -> None:
 
 def _resized(case: _Case) -> None:
     pod, told = case.pod, case.told
-    why = case.last_said("Throttled", "Resized") or [f"It consented to that with {PREFIX}min-cpu."]
+    why = case.last_said(*RESIZES) or [f"It consented to that with {PREFIX}min-cpu."]
     # A Guaranteed pod's limit follows its request down, which is sizing and no lack of power.
     unlimited = case.envelope is not None and case.envelope.status.envelope_watts is None
-    sized = pod.guaranteed and (unlimited or why[0].startswith("Request"))
+    last = next((each.why for each in told.events[::-1] if each.reason in RESIZES), None)
+    sized = pod.guaranteed and (unlimited or last in SIZINGS)
     throttled = f"is throttled to {cores(pod.cpu_limit)} on {pod.node}"
-    if pod.throttled and "°C" in why[0]:
+    if pod.throttled and last == Why.OVER_CEILING.name:
         told.finds("Throttled", throttled, *why)
         told.lasts("its node has cooled down.")
         told.advise(COOL_IT)

@@ -8,7 +8,6 @@ import numpy as np
 from policies.published.rostirolla.planning import Planning
 from policies.published.rostirolla.timetable.slots import edges_of, slots_between, widths
 from policies.published.rostirolla.timetable.table import TENANTS, Booking, Timetable
-from policies.resize.costs import least_cpu
 
 # Pacing costs slack and a resize, so it must slow a job, and save its energy, by these shares.
 LEAST_SLOWING, LEAST_SAVING = 0.1, 0.02
@@ -37,7 +36,7 @@ def _joules(timetable: Timetable, booking: Booking) -> float:
 def _slower(planning: Planning, booking: Booking) -> Booking | None:
     """Stretched for as long as its node is on anyway, and its due date is safe."""
     timetable, pod, demand = planning.timetable, booking.pod, booking.demand
-    floor = least_cpu(pod)
+    floor = pod.least_cpu
     if floor is None or len(demand.used) > 1 or not demand.used[0]:
         return None
     slack = planning.booker.last_easy_start(pod, demand) - booking.start

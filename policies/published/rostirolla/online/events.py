@@ -128,7 +128,14 @@ def _envelope_changed(basis: Basis, new: Envelope) -> bool:
     if new is old:
         return False
     rules = [
-        (each.grid_limit_watts, each.battery, each.pue, each.precedence, each.node_power)
+        (
+            each.grid_limit_watts,
+            each.curtailments,
+            each.battery,
+            each.pue,
+            each.precedence,
+            each.node_power,
+        )
         for each in (old, new)
     ]
     return rules[0] != rules[1] or _revised(old.renewable, new.renewable, basis.laid_at)

@@ -9,6 +9,7 @@ from policies.model.cluster import CPU
 from policies.model.estimator import DAY_SECONDS
 from policies.model.plan import Start
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.published.rostirolla.online.events import (
     ended_early,
@@ -74,7 +75,7 @@ def _under_way(booking: Booking, snapshot: Snapshot) -> Start:
     whole = booking.slowed_from
     slow = whole is not None and booking.demand.seconds > whole.seconds + snapshot.step_seconds
     limit = max(float(booking.demand.used.min()), booking.pod.min_cpu or 0.0) if slow else None
-    return Start(snapshot.now, "as it is running", booking.end, booking.pod.node, limit)
+    return Start(snapshot.now, Why.RUNNING(), booking.end, booking.pod.node, limit)
 
 
 def _booted_after_rises(timetable: Timetable, step: float) -> Floats:

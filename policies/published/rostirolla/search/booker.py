@@ -31,7 +31,6 @@ from policies.published.rostirolla.timetable.slots import (
     slots_at,
 )
 from policies.published.rostirolla.timetable.table import TENANTS, Booking, Timetable
-from policies.resize.costs import least_cpu
 from policies.scheduling.filters.fit import could_ever_fit
 
 # The last of a job's slack is not spent on better power: it is there for what goes wrong.
@@ -63,7 +62,7 @@ class Booker:
 
     def rows_for(self, pod: Pod) -> Ints:
         """The nodes that could ever take it, as small as it may be made."""
-        least = min(least_cpu(pod) or pod.cpu_request, pod.cpu)
+        least = min(pod.least_cpu or pod.cpu_request, pod.cpu)
         kind = (least, pod.memory_bytes, *pod.extended.items(), id(pod.constraints))
         if kind not in self._rows:
             fleet, snapshot = self.timetable.fleet, self.snapshot
@@ -272,7 +271,7 @@ class Booker:
         return next((each for each in tried if self.commit(each, within_envelope)), None)
 
     def _floor(self, pod: Pod) -> float:
-        return (least_cpu(pod) if self.method.degrades else None) or math.inf
+        return (pod.least_cpu if self.method.degrades else None) or math.inf
 
     def _distinct_rows(self, rows: Ints) -> Ints:
         """Of the nodes that are alike and unused throughout, one stands for all."""

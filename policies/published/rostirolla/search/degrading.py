@@ -15,7 +15,6 @@ from policies.published.rostirolla.timetable.table import (
     Booking,
     Timetable,
 )
-from policies.resize.costs import least_cpu
 
 
 def slowed(timetable: Timetable, whole: Booking, forced: bool = False) -> Booking | None:
@@ -26,7 +25,7 @@ def slowed(timetable: Timetable, whole: Booking, forced: bool = False) -> Bookin
     """
     pod, demand = whole.pod, whole.demand
     first = slot_at(timetable.edges, whole.start)
-    floor = least_cpu(pod) or math.inf
+    floor = pod.least_cpu or math.inf
     longest = math.inf if pod.interruptible else demand.seconds * max(demand.used.max() / floor, 1)
     # One slot more, since the last stands for all that follows.
     last = min(slot_at(timetable.edges, whole.start + longest) + 2, len(timetable.edges) - 1)

@@ -9,7 +9,6 @@ from policies.published.rostirolla.search.degrading import slowed
 from policies.published.rostirolla.search.methods import by_value
 from policies.published.rostirolla.timetable.demand import Demand
 from policies.published.rostirolla.timetable.table import WATT_ROUNDING, Booking, Timetable
-from policies.resize.costs import least_cpu
 
 
 def book_running(
@@ -38,7 +37,7 @@ def _within_envelope(
             break
         for each in whole:
             if each.pod.is_batch is jobs and each.end > over[0] and _yields(each, snapshot):
-                floor = least_cpu(each.pod) or 0.0
+                floor = each.pod.least_cpu or 0.0
                 floored = replace(each.demand, used=each.demand.used.clip(max=floor))
                 lowered.append((each, replace(each, demand=floored)))
                 timetable.enter(each, -1)
@@ -58,7 +57,7 @@ def _within_envelope(
 
 
 def _yields(booking: Booking, snapshot: Snapshot) -> bool:
-    pod, floor = booking.pod, least_cpu(booking.pod)
+    pod, floor = booking.pod, booking.pod.least_cpu
     if pod.terminating or (floor is None and not (pod.is_batch and pod.interruptible)):
         return False
     if snapshot.envelope.precedence is Precedence.DUE_DATE and pod.is_batch and pod.due_at:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from policies.estimate.slack import work_left
 from policies.model.arrays import Floats
 from policies.model.cluster import MEMORY, PODS
 from policies.model.pod import Pod
@@ -18,7 +19,6 @@ from policies.published.rostirolla.timetable.slots import (
     edges_of,
     slots_between,
 )
-from policies.resize.costs import least_cpu, work_left
 
 # A job is booked for a run time that this share of such jobs stay within.
 BOOKED_QUANTILE = 0.8
@@ -80,7 +80,7 @@ def demand_of(
 
 def request_for(pod: Pod, cores: float) -> float:
     """The request that covers `cores`, as far as the pod has consented."""
-    floor = least_cpu(pod)
+    floor = pod.least_cpu
     if floor is None or pod.keeps_request:
         return pod.cpu_request
     return min(max(math.ceil(cores * 1000 - 1e-6) / 1000, floor), pod.cpu)

@@ -11,7 +11,7 @@ from policies.model.arrays import Floats, Ints, Mask
 from policies.model.cluster import CPU
 from policies.model.node import Node, NodeState, PowerProfile
 from policies.model.snapshot import Snapshot
-from policies.scheduling.scores import watts_per_core
+from policies.power.curves import watts_per_core
 
 
 @dataclass(frozen=True, eq=False)

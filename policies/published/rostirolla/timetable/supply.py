@@ -1,7 +1,7 @@
 """The watts that a plan may count on in each slot."""
 
-import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from policies.model.arrays import Floats, Ints
 from policies.model.envelope import Battery
 from policies.model.snapshot import Snapshot
-from policies.power.curves import BATTERY_RESERVE_SECONDS
+from policies.power.ledger import battery_watts
 
 # How long the present departure from the forecast is expected to last: bad news longer than good.
 SHORTFALL_SECONDS, SURPLUS_SECONDS = 3600.0, 600.0
@@ -18,7 +18,7 @@ SHORTFALL_SECONDS, SURPLUS_SECONDS = 3600.0, 600.0
 @dataclass(frozen=True, eq=False)
 class Supply:
     renewable: Floats
-    grid_limit: float
+    grid_limit: Floats
     battery: Battery | None
     spendable_wh: float  # now, above the reserve; negative if the charge is under it
 
@@ -27,22 +27,21 @@ class Supply:
         envelope, charge = snapshot.envelope, snapshot.readings.battery_wh
         battery = None if charge is None else envelope.battery
         spendable = (charge or 0.0) - battery.reserve_wh if battery else 0.0
-        return cls(_renewable(snapshot, edges), envelope.grid_limit_watts, battery, spendable)
+        return cls(_renewable(snapshot, edges), envelope.grid_limits(edges), battery, spendable)
 
-    @property
+    @cached_property
     def limited(self) -> bool:
-        return math.isfinite(self.grid_limit)
+        return bool(np.isfinite(self.grid_limit).any())
 
-    def taking(self, slots: Ints) -> Self:
-        return replace(self, renewable=self.renewable[slots])
+    def taking(self, slots: Ints | slice) -> Self:
+        return replace(self, renewable=self.renewable[slots], grid_limit=self.grid_limit[slots])
 
     def allowed(self, draw: Floats, edges: Floats) -> Floats:
         """The envelope in each slot. The battery's part depends on what is drawn before."""
         watts = self.renewable + self.grid_limit
         if self.battery is None or not self.limited:
             return watts
-        lasting = self._least_charge(self.battery, draw, edges) * 3600 / BATTERY_RESERVE_SECONDS
-        return watts + np.clip(lasting, 0.0, self.battery.max_watts)
+        return watts + battery_watts(self.battery, self._least_charge(self.battery, draw, edges))
 
     def _least_charge(self, battery: Battery, draw: Floats, edges: Floats) -> Floats:
         """Spendable watt-hours. A battery serves any deficit before the grid does."""

@@ -214,7 +214,7 @@ class Timetable:
         twin.edges = edges_of(self.edges, slots)
         twin.cells = np.tile(self.cells[:, rows, slots], (1, times, 1))
         twin.draw = np.tile(self.draw[:, slots], (times, 1))
-        twin.supply = replace(self.supply, renewable=self.supply.renewable[slots], battery=None)
+        twin.supply = replace(self.supply.taking(slots), battery=None)
         twin._allowed = self.allowed_watts[slots]
         return twin
 

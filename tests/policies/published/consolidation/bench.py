@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from policies.cycle import place, reconcile
+from policies.cycle import Cycle
 from policies.model.estimator import Estimator
 from tests.policies.sites import service, site
 
@@ -31,22 +31,22 @@ def consenting(key, cpu, node="n0", **fields):
 
 class Bench:
     def __init__(self, policy, pods, nodes=1, predicted=None, **envelope):
-        self.policy, self.predicted = policy, dict(predicted or {})
+        self.cycle, self.predicted = Cycle(policy), dict(predicted or {})
         self.snapshot = replace(site(pods, nodes, **envelope), estimator=Told(self.predicted))
         self.cluster = self.snapshot.cluster
         self.kept_on = {}
 
     def reconcile(self, now, **fields):
-        return self._step(reconcile, now, fields)
+        return self._step(self.cycle.reconcile, now, fields)
 
     def place(self, now, **fields):
-        return self._step(place, now, fields)
+        return self._step(self.cycle.place, now, fields)
 
     def request(self, key):
         return self.cluster.pods[key].cpu_request
 
     def _step(self, step, now, fields):
-        transaction = step(self.policy, replace(self.snapshot, now=now, **fields))
+        transaction = step(replace(self.snapshot, now=now, **fields))
         if transaction.error:
             raise transaction.error
         self.kept_on = transaction.kept_on

@@ -9,6 +9,7 @@ from policies.model.actions import Bind, Evict, PowerOff, PowerOn
 from policies.model.envelope import NodePower, Thresholds
 from policies.model.node import NodeState, PowerProfile
 from policies.model.pod import Control
+from policies.model.reasons import Why
 from policies.presets import build_policy
 from simulator.replay.run import replay_preset
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service, Usage
@@ -59,7 +60,7 @@ def test_without_thresholds_empty_nodes_go_off_after_idle_after_but_for_the_spar
 
 def light(*pods, policy="dynamic-backfill", node_power=AT_ONCE, **predicted):
     """n0 has an 8-core pod that cannot move."""
-    anchor = service("anchor", 8, node="n0", pinned="has local storage")
+    anchor = service("anchor", 8, node="n0", pinned=Why.LOCAL_STORAGE())
     return bench_of(policy, [anchor, *pods], 2, node_power, **predicted)
 
 
@@ -109,7 +110,7 @@ def test_under_thresholds_another_schedulers_pods_leave_by_a_drain():
 
 
 def test_a_replacement_does_not_return_to_the_node_where_its_predecessor_is_stopping():
-    pods = [service("anchor", 1, node="n0", pinned="has local storage"), service("a", 4, node="n1")]
+    pods = [service("anchor", 1, node="n0", pinned=Why.LOCAL_STORAGE()), service("a", 4, node="n1")]
     bench = bench_of("dynamic-backfill", pods, 2, replace(AT_ONCE, thresholds=Thresholds(0.3, 1)))
     assert [type(action) for action in bench.reconcile(0)] == [Evict]
     bench.cluster.put_pod(service("a-again", 4))
@@ -127,7 +128,7 @@ def test_predictions_veto_a_move_that_requests_allow():
 
 def test_a_move_that_saves_no_power_is_not_made():
     nodes = [node("n0", profile=PowerProfile((100, 1700))), node("n1")]
-    pods = [service("anchor", 8, node="n0", pinned="has local storage"), service("a", 2, node="n1")]
+    pods = [service("anchor", 8, node="n0", pinned=Why.LOCAL_STORAGE()), service("a", 2, node="n1")]
     bench = bench_of("ml-backfill", pods, nodes)
     assert bench.reconcile(0) == [] and "about as much" in bench.kept_on["n1"]
 

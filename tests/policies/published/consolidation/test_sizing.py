@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from policies.cycle import Cycle
 from policies.model.actions import Bind, Evict, PowerOn, Resize
 from policies.model.node import NodeState
 from policies.model.pod import Control
+from policies.model.reasons import Why
 from policies.nodes.relief import Relieve
 from policies.policy import Policy
 from policies.published.berral.predicted import Healthiest
@@ -21,10 +23,8 @@ GUARANTEED = {"guaranteed": True, "declared_limit": 4}
 
 
 def sizing(pods, nodes=1, **predicted):
-    rules = (RightSize(), Relieve())
-    return Bench(
-        Policy(by_arrival, Healthiest(), size=ExpectedUse(), rules=rules), pods, nodes, predicted
-    )
+    parts = {"request": ExpectedUse(), "sizes": (RightSize(),), "nodes": (Relieve(),)}
+    return Bench(Policy(by_arrival, Healthiest(), **parts), pods, nodes, predicted)
 
 
 def test_a_pending_pod_is_lowered_before_it_is_bound_and_so_fits():
@@ -104,7 +104,7 @@ def test_a_raise_takes_what_room_there_is():
 def hot(nodes=2, **fields):
     """n0 is fully requested and uses 15 cores, of which `web` has asked for none."""
     web = consenting("web", 8, resized_request=1, **fields)
-    bench = sizing([service("big", 15, node="n0", pinned="has local storage"), web], nodes, web=1)
+    bench = sizing([service("big", 15, node="n0", pinned=Why.LOCAL_STORAGE()), web], nodes, web=1)
     bench.cluster.record_use({"big": 10, "web": 5})
     return bench
 
@@ -119,7 +119,7 @@ def test_a_node_is_woken_for_the_move_if_none_has_room():
     assert isinstance(wake, PowerOn) and wake.node == "n1"
 
 
-@pytest.mark.parametrize("fields", [{"budgets": ("web",)}, {"pinned": "has local storage"}])
+@pytest.mark.parametrize("fields", [{"budgets": ("web",)}, {"pinned": Why.LOCAL_STORAGE()}])
 def test_a_protected_pod_is_not_moved(fields):
     assert hot(**fields).reconcile(0) == []
 
@@ -167,7 +167,7 @@ def test_requests_stay_within_bounds_and_settle_under_steady_use(terms, periods)
         for index, (floor, guaranteed) in enumerate(terms)
     ]
     bench, now = sizing(pods), 0
-    bench.policy = replace(bench.policy, rules=(RightSize(),))
+    bench.cycle = Cycle(replace(bench.cycle.policy, nodes=()))
     for period in periods:
         bench.predicted.update({pod.key: each[0] for pod, each in zip(pods, period, strict=True)})
         for _ in range(8):

@@ -8,6 +8,7 @@ import pytest
 from policies.model.actions import Bind, Wait
 from policies.model.node import NodeState
 from policies.model.pod import Latency
+from policies.model.reasons import Why
 from policies.presets import build_policy
 from simulator.replay.run import replay_preset
 from simulator.scenario.model import Job, NodeGroup, Scenario, Supply
@@ -20,7 +21,7 @@ CALM = hourly(0, 0, 0, 0)
 def outcome(pods, wind, nodes=3, predicted=None, **envelope):
     """Each pending pod's Bind or Hold."""
     bench = Bench(build_policy("wind-aware"), pods, nodes, predicted, renewable=wind, **envelope)
-    actions = bench.place(0, plan=bench.policy.planner(bench.snapshot))
+    actions = bench.place(0, plan=bench.cycle.policy.planner(bench.snapshot))
     return {action.pod: action for action in actions}
 
 
@@ -82,14 +83,14 @@ def test_pod_priority_decides_who_gets_the_wind():
 def test_a_sleeping_node_is_woken_when_the_wind_carries_it():
     nodes = [node("n0", state=NodeState.OFF)]
     bench = Bench(build_policy("wind-aware"), [job("j", 12)], nodes, renewable=hourly(300, 300))
-    bench.snapshot = replace(bench.snapshot, plan=bench.policy.planner(bench.snapshot))
+    bench.snapshot = replace(bench.snapshot, plan=bench.cycle.policy.planner(bench.snapshot))
     bench.place(0)
     assert [action.node for action in bench.reconcile(0)] == ["n0"]
 
 
 @pytest.mark.parametrize(("cpu", "drained"), [(4, ["n1"]), (5, [])])
 def test_a_light_node_is_emptied_if_the_others_stay_under_80_percent(cpu, drained):
-    pods = [service("db", 8, node="n0", pinned="has local storage"), service("web", cpu, node="n1")]
+    pods = [service("db", 8, node="n0", pinned=Why.LOCAL_STORAGE()), service("web", cpu, node="n1")]
     bench = Bench(build_policy("wind-aware"), pods, 2)
     assert bench.reconcile(0) == []
     assert [action.node for action in bench.reconcile(600)] == drained

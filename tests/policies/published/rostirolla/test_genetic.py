@@ -5,14 +5,13 @@ import pytest
 
 from benchmarks.thesis.generator import batch_site
 from policies.model.node import PowerProfile
-from policies.presets import build_policy
 from policies.published.rostirolla.genetic.decoding import Schedules
 from policies.published.rostirolla.genetic.evolving import unfitness
 from policies.published.rostirolla.genetic.fill import Genetic
 from policies.published.rostirolla.online.planner import SlotPlanner
 from policies.published.rostirolla.plan import is_late
 from policies.published.rostirolla.presets import ALIGNED
-from policies.published.rostirolla.sharing import full_limit
+from policies.published.rostirolla.sharing import paced_limit
 from tests.policies.published.rostirolla.plans import later, moments, plan_for, site_watts
 from tests.policies.sites import HOUR, job, node, service, site
 
@@ -86,7 +85,7 @@ def test_a_job_is_slowed_to_end_with_its_neighbour_only_where_that_saves_energy(
 def test_a_slowed_job_gets_its_cpu_back_when_it_falls_behind():
     pods = [service("web", 2, node="n0"), job("a", 12, 1, due=3, min_cpu=1)]
     snapshot = site(pods, [node("n0", profile=PowerProfile((100, 120, 300)))])
-    policy, plan = build_policy("genetic"), plan_for(snapshot, "genetic")
+    plan = plan_for(snapshot, "genetic")
     pod = replace(pods[1], declared_limit=12)
-    assert full_limit(pod, later(snapshot, plan, 0), policy) == plan.starts["a"].cpu_limit < 6
-    assert full_limit(pod, later(snapshot, plan, 1), policy) == 12
+    assert paced_limit(pod, later(snapshot, plan, 0)) == plan.starts["a"].cpu_limit < 6
+    assert paced_limit(pod, later(snapshot, plan, 1)) == 12

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from policies.cycle import place, reconcile
+from policies.cycle import Cycle
+from policies.estimate.lateness import LateJobs
 from policies.model.actions import Bind, Resize
 from policies.model.series import Series
 from policies.model.snapshot import Readings
@@ -88,8 +89,8 @@ def test_a_lower_limit_slows_the_running_job_in_the_plan_and_flags_both_due_date
     plan = replanned(snapshot, Event.ENVELOPE)
     assert plan.starts["running"].ends_at == pytest.approx(4 * HOUR, abs=10)
     assert hours(plan)["next"] == 4
-    transaction = reconcile(build_policy("first-fit"), replace(snapshot, plan=plan))
-    assert transaction.at_risk.keys() == {"running", "next"}
+    late = LateJobs()(replace(snapshot, plan=plan))
+    assert late.keys() == {"running", "next"}
 
 
 def test_an_urgent_arrival_goes_ahead_of_a_job_that_has_time():
@@ -102,7 +103,7 @@ def test_an_urgent_arrival_goes_ahead_of_a_job_that_has_time():
 def test_a_job_that_has_waited_keeps_its_turn_when_the_plan_is_lost():
     policy = build_policy("spt")
     snapshot = site([job("running", 8, node="n0"), job("large", 16, 3, due=None)])
-    place(policy, replace(snapshot, plan=policy.planner(snapshot)))
+    Cycle(policy).place(replace(snapshot, plan=policy.planner(snapshot)))
     snapshot.cluster.put_pod(job("small", 8, 2, due=None, created_at=1))
     assert hours(policy.planner(snapshot)) == {"running": 0, "large": 1, "small": 4}
 
@@ -113,8 +114,8 @@ def test_with_no_due_date_a_job_fills_a_gap_but_does_not_overtake():
     snapshot = replace(snapshot, plan=policy.planner(snapshot))
     for name, length in (("brief", 0.5), ("lengthy", 2)):
         snapshot.cluster.put_pod(job(name, 4, length, due=None, created_at=1))
-    assert not any(isinstance(each, Bind) for each in place(policy, snapshot).actions)
-    place(policy, replace(snapshot, plan=policy.planner(snapshot)))
+    assert not any(isinstance(each, Bind) for each in Cycle(policy).place(snapshot).actions)
+    Cycle(policy).place(replace(snapshot, plan=policy.planner(snapshot)))
     pods = snapshot.cluster.pods
     assert pods["brief"].node == "n0"
     assert "a job that has waited longer" in pods["lengthy"].hold.reason
@@ -125,12 +126,12 @@ def test_requests_are_swapped_when_the_phases_change():
     late = service("late", 14, phases=phases((12, 2), (12, 14)), min_cpu=1)
     policy, snapshot = build_policy("cross-correlation"), site([early, late])
     plan = policy.planner(snapshot)
-    place(policy, later(snapshot, plan, 0))
+    Cycle(policy).place(later(snapshot, plan, 0))
     assert [(pod.node, pod.cpu_request) for pod in snapshot.cluster.pods.values()] == [
         ("n0", 14),
         ("n0", 2),
     ]
-    assert reconcile(policy, later(snapshot, plan, 11.9)).actions == []
-    swaps = reconcile(policy, later(snapshot, plan, 12)).actions
+    assert Cycle(policy).reconcile(later(snapshot, plan, 11.9)).actions == []
+    swaps = Cycle(policy).reconcile(later(snapshot, plan, 12)).actions
     assert all(isinstance(each, Resize) for each in swaps)
     assert [(each.pod, each.cpu_request) for each in swaps] == [("early", 2), ("late", 14)]

@@ -6,19 +6,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.cycle import reconcile
+from policies.cycle import Cycle
 from policies.model.actions import Evict, PowerOff, Resize
-from policies.model.envelope import NodePower, Precedence
+from policies.model.envelope import Curtailment, NodePower, Precedence
+from policies.model.pod import ResizeRefusal
+from policies.model.reasons import Why
 from policies.model.snapshot import Readings
 from policies.policy import Policy
-from policies.power.curves import site_watts
-from policies.resize.resizer import HoldEnvelope
+from policies.power.ledger import Ledger
 from policies.scheduling.queue import by_arrival
 from policies.scheduling.scores import fullest
 from tests.policies.sites import HOUR, job, service, site
 
 
-class Tended:
+class Limited:
     def __init__(self, *pods, **site_fields):
         self.snapshot = site(
             [replace(p, node=p.node or "n0", started_at=0) for p in pods], **site_fields
@@ -26,13 +27,13 @@ class Tended:
         self.restart()
 
     def restart(self):
-        self.policy = Policy(by_arrival, fullest, rules=(HoldEnvelope(),), keeps_envelope=True)
+        self.cycle = Cycle(Policy(by_arrival, fullest, keeps_envelope=True))
 
     def at(self, limit, after=1.0, **fields):
         envelope = replace(self.snapshot.envelope, grid_limit_watts=limit)
         now = self.snapshot.now + after
         self.snapshot = replace(self.snapshot, now=now, envelope=envelope, **fields)
-        self.transaction = reconcile(self.policy, self.snapshot)
+        self.transaction = self.cycle.reconcile(self.snapshot)
         assert self.transaction.error is None
         return self.transaction.actions
 
@@ -41,7 +42,7 @@ class Tended:
 
 
 def test_only_as_much_is_cut_as_holds_the_envelope():
-    world = Tended(job("a", 8, min_cpu=1), job("b", 4, min_cpu=1))
+    world = Limited(job("a", 8, min_cpu=1), job("b", 4, min_cpu=1))
     assert world.at(220) == []
     assert [action.pod for action in world.at(200)] == ["a"]
     assert world.limit("a") == pytest.approx(5.8, abs=0.01)  # 22 W off, to 99% of 200 W
@@ -55,19 +56,19 @@ def test_slack_goes_first_then_a_due_date_then_a_service():
         job("tight", 4, due=1, min_cpu=1),
         service("web", 4, min_cpu=1),
     )
-    world = Tended(*pods)
+    world = Limited(*pods)
     cut = [{action.pod for action in world.at(limit)} for limit in (200, 170, 140)]
     assert cut == [{"slack"}, {"slack", "tight"}, {"tight", "web"}]
 
 
 def test_of_two_services_the_cheaper_is_throttled():
     dear = service("dear", 4, min_cpu=1, memory_bytes=32 * 2**30)
-    world = Tended(dear, service("plain", 4, min_cpu=1))
+    world = Limited(dear, service("plain", 4, min_cpu=1))
     assert [action.pod for action in world.at(170)] == ["plain"]
 
 
 def test_the_status_names_what_prevents_compliance():
-    world = Tended(job("a", 8, min_cpu=2), service("db", 4))
+    world = Limited(job("a", 8, min_cpu=2), service("db", 4))
     world.at(120)
     assert world.limit("a") == 2
     assert world.transaction.over_envelope == (
@@ -79,7 +80,7 @@ def test_the_status_names_what_prevents_compliance():
 @pytest.mark.parametrize("limit", [400, math.inf])
 @pytest.mark.parametrize("restarted", [False, True])
 def test_a_throttle_is_lifted_in_the_cycle_that_power_returns(limit, restarted):
-    world = Tended(job("a", 8, min_cpu=1))
+    world = Limited(job("a", 8, min_cpu=1))
     world.at(130)
     if restarted:
         world.restart()
@@ -87,14 +88,14 @@ def test_a_throttle_is_lifted_in_the_cycle_that_power_returns(limit, restarted):
 
 
 def test_returning_power_goes_to_the_service_before_the_job():
-    world = Tended(job("a", 4, min_cpu=1), service("web", 4, min_cpu=1))
+    world = Limited(job("a", 4, min_cpu=1), service("web", 4, min_cpu=1))
     world.at(120)
     assert [action.pod for action in world.at(155)] == ["web"]
     assert world.limit("web") == math.inf
 
 
 def test_capped_use_is_not_mistaken_for_spare_power():
-    world = Tended(job("a", 8, min_cpu=1), job("b", 8, min_cpu=1))
+    world = Limited(job("a", 8, min_cpu=1), job("b", 8, min_cpu=1))
     world.at(120)
     world.snapshot.cluster.record_use({"a": 1, "b": 1})  # and the metrics stay there for a while
     for _ in range(50):
@@ -103,7 +104,7 @@ def test_capped_use_is_not_mistaken_for_spare_power():
 
 
 def test_a_lagging_meter_does_not_cause_a_second_cut():
-    world = Tended(job("a", 8, min_cpu=1))
+    world = Limited(job("a", 8, min_cpu=1))
     stale = Readings(node_watts={"n0": 190})  # 10 W above the model
     assert len(world.at(160, readings=stale)) == 1
     assert [world.at(160) for _ in range(30)] == [[]] * 30
@@ -111,7 +112,7 @@ def test_a_lagging_meter_does_not_cause_a_second_cut():
 
 
 def test_a_meter_that_stays_high_is_believed():
-    world = Tended(job("a", 8, min_cpu=1))
+    world = Limited(job("a", 8, min_cpu=1))
     world.at(160, readings=Readings(node_watts={"n0": 170}))
     before = world.limit("a")
     for _ in range(70):
@@ -120,18 +121,18 @@ def test_a_meter_that_stays_high_is_believed():
 
 
 def test_flickering_supply_causes_few_resizes():
-    world = Tended(job("a", 8, min_cpu=1))
+    world = Limited(job("a", 8, min_cpu=1))
     resizes = sum(len(world.at(limit)) for limit in [130, 200] * 100)
     assert resizes == 3
 
 
 def test_an_empty_node_goes_off_before_anything_is_throttled():
-    world = Tended(job("a", 8, min_cpu=1), nodes=3)
+    world = Limited(job("a", 8, min_cpu=1), nodes=3)
     assert [type(action) for action in world.at(300)] == [PowerOff]
 
 
 def test_a_node_that_must_stay_on_is_named():
-    world = Tended(service("db", 4), nodes=2, node_power=NodePower(min_on=2))
+    world = Limited(service("db", 4), nodes=2, node_power=NodePower(min_on=2))
     assert world.at(200) == []
     assert (
         "n1 is empty but stays on, as nodePower.minOn keeps 2 on" in world.transaction.over_envelope
@@ -140,7 +141,7 @@ def test_a_node_that_must_stay_on_is_named():
 
 def test_a_job_is_paused_rather_than_a_service_throttled_and_only_once():
     pods = job("a", 8, interruptible=True), job("b", 2, min_cpu=1), service("web", 4, min_cpu=1)
-    world = Tended(*pods)
+    world = Limited(*pods)
     assert [(type(action), action.pod) for action in world.at(180)] == [(Evict, "a")]
     assert "until paused jobs and empty nodes have stopped" in world.transaction.over_envelope
     assert world.at(180) == []
@@ -148,13 +149,13 @@ def test_a_job_is_paused_rather_than_a_service_throttled_and_only_once():
 
 def test_a_due_date_that_takes_precedence_keeps_its_cpu():
     tight = job("a", 8, due=1, min_cpu=1, interruptible=True)
-    world = Tended(tight, precedence=Precedence.DUE_DATE)
+    world = Limited(tight, precedence=Precedence.DUE_DATE)
     assert world.at(130) == []
     assert "whose due date takes precedence" in world.transaction.over_envelope
 
 
 def test_where_due_dates_take_precedence_a_throttle_ends_with_the_slack_whatever_the_supply():
-    world = Tended(job("a", 8, due=2, min_cpu=1), precedence=Precedence.DUE_DATE)
+    world = Limited(job("a", 8, due=2, min_cpu=1), precedence=Precedence.DUE_DATE)
     world.at(111)
     assert world.limit("a") == 1
     world.at(111, after=1.1 * HOUR)
@@ -163,7 +164,7 @@ def test_where_due_dates_take_precedence_a_throttle_ends_with_the_slack_whatever
 
 
 def test_a_floor_that_is_raised_above_a_throttle_holds_whatever_the_supply():
-    world = Tended(service("web", 8, min_cpu=1))
+    world = Limited(service("web", 8, min_cpu=1))
     world.at(105)
     cluster = world.snapshot.cluster
     cluster.put_pod(replace(cluster.pods["web"], min_cpu=4))
@@ -172,7 +173,7 @@ def test_a_floor_that_is_raised_above_a_throttle_holds_whatever_the_supply():
 
 
 def test_a_job_that_runs_out_of_slack_takes_power_from_one_that_has_it():
-    world = Tended(job("soon", 8, due=2, min_cpu=1))
+    world = Limited(job("soon", 8, due=2, min_cpu=1))
     world.at(111)
     world.snapshot.cluster.put_pod(job("later", 8, min_cpu=1, node="n0"))
     world.snapshot.cluster.put_pod(replace(world.snapshot.cluster.pods["later"], started_at=HOUR))
@@ -182,7 +183,7 @@ def test_a_job_that_runs_out_of_slack_takes_power_from_one_that_has_it():
 
 
 def test_a_guaranteed_pod_is_restored_only_as_far_as_its_node_has_room():
-    world = Tended(job("a", 8, min_cpu=1, guaranteed=True, declared_limit=8))
+    world = Limited(job("a", 8, min_cpu=1, guaranteed=True, declared_limit=8))
     world.at(110)
     world.snapshot.cluster.put_pod(service("newcomer", 12, node="n0"))
     world.at(1000)
@@ -193,7 +194,7 @@ def test_a_guaranteed_pod_is_restored_only_as_far_as_its_node_has_room():
 
 
 def test_a_request_that_an_autoscaler_reads_is_the_floor():
-    world = Tended(service("web", 2, min_cpu=0.5, keeps_request=True))
+    world = Limited(service("web", 2, min_cpu=0.5, keeps_request=True))
     world.snapshot.cluster.record_use({"web": 6})
     world.at(100)
     assert (world.limit("web"), world.transaction.refused) == (2, [])
@@ -213,13 +214,16 @@ def test_the_draw_is_inside_or_everything_is_at_its_floor_and_then_it_rests(seed
         pods.append(
             job(f"p{i}", cpu, due=due, **fields) if i > 2 else service(f"p{i}", cpu, **fields)
         )
-    world = Tended(*pods, nodes=2)
+    world = Limited(*pods, nodes=2)
     floor = 200 + 10 * sum(pod.min_cpu or pod.cpu for pod in pods)
     for limit in random.uniform(220, 480, 6):
         world.at(limit)
         assert world.transaction.refused == []
-        assert site_watts(world.snapshot) <= max(limit, floor + 8 * 0.2) + 1e-6
-        assert (world.transaction.over_envelope is None) == (site_watts(world.snapshot) <= limit)
+        drawn = Ledger(world.snapshot).drawn_watts
+        assert drawn <= max(limit, floor + 8 * 0.2) + 1e-6
+        assert (world.transaction.over_envelope is None) == (
+            Ledger(world.snapshot).drawn_watts <= limit
+        )
         assert all(world.limit(pod.key) >= (pod.min_cpu or pod.cpu) for pod in pods)
         world.at(limit)
         assert world.at(limit) == []
@@ -227,10 +231,73 @@ def test_the_draw_is_inside_or_everything_is_at_its_floor_and_then_it_rests(seed
 
 @pytest.mark.parametrize("limit", [150, math.inf])
 def test_a_pod_that_withdraws_its_consent_gets_its_cpu_back_whatever_the_power(limit):
-    tended = Tended(job("a", 10, min_cpu=1, declared_limit=10))
-    tended.at(150)
-    assert tended.limit("a") < 5
-    cluster = tended.snapshot.cluster
+    world = Limited(job("a", 10, min_cpu=1, declared_limit=10))
+    world.at(150)
+    assert world.limit("a") < 5
+    cluster = world.snapshot.cluster
     cluster.put_pod(replace(cluster.pods["a"], min_cpu=None))
-    tended.at(limit)
-    assert (cluster.pods["a"].cpu_request, tended.limit("a")) == (10, 10)
+    world.at(limit)
+    assert (cluster.pods["a"].cpu_request, world.limit("a")) == (10, 10)
+
+
+def unconfirm(world, key, in_force=math.inf):
+    cluster = world.snapshot.cluster
+    cluster.put_pod(replace(cluster.pods[key], limit_in_force=in_force))
+
+
+def test_a_cut_that_is_not_confirmed_frees_nothing_and_soon_another_pod_is_cut():
+    world = Limited(job("a", 8, min_cpu=1), job("b", 6, min_cpu=1))
+    assert [action.pod for action in world.at(200)] == ["a"]
+    unconfirm(world, "a")
+    assert Ledger(world.snapshot).drawn_watts == 240
+    assert [world.at(200) for _ in range(5)] == [[]] * 5
+    assert [action.pod for action in world.at(200)] == ["b"]
+    assert Ledger(world.snapshot).drawn_watts == pytest.approx(198, abs=0.1)
+    assert [world.at(200) for _ in range(90)] == [[]] * 90
+
+
+def test_a_pod_whose_cut_is_stuck_is_named_or_else_paused():
+    for interruptible in (False, True):
+        world = Limited(job("a", 8, min_cpu=1, interruptible=interruptible))
+        world.at(150)
+        unconfirm(world, "a")
+        actions = [type(action) for _ in range(7) for action in world.at(150)]
+        assert actions == [Evict] * interruptible
+        assert interruptible or "kubelet has not carried out" in world.transaction.over_envelope
+
+
+def test_a_job_that_is_slow_to_stop_is_throttled_around_and_no_other_is_paused_for_it():
+    pausable = [job(key, 4, interruptible=True) for key in "ab"]
+    world = Limited(*pausable, service("web", 4, min_cpu=1))
+    assert [type(action) for action in world.at(200)] == [Evict]
+    later = [action for _ in range(20) for action in world.at(200)]
+    assert [(type(action), action.pod) for action in later] == [(Resize, "web")]
+    world.snapshot.cluster.remove_pod("a")
+    world.at(200)
+    assert world.limit("web") == math.inf
+
+
+def test_a_refused_size_is_not_asked_for_again_and_the_status_names_the_refusal():
+    refusal = ResizeRefusal(Why.RESIZE_REFUSED(error="too small"), least=2)
+    world = Limited(job("a", 8, min_cpu=1, refusal=refusal))
+    world.at(110)
+    assert world.limit("a") == 2
+    assert "2 CPU in 1 pod whose resize was refused (too small)" in world.transaction.over_envelope
+
+
+def test_a_limit_is_raised_only_as_far_as_the_cluster_lets_it():
+    refusal = ResizeRefusal(Why.RESIZE_REFUSED(error="too large"), most=5)
+    world = Limited(job("a", 8, min_cpu=1, refusal=refusal))
+    world.at(120)
+    world.at(1000)
+    assert world.limit("a") == 5
+    assert world.at(1000) == []
+
+
+def test_a_curtailment_lowers_the_limit_for_as_long_as_it_lasts():
+    world = Limited(job("a", 8, min_cpu=1), curtailments=(Curtailment(10, 20, 150),))
+    assert world.at(math.inf, after=9) == []
+    world.at(math.inf)
+    assert world.limit("a") == pytest.approx(4.85, abs=0.01)
+    world.at(math.inf, after=10)
+    assert world.limit("a") == math.inf

@@ -3,18 +3,15 @@ from dataclasses import replace
 
 import pytest
 
-from policies.estimate.lateness import FlagLateJobs
+from policies.estimate.lateness import LateJobs
 from policies.estimate.standing import standing
-from policies.framework.transaction import Transaction
 from policies.model.plan import Plan, Start
 from tests.policies.sites import HOUR, hourly, job, service, site
 
 
 def flagged(pod, now=0.0, start=None):
     plan = start and Plan(0, math.inf, {pod.key: start}, demand=hourly(0, 0, 0, 0))
-    transaction = Transaction(replace(site([pod], now=now), plan=plan))
-    FlagLateJobs()(transaction, None)
-    return transaction.at_risk.get(pod.key)
+    return LateJobs()(replace(site([pod], now=now), plan=plan)).get(pod.key)
 
 
 def test_a_job_that_can_still_make_it_is_not_flagged():

@@ -1,0 +1,113 @@
+"""Carries out a policy's wishes for nodes: check, then commit, or say why the node stays on."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from policies.estimate.slack import boot_seconds
+from policies.framework.transaction import Transaction
+from policies.model.actions import Evict, PowerOff, PowerOn
+from policies.model.arrays import Mask
+from policies.model.node import NodeState
+from policies.model.reasons import Reason, Why
+from policies.nodes.waking import expecting
+from policies.policy import Drain, Keep, Move, Policy, Wake
+from policies.power.curves import watts_per_core, watts_when_on
+from policies.resize.sizes import pause
+from policies.scheduling.scores import cheapest
+
+# Finding out whether a node's pods fit elsewhere is dear, so a refusal stands for a while.
+RETRY_STEPS = 5
+# A stand-in is worth a power cycle if it idles on under this share of the other node's watts.
+STAND_IN_SHARE = 0.7
+
+
+@dataclass
+class NodeReconciler:
+    _refused: dict[str, tuple[float, Reason]] = field(default_factory=dict)  # until when, and why
+
+    def follow_wanted_nodes(self, transaction: Transaction, policy: Policy) -> None:
+        snapshot = transaction.snapshot
+        self._refused = {
+            name: kept for name, kept in self._refused.items() if snapshot.now < kept[0]
+        }
+        transaction.kept_on |= {name: reason for name, (_, reason) in self._refused.items()}
+        drainer = _Drainer(transaction, policy)
+        for wanted in policy.nodes:
+            for wish in wanted(policy, snapshot):
+                match wish:
+                    case Wake():
+                        transaction.propose(PowerOn(wish.node, wish.reason))
+                    case Keep():
+                        transaction.kept_on[wish.node] = wish.reason
+                    case Drain() | Move():
+                        self._empty(drainer, wish)
+
+    def _empty(self, drainer: "_Drainer", wish: Drain | Move) -> None:
+        transaction, snapshot = drainer.transaction, drainer.transaction.snapshot
+        has_pods = not snapshot.empty()[snapshot.cluster.rows[wish.node]]
+        if has_pods and wish.node in self._refused and isinstance(wish, Drain):
+            return
+        refusal = drainer.drain(wish) if isinstance(wish, Drain) else drainer.move(wish)
+        if refusal is None:
+            transaction.kept_on.pop(wish.node, None)
+            self._refused.pop(wish.node, None)
+            return
+        transaction.kept_on[wish.node] = refusal
+        if has_pods:
+            self._refused[wish.node] = snapshot.now + RETRY_STEPS * snapshot.step_seconds, refusal
+
+
+@dataclass
+class _Drainer:
+    """For one cycle. Each method returns why it was refused."""
+
+    transaction: Transaction
+    policy: Policy
+
+    def move(self, wish: Move) -> Reason | None:
+        moved = self.transaction.propose(*(Evict(key, wish.reason) for key in wish.pods))
+        return None if moved else self.transaction.last_refusal
+
+    def drain(self, wish: Drain) -> Reason | None:
+        transaction, snapshot = self.transaction, self.transaction.snapshot
+        row, spare = snapshot.cluster.rows[wish.node], snapshot.envelope.node_power.spare
+        spares = snapshot.usable() & snapshot.empty()
+        if self._about_to_get_pods[row]:
+            return Why.POD_ABOUT_TO_START()
+        if spares[row] and np.count_nonzero(spares) <= spare:
+            return Why.SPARE(spare=spare)
+        pauses = [pause(key, Why.NODE_GOES_OFF(node=wish.node)) for key in wish.pauses]
+        if transaction.propose(*pauses, PowerOff(wish.node, wish.reason)):
+            return None
+        refusal = transaction.last_refusal
+        if (
+            refusal.why is Why.MIN_ON
+            and spares[row]
+            and snapshot.cluster.nodes[row].profile.devices
+        ):
+            self._wake_stand_in(row)
+        return refusal
+
+    @cached_property
+    def _about_to_get_pods(self) -> Mask:
+        """A node that would have to boot again before it had even stopped is better left on."""
+        snapshot = self.transaction.snapshot
+        before = snapshot.cluster.workloads.copy()
+        with expecting(self.transaction, self.policy, 2 * boot_seconds(snapshot)):
+            return snapshot.cluster.workloads > before
+
+    def _wake_stand_in(self, row: int) -> None:
+        """Let a cheaper node make up `nodePower.minOn` in place of one with idle GPUs."""
+        snapshot = self.transaction.snapshot
+        cluster = snapshot.cluster
+        idle, hunger = watts_when_on(cluster, np.zeros(len(cluster.nodes))), watts_per_core(cluster)
+        # It must be the less hungry too, or it would be the one that goes off again.
+        among = snapshot.usable(NodeState.OFF) & (hunger < hunger[row])
+        among &= idle < STAND_IN_SHARE * idle[row]
+        if among.any() and not snapshot.usable(NodeState.BOOTING).any():
+            node = cluster.nodes[cheapest(idle, among, cluster)]
+            self.transaction.propose(
+                PowerOn(node.name, Why.STANDS_IN(node=cluster.nodes[row].name))
+            )

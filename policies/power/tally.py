@@ -1,0 +1,48 @@
+"""A scratch copy of the ledger, for trying out changes in CPU use one pod at a time."""
+
+from policies.model.pod import Pod
+from policies.power.ledger import Ledger
+
+
+class Tally:
+    def __init__(self, ledger: Ledger, watts: float) -> None:
+        self.watts = watts
+        self._ledger, self._cluster = ledger, ledger.snapshot.cluster
+        self._load: list[float] = ledger.node_load.tolist()
+        self._changed: dict[str, float] = {}  # cores, by pod
+
+    def use(self, pod: Pod) -> float:
+        """Its cores, with the changes made here."""
+        use = self._cluster.use(pod) + self._cluster.unconfirmed_use(pod)
+        return use + self._changed.get(pod.key, 0.0)
+
+    def cost(self, pod: Pod, cores: float) -> float:
+        """The watts that `cores` more would add on the pod's node; negative for fewer."""
+        row = self._cluster.rows[pod.node or ""]
+        return self._ledger.watts_between(row, self._load[row], cores)
+
+    def change(self, pod: Pod, cores: float) -> None:
+        self.watts += self.cost(pod, cores)
+        self._load[self._cluster.rows[pod.node or ""]] += cores
+        self._changed[pod.key] = self._changed.get(pod.key, 0.0) + cores
+
+    def stop(self, pod: Pod) -> None:
+        """Take off all of its cores, and what its GPUs and the like draw above idle."""
+        self.change(pod, -self.use(pod))
+        self.watts -= self.device_watts(pod)
+
+    def device_watts(self, pod: Pod) -> float:
+        profile = self._cluster.node(pod.node or "").profile
+        return profile.device_watts(pod.extended) * self._ledger.snapshot.envelope.pue
+
+    def cores_within(self, pod: Pod, low: float, high: float, watts: float) -> float:
+        """The greatest change, from `low` to `high` cores, that leaves the site within `watts`."""
+        if self.watts + self.cost(pod, high) <= watts:
+            return high
+        for _ in range(16):
+            middle = (low + high) / 2
+            if self.watts + self.cost(pod, middle) <= watts:
+                low = middle
+            else:
+                high = middle
+        return low
