@@ -12,7 +12,7 @@ from functools import partial
 from policies.framework.placing import backfill, place_waiting
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
-from policies.nodes.reconciler import NodeReconciler
+from policies.nodes.reconciler import Consolidator
 from policies.nodes.waking import keep_minimum, wake_for_waiting
 from policies.policy import Policy
 from policies.power.gauge import Gauge
@@ -34,7 +34,7 @@ class Cycle:
         self.policy = policy
         # A grid limit is physical, so the fallback keeps the envelope if the policy does.
         self._fallback = replace(FALLBACK, keeps_envelope=policy.keeps_envelope, sheds=policy.sheds)
-        self._gauge, self._resizer, self._nodes = Gauge(), Resizer(), NodeReconciler()
+        self._gauge, self._resizer, self._nodes = Gauge(), Resizer(), Consolidator()
 
     def plan_is_due(self, snapshot: Snapshot) -> bool:
         policy, plan = self.policy, snapshot.plan

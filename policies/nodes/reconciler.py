@@ -24,7 +24,7 @@ STAND_IN_SHARE = 0.7
 
 
 @dataclass
-class NodeReconciler:
+class Consolidator:
     _refused: dict[str, tuple[float, Reason]] = field(default_factory=dict)  # until when, and why
 
     def follow_wanted_nodes(self, transaction: Transaction, policy: Policy) -> None:
