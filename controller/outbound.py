@@ -87,9 +87,8 @@ async def send(request: Request, tls: Tls, seconds: float, max_mib: int) -> Repl
 
     It gets a connection of its own: BMCs allow only a few, and drop idle ones without notice.
     """
-    proxy = proxy_for(request.url)
     try:
-        url = URL(request.url).extend_query(request.params)
+        url, proxy = URL(request.url).extend_query(request.params), proxy_for(request.url)
         async with aiohttp.ClientSession(
             headers={**HEADERS, **request.headers}, timeout=aiohttp.ClientTimeout(seconds)
         ) as session:

@@ -22,7 +22,7 @@ data:
 ---
 {{ include "wattshed.file" (list . "wake-on-lan/shutdown.yaml") }}
 {{- end }}
-{{- if .Values.metal3.enabled }}
+{{- if (.Values.metal3).enabled }}
 ---
 {{ include "wattshed.file" (list . "metal3/rbac.yaml") }}
 {{- end }}
