@@ -55,7 +55,7 @@ def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
         hourly = price(pod, HOUR_SECONDS, snapshot.envelope.prices)
         return [Cut(pod, floor, Harm.QOS, hourly / max(snapshot.cluster.use(pod), floor))]
     pausable = pod.interruptible and pod.control is not Control.NONE and not pod.run_now
-    pausable = pausable and why_protected([pod], snapshot.cluster) is None
+    pausable = pausable and not snapshot.stale and why_protected([pod], snapshot.cluster) is None
     if floor is None and not pausable:
         return []
     cuts = _job_cuts(pod, snapshot, floor or 0.0)

@@ -301,3 +301,8 @@ def test_a_curtailment_lowers_the_limit_for_as_long_as_it_lasts():
     assert world.limit("a") == pytest.approx(4.85, abs=0.01)
     world.at(math.inf, after=10)
     assert world.limit("a") == math.inf
+
+
+def test_on_a_stale_view_no_pause_is_counted_on_and_others_are_throttled_instead():
+    world = Limited(job("a", 8, interruptible=True), service("web", 4, min_cpu=1))
+    assert [(type(each), each.pod) for each in world.at(200, stale=True)] == [(Resize, "web")]
