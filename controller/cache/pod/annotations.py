@@ -4,11 +4,12 @@ import difflib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import yaml
 
-from controller.cache.pod.sharing import shared
+from controller.cache.pod.sharing import REMEMBERED, shared
 from controller.cache.quantities import quantity
 from controller.kube.times import duration, epoch_seconds
 from policies.model.pod import Latency, Phase, PodClass
@@ -46,18 +47,36 @@ class Declared:
     run_now: bool = False
     malformed: tuple[str, ...] = ()  # with any of these, the pod is not held
     misspelt: tuple[str, ...] = ()
+    given: frozenset[str] = frozenset()  # the fields that it speaks for, even if malformed
+
+
+@lru_cache(maxsize=REMEMBERED)
+def layered(*layers: Declared) -> Declared:
+    """Take each field from the first layer that gives it: the pod, its owners, then a policy."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        # Phases add up to a duration, so they too outrank a later layer's.
+        fields = layer.given | {"duration"} if layer.phases else layer.given
+        values = {field: getattr(layer, field) for field in fields} | values
+    return Declared(
+        **values,
+        malformed=tuple(each for layer in layers for each in layer.malformed),
+        misspelt=tuple(each for layer in layers for each in layer.misspelt),
+        given=frozenset(values),
+    )
 
 
 @shared
 def read_annotations(annotations: Mapping[str, str]) -> Declared:
     values: dict[str, Any] = {}
-    malformed, unknown = [], []
+    malformed, unknown, given = [], [], set()
     for key, text in annotations.items():
         name = key.removeprefix(PREFIX)
         if name not in DECLARATIONS:
             unknown.append(name)
             continue
         field, parse, _ = DECLARATIONS[name]
+        given.add(field)
         try:
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"is longer than {MAX_CHARACTERS} characters")
@@ -69,7 +88,9 @@ def read_annotations(annotations: Mapping[str, str]) -> Declared:
         for name in unknown[:MAX_UNKNOWN]
         for meant in difflib.get_close_matches(name.lower(), DECLARATIONS, n=1, cutoff=0.75)
     ]
-    return Declared(**values, malformed=tuple(malformed), misspelt=tuple(misspelt[:3]))
+    return Declared(
+        **values, malformed=tuple(malformed), misspelt=tuple(misspelt[:3]), given=frozenset(given)
+    )
 
 
 def complaint(name: str, fault: str) -> str:

@@ -6,6 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from controller.cache.pod.annotations import layered, read_annotations
 from policies.model.pod import Latency, Phase, PodClass
 from tests.controller.cache.objects import CREATED, job, pod, seen
 from tests.support.manifests import timestamp
@@ -27,6 +28,17 @@ def test_every_annotation_is_read():
     assert (read.not_before, read.due_at) == (CREATED + 60, CREATED + 8 * HOUR)
     assert (read.estimate_seconds, read.min_cpu, read.interruptible) == (5400, 0.25, True)
     assert read.may_wait
+
+
+def test_the_first_layer_that_speaks_for_a_setting_decides_it():
+    def layer(**annotations):
+        return read_annotations({f"wattshed.dev/{key}": text for key, text in annotations.items()})
+
+    own = layer(interruptible="false", phases="[{duration: 1m, cpu: 1}]", latency="soon")
+    merged = layered(own, layer(due="1h", latency="low"), layer(due="2h", interruptible="true"))
+    assert (merged.interruptible, merged.due.seconds, merged.latency) == (False, HOUR, None)
+    assert len(merged.malformed) == 1
+    assert layered(own, layer(duration="1h")).duration is None  # its phases give it one
 
 
 def test_run_now_releases_a_pod():
