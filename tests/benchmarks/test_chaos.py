@@ -4,6 +4,8 @@ from benchmarks.chaos.faults import FAULTS
 from benchmarks.chaos.run import Run
 from benchmarks.chaos.stage import Stage
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)
 def test_one_round_of_every_fault_does_no_harm():

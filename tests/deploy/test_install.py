@@ -14,6 +14,8 @@ from tests.support.waiting import eventually
 from wattshed import __version__
 from wattshed.inspection.status.permissions import NEEDS
 
+pytestmark = pytest.mark.slow
+
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 OPTIONS = (
     "admissionPolicy",

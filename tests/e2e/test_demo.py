@@ -39,6 +39,7 @@ def demo(tmp_path):
         process.kill()
 
 
+@pytest.mark.slow
 def test_the_demo_narrates_a_day_and_ctrl_c_leaves_nothing(demo):
     output = ""
     while "Ctrl-C" not in output and (line := demo.stdout.readline()):

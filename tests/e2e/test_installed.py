@@ -14,6 +14,8 @@ from tests.support import manifests
 from tests.support.cluster import Cluster, condition
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 NAME = "wattshed-test"
 SLEEPER = {"image": "busybox:1.37", "command": ["sleep", "2"]}
 

@@ -53,6 +53,7 @@ def test_help_loads_no_slow_library(tmp_path):
         ("restore --kubeconfig=nobody-listens", LOOPBACK),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_is_one_line_that_names_the_cause(tmp_path, words, cause):
     write_certificate(tmp_path / "ca.crt", write_key(tmp_path / "ca.key"))
     server = f"https://{LOOPBACK}:{free_ports(1)[0]}"

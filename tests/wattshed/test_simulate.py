@@ -10,6 +10,8 @@ from simulator.scenario.model import Job, Scenario
 from simulator.scenario.writer import write_scenario
 from tests.simulator.scenarios import HOUR, morning, nodes, supply
 
+pytestmark = pytest.mark.slow
+
 
 def wattshed(*arguments, **env):
     command = [sys.executable, "-m", "wattshed", *map(str, arguments)]

@@ -13,6 +13,8 @@ from simulator.replay.run import replay, replay_preset
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service
 from tests.simulator.scenarios import HOUR, supply, usage
 
+pytestmark = pytest.mark.slow
+
 # 100 W idle and 10 W a core.
 PROFILE = PowerProfile((100, 260), 5, 120, 150, 30, 80)
 ON_OFF = (True, False)

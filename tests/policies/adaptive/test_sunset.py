@@ -9,6 +9,8 @@ from policies.estimate.slack import LEAST_RUN_SECONDS
 from simulator.replay.run import replay_preset
 from tests.policies.adaptive.test_replayed import known, site
 
+pytestmark = pytest.mark.slow
+
 SUNSET = 4
 NIGHT = slice((SUNSET + 1) * 60, 8 * 60)
 FLEXIBLE = {"interruptible": True, "min_cpu": 1}

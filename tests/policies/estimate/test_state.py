@@ -156,6 +156,7 @@ JUNK = [None, "", "zz", [], [[]], {}, -1, 0, 1e300, -1e300, np.nan, np.inf, True
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_a_damaged_field_is_refused_or_does_no_harm(taught, seed):
     (learned, last), draw = taught, random.Random(seed)
     document = holder = opened(learned)

@@ -27,6 +27,7 @@ def test_kube_scheduler_runs_on_request(cluster, kube_scheduler):
     assert eventually(lambda: cluster.node_of("web")) == "a"
 
 
+@pytest.mark.slow
 def test_a_named_folder_without_the_programs_is_refused_by_name(tmp_path):
     refusal = pytest.raises(UserError, match="no executable named kube-apiserver")
     with refusal, ControlPlane(Binaries(folder=tmp_path)):
@@ -34,5 +35,6 @@ def test_a_named_folder_without_the_programs_is_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.slow
 def test_each_program_is_in_the_package_that_is_fetched_for_it(program):
     subprocess.run([Binaries().path(program), "--help"], capture_output=True, check=True)

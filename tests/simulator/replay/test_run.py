@@ -45,6 +45,7 @@ def with_another_future(scenario, result):
 
 
 @pytest.mark.parametrize("policy", PRESETS)
+@pytest.mark.slow
 def test_no_policy_sees_the_future(policy):
     # A phase lasts a share of the run time, so its end would honestly give a longer one away.
     scenario = morning()

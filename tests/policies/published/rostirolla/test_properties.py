@@ -91,6 +91,7 @@ def test_every_preset_keeps_every_bound(policy):
 
 @pytest.mark.parametrize("policy", ["cross-correlation", "first-fit", "genetic"])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_the_bounds_hold_as_jobs_arrive_and_leave_and_the_supply_falls(policy, seed):
     draw, snapshot = random.Random(seed), random_site(seed, jobs=12, services=0)
     for turn in range(6):

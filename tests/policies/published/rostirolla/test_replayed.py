@@ -10,6 +10,8 @@ from simulator.replay.run import replay_preset
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service, Supply, Usage
 from tests.policies.sites import HOUR, PROFILE
 
+pytestmark = pytest.mark.slow
+
 DAY = 24 * HOUR
 
 
