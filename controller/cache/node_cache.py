@@ -12,7 +12,7 @@ from policies.model.node import Node
 ONE_BY_ONE = 100
 
 
-class NodeView:
+class NodeCache:
     """Adding or removing a node rebuilds the Cluster's arrays, so those wait for `settle`."""
 
     def __init__(self, cluster: Cluster, changes: Changes) -> None:

@@ -68,7 +68,7 @@ class _Refusals:
     eviction: Reason | None
 
 
-class PodView:
+class PodCache:
     def __init__(self, cluster: Cluster, reader: Reader, changes: Changes, events: Events) -> None:
         self.ended: Callable[[Pod, Outcome], None] = lambda pod, outcome: None
         self._cluster, self._reader, self._changes, self._events = cluster, reader, changes, events

@@ -9,9 +9,9 @@ from functools import partial
 from controller.background import contained, repeat
 from controller.cache.changes import Changes
 from controller.cache.custom_resources import CustomResources
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.cache.pod.record import Outcome
-from controller.cache.pod_cache import PodView
+from controller.cache.pod_cache import PodCache
 from controller.cache.reader import Reader
 from controller.kube.client import Api, ApiError
 from controller.kube.events import Events
@@ -56,7 +56,7 @@ class LeaderTerm:
         cluster, changes, reader = Cluster(), Changes(), Reader(resizable)
         cluster.disruptions_allowed = reader.disruptions_allowed
 
-        nodes, pods = NodeView(cluster, changes), PodView(cluster, reader, changes, events)
+        nodes, pods = NodeCache(cluster, changes), PodCache(cluster, reader, changes, events)
         sites = Sites(cluster, nodes, changes)
         power = PowerControl(
             api,

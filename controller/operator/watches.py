@@ -6,8 +6,8 @@ from functools import partial
 
 from controller.background import contained
 from controller.cache.kinds import KINDS
-from controller.cache.node_cache import NodeView
-from controller.cache.pod_cache import PodView
+from controller.cache.node_cache import NodeCache
+from controller.cache.pod_cache import PodCache
 from controller.cache.reader import Changed, Reader
 from controller.kube.client import Api
 from controller.kube.events import Events, Subject
@@ -21,8 +21,8 @@ class Watches:
         self,
         api: Api,
         reader: Reader,
-        pods: PodView,
-        nodes: NodeView,
+        pods: PodCache,
+        nodes: NodeCache,
         power: PowerControl,
         events: Events,
     ) -> None:

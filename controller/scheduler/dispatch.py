@@ -14,7 +14,8 @@ from http import HTTPStatus
 from typing import Any
 
 from controller import metrics
-from controller.cache.pod_cache import Assumption, PodView
+from controller.background import contained
+from controller.cache.pod_cache import Assumption, PodCache
 from controller.errors import UserError
 from controller.kube.client import ApiError, WritesStopped
 from controller.kube.events import Events, Subject
@@ -45,7 +46,7 @@ class Dispatcher:
     def __init__(
         self,
         cluster: Cluster,
-        view: PodView,
+        view: PodCache,
         actuator: PodActuator,
         power: PowerControl,
         events: Events,
@@ -60,6 +61,16 @@ class Dispatcher:
 
     def submit(self, group: Group) -> None:
         """Start a group of actions that a Transaction of the live Cluster has accepted."""
+        with contained("dispatch"):
+            self._start(group)
+            return
+        # The Cluster must not go on showing what will never be written.
+        for action in group:
+            if not isinstance(action, PowerOn | PowerOff):
+                self._rest(action.pod)
+                self._view.refresh(action.pod)
+
+    def _start(self, group: Group) -> None:
         for action in group:
             log.debug("%s", action)
             metrics.ACTIONS.labels(type(action).__name__).inc()
@@ -94,7 +105,9 @@ class Dispatcher:
             try:
                 if earlier is not None:
                     await asyncio.wait([earlier])
-                return await work
+                with contained("dispatch", key):
+                    return await work
+                return False
             finally:
                 if self._latest[key] is asyncio.current_task():
                     del self._latest[key]
@@ -142,9 +155,12 @@ class Dispatcher:
                 await self._wait_for_room(pod.node, cut_for_it)
             await self._actuator.carry_out(action, pod)
         except Exception as error:  # one pod's failure must not stop the rest
-            self._report(action, pod, error)
+            with contained("dispatch", pod.key):
+                self._report(action, pod, error)
+                if not _may_have_landed(error):
+                    self._learn_from(action, pod, error)
             if not _may_have_landed(error):
-                self._take_back(assumption, pod, error)
+                self._view.retract(assumption)
                 return False
         else:
             if isinstance(action, Bind):
@@ -152,8 +168,8 @@ class Dispatcher:
         self._view.written(assumption)
         return True
 
-    def _take_back(self, assumption: Assumption, pod: Pod, error: Exception) -> None:
-        action, shown = assumption.action, self._view.shown(pod.key)
+    def _learn_from(self, action: Action, pod: Pod, error: Exception) -> None:
+        shown = self._view.shown(pod.key)
         by_rule = isinstance(error, ApiError) and error.status in REFUSALS
         if isinstance(action, Resize) and shown is not None:
             refusal = lesson(error, action, shown, self._view.record(pod.key))
@@ -164,13 +180,13 @@ class Dispatcher:
                 self._cluster.spend_disruption(budget, -1)
         else:
             self._rest(pod.key)
-        self._view.retract(assumption)
 
     def _write_holds(self) -> None:
         while self._holds and self._holds_in_flight < HOLDS_AT_ONCE:
             key = next(iter(self._holds))
             self._holds_in_flight += 1
-            self._in_turn(key, self._hold(self._holds.pop(key)))
+            written = self._in_turn(key, self._hold(self._holds.pop(key)))
+            self._tasks.create_task(self._next_hold(written))
 
     async def _hold(self, hold: Hold) -> bool:
         try:
@@ -182,10 +198,10 @@ class Dispatcher:
                 self._report(hold, pod, error)
             if pod is not None and pod.hold == hold:
                 self._cluster.put_pod(replace(pod, hold=None))  # so that it is proposed again
-        self._tasks.create_task(self._next_hold())
         return True
 
-    async def _next_hold(self) -> None:
+    async def _next_hold(self, written: asyncio.Task[bool]) -> None:
+        await asyncio.wait([written])
         await asyncio.sleep(HOLDS_AT_ONCE / HOLDS_PER_SECOND)
         self._holds_in_flight -= 1
         self._write_holds()

@@ -14,7 +14,7 @@ from functools import partial
 from controller import metrics
 from controller.background import contained
 from controller.cache.changes import Changes
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.scheduler.dispatch import Dispatcher
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.routing import Router
@@ -31,7 +31,7 @@ class SchedulingLoop:
     def __init__(
         self,
         sites: Sites,
-        nodes: NodeView,
+        nodes: NodeCache,
         changes: Changes,
         dispatcher: Dispatcher,
         slow: SlowPath,

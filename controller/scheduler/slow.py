@@ -111,9 +111,10 @@ class SlowPath:
         self._changes.hurry()
 
     async def _reconcile(self, site: Site) -> None:
-        cycle, snapshot = site.cycle, self._sites.snapshot(site)
-        copy = replace(snapshot, cluster=snapshot.cluster.copy())
+        cycle = site.cycle
         try:
+            snapshot = self._sites.snapshot(site)
+            copy = replace(snapshot, cluster=snapshot.cluster.copy())
             with metrics.STEP_SECONDS.labels("tend").time():
                 work = partial(_decide, cycle, site.shadow, site.late_jobs, copy)
                 decided = await in_thread(partial(site.reconciling.timed, work))

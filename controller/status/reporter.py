@@ -16,7 +16,7 @@ from controller.api.base import Condition, stamped
 from controller.api.status import PowerEnvelopeStatus
 from controller.background import Pace, in_thread, repeat
 from controller.cache.changes import Changes
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.health import SEE_LOG
 from controller.kube.client import Api, ApiError, WritesStopped
 from controller.kube.resources import CONFIG_MAPS, ENVELOPES
@@ -44,7 +44,7 @@ class Reporter:
         self,
         site: Site,
         sites: Sites,
-        nodes: NodeView,
+        nodes: NodeCache,
         changes: Changes,
         api: Api,
         namespace: str,

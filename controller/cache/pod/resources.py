@@ -191,14 +191,14 @@ def _as_declared(entry: _Entry, original: Original | None) -> _Entry:
 def _total(entries: Iterable[_Entry], whole: Raw) -> Amounts:
     """The most that the pod needs at once: an init container runs beside earlier sidecars."""
     lasting: Amounts = {}
-    peaks = []
+    peak: Amounts = {}
     for entry in entries:
-        together = _added(lasting, entry.requests)
-        if _lasts(entry):
-            lasting = together
-        else:
-            peaks.append(together)
-    total = _largest([lasting, *peaks]) | _amounts(whole.get("resources", {}).get("requests"))
+        for name, amount in entry.requests.items():
+            together = round(lasting.get(name, 0.0) + amount, 9)
+            peak[name] = max(peak.get(name, 0.0), together)
+            if _lasts(entry):
+                lasting[name] = together
+    total = peak | _amounts(whole.get("resources", {}).get("requests"))
     return _added(total, _amounts(whole.get("overhead")))
 
 

@@ -10,7 +10,7 @@ from controller.api.base import LabelSelector, first_problem
 from controller.api.envelope import PowerEnvelopeSpec
 from controller.background import contained
 from controller.cache.changes import Changes
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.health import SEE_LOG
 from controller.kube.resources import Raw
 from controller.scheduler.sites.site import Site
@@ -27,7 +27,7 @@ CLOCK_STEP_SECONDS = 5.0
 class Sites:
     """Iterates over the envelopes, oldest first, and then the nodes that are in none."""
 
-    def __init__(self, cluster: Cluster, nodes: NodeView, changes: Changes) -> None:
+    def __init__(self, cluster: Cluster, nodes: NodeCache, changes: Changes) -> None:
         self.cluster = cluster
         self.envelopes: dict[str, Site] = {}
         self.unselected = Site(None)

@@ -117,6 +117,12 @@ def test_a_bound_pod_over_a_limit_keeps_its_room_and_does_not_slow_other_pods(pa
 UNLIMITED = {
     "labels": lambda n: {"labels": dict.fromkeys(names(n), "x")},
     "containers": lambda n: {"containers": [container(name, "1m") for name in names(n)]},
+    "containers with a device each": lambda n: {
+        "containers": [
+            container(name) | {"resources": {"requests": {f"example.com/{name}": "1"}}}
+            for name in names(n)
+        ]
+    },
     "scratch volumes": lambda n: {"volumes": [{"name": each, "emptyDir": {}} for each in names(n)]},
 }
 

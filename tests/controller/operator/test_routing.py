@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from controller.cache.changes import Changes
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.scheduler.sites import routing
 from controller.scheduler.sites.catalog import Sites
 from policies.model.actions import Hold, Wait
@@ -24,7 +24,7 @@ GIB = 2**30
 def sites():
     """An envelope with no power to spare for its 8-core node, and a 2-core node outside it."""
     cluster, changes = Cluster(), Changes()
-    nodes = NodeView(cluster, changes)
+    nodes = NodeCache(cluster, changes)
     nodes.put(Node("in", 8, 64 * GIB, labels={"site": "a"}, profile=PROFILE))
     nodes.put(Node("out", 2, 64 * GIB, profile=PROFILE))
     selector = {"matchLabels": {"site": "a"}}

@@ -5,7 +5,7 @@ import base64
 import time
 
 from controller.cache.changes import Changes
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.kube.client import ApiError, connect
 from controller.nodepower.record import RECORD_ANNOTATION, Record, Step
 from controller.operator.replica import Options, Replica
@@ -55,7 +55,7 @@ async def test_learned_state_that_cannot_be_fetched_at_first_is_kept_and_then_us
     cluster.add({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data})
     monkeypatch.setattr(model_store, "LOOK_SECONDS", 0.1)
     view, changes = Cluster(), Changes()
-    sites = Sites(view, NodeView(view, changes), changes)
+    sites = Sites(view, NodeCache(view, changes), changes)
     async with connect(cluster.kubeconfig) as api, asyncio.TaskGroup() as tasks:
         kept = model_store.ModelStore(sites, api, OPERATOR_NAMESPACE)
         with monkeypatch.context() as outage:

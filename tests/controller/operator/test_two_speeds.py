@@ -197,3 +197,14 @@ async def test_a_pod_with_5000_affinity_terms_is_told_so_and_holds_up_no_other(
     await eventually_async(lambda: cluster.node_of("web"))
     await eventually_async(lambda: "5,000 pod affinity terms" in told()["TooLarge"])
     await eventually_async(lambda: "use the scheduling gate" in told()["FailedScheduling"])
+
+
+async def test_a_binding_that_is_lost_to_a_bug_gives_its_room_back_and_is_made_again(
+    cluster, run_operator, monkeypatch, caplog
+):
+    cluster.add(manifests.pod("web", cpu=4))
+    with monkeypatch.context() as bug:
+        bug.setattr("controller.cache.pod_cache.PodCache.assume", lambda *_: 1 / 0)
+        run_operator()
+        await eventually_async(lambda: "step dispatch failed" in caplog.text)
+    await eventually_async(lambda: cluster.node_of("web"))

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from controller.cache.changes import Changes
-from controller.cache.pod_cache import PodView
+from controller.cache.pod_cache import PodCache
 from controller.kube.client import ApiError
 from controller.scheduler import dispatch
 from controller.workloads.actuator import PodActuator
@@ -38,7 +38,7 @@ class Operator:
     def __init__(self, cluster, api, events, tasks):
         self._cluster, self._reader = cluster, read(cluster)
         self.model = modelled(cluster, self._reader)
-        self._view = PodView(self.model, self._reader, Changes(), events)
+        self._view = PodCache(self.model, self._reader, Changes(), events)
         actuator = PodActuator(api, events, self._reader)
         self._dispatcher = dispatch.Dispatcher(
             self.model, self._view, actuator, None, events, tasks
