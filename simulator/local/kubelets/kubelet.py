@@ -12,12 +12,13 @@ from controller.kube.client import STRATEGIC, Api, ApiError
 from controller.kube.resources import LEASES, NODES, PODS, Raw
 from policies.model.node import NodeState, PowerProfile
 from simulator.local.kubelets import statuses, workload
-from simulator.local.kubelets.machine import KILLED, Machine, Run
+from simulator.local.kubelets.machine import KILLED, TERMINATED, Machine, Run
 
 log = logging.getLogger(__name__)
 
 POWER_ANNOTATION = "wattshed.dev/simulated-power"
-# On a Node: "boot" never finishes a boot, "silence" stops all reports, "resize" defers resizes.
+# On a Node: "boot" never finishes a boot, "silence" stops all reports, "resize" defers resizes,
+# "abrupt" goes off without a word, as a kubelet with no shutdownGracePeriod does.
 # On a Pod: "resize-error" leaves a resize in progress, "resize-unsupported" reports no resources.
 FAULT_ANNOTATION = workload.TRUTH + "fault"
 APPLY = "application/apply-patch+yaml"
@@ -78,17 +79,38 @@ class Kubelet:
         """Returns when there will next be something to do."""
         machine = self.machine
         machine.advance(time.time())
-        if self._annotation(FAULT_ANNOTATION) == "silence":
+        fault, is_on = self._annotation(FAULT_ANNOTATION), machine.state is NodeState.ON
+        if fault == "silence" or (fault == "abrupt" and not is_on):
             self._announced = None
             return machine.next_change()
-        if machine.state is not NodeState.ON:
-            await self._announce("", statuses.node_shutting_down(machine.now))
-            return machine.next_change()
+        if not is_on:
+            return await self._shut_down()
         self._run_pods()
+        if self._announced != machine.boot_id:  # a real one is heard before it posts its status
+            self._renew_at = 0.0
+        await self._renew_lease()
         await self._announce(
             machine.boot_id, statuses.node_ready(self.name, machine.boot_id, machine.now)
         )
         await self._report_pods()
+        return min(machine.next_change(), self._renew_at)
+
+    async def _shut_down(self) -> float:
+        """Graceful node shutdown: every pod fails for good, and the Lease is renewed to the end."""
+        machine = self.machine
+        stopping = machine.state is NodeState.STOPPING
+        if not stopping and self._announced == "":
+            return machine.next_change()
+        for uid, run in list(self._runs.items()):
+            if run.exit_code == KILLED:
+                run.exit_code = TERMINATED
+                self._wanted[uid] = statuses.pod_shut_down(self._runs.pop(uid))
+        if stopping:
+            self._run_pods()
+        await self._announce("", statuses.node_shutting_down(machine.now))
+        await self._report_pods()
+        if not stopping:
+            return machine.next_change()
         await self._renew_lease()
         return min(machine.next_change(), self._renew_at)
 
@@ -139,6 +161,8 @@ class Kubelet:
     def _admit(self, uid: str, pod: Raw) -> Raw:
         metadata, spec = pod["metadata"], pod["spec"]
         key = f"{metadata['namespace']}/{metadata['name']}"
+        if self.machine.state is NodeState.STOPPING:
+            return statuses.pod_rejected_by_shutdown()
         requests = workload.requests(spec)
         if lacking := self.machine.lacking(requests):
             self._journal.rejected.append(key)
@@ -178,7 +202,7 @@ class Kubelet:
         if self._announced != boot_id or (boot_id and marked_down):
             await self._api.patch(NODES.path(self.name, "status"), {"status": status}, STRATEGIC)
             # The node controller marked its pods unready meanwhile.
-            self._announced, self._posted, self._renew_at = boot_id, {}, 0.0
+            self._announced, self._posted = boot_id, {}
 
     async def _renew_lease(self) -> None:
         now = time.time()

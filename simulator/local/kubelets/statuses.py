@@ -61,6 +61,19 @@ def pod_rejected(resource: str) -> Raw:
     return {"phase": "Failed", "reason": f"OutOf{resource}", "message": message}
 
 
+def pod_rejected_by_shutdown() -> Raw:
+    message = "Pod was rejected: Pod was rejected as the node is shutting down."
+    return {"phase": "Failed", "reason": "NodeShutdown", "message": message}
+
+
+def pod_shut_down(run: Run) -> Raw:
+    message = "Pod was terminated in response to imminent node shutdown."
+    status = pod_status(run, None) | {"reason": "Terminated", "message": message}
+    disrupted = _condition("DisruptionTarget", True, run.ended_at or run.started_at)
+    status["conditions"].append(disrupted | {"reason": "TerminationByKubelet", "message": message})
+    return status
+
+
 def pod_status(run: Run, resize_pending: str | None) -> Raw:
     running = run.ended_at is None
     conditions = [_condition("Initialized", True, run.started_at)]

@@ -22,6 +22,7 @@ IMPORT_IMAGE = ("ctr", "--namespace=k8s.io", "images", "import")
 KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
+    "clusterDNS": ["10.96.0.10"],  # nothing asks it, but each pod gets a warning without one
     "containerRuntimeEndpoint": f"unix://{SOCKET}",
     "enableServer": False,
     "evictionHard": {"memory.available": "1Mi"},

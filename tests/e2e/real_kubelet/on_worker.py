@@ -27,12 +27,12 @@ def the_worker_boots_and_joins(rack):
         f" {system['containerRuntimeVersion']}, kubelet {system['kubeletVersion']}"
     )
 
-    # Neither has heard of Wattshed.
-    agent = _deployment("agent", nodeSelector=ON_WORKER) | {"kind": "DaemonSet"}
-    del agent["spec"]["replicas"]
+    # None has heard of Wattshed. The second tolerates every taint, as network plugins do, so
+    # Kubernetes binds a new pod of it to the worker even while that is off.
     cluster.kubectl("cordon", HEAD)
-    cluster.add(agent, _deployment("web"))
-    rack.wait(lambda: _runs_on(rack, "agent") == _runs_on(rack, "web") == [WORKER])
+    cluster.add(_daemon_set("agent"), _daemon_set("network", tolerations=[{"operator": "Exists"}]))
+    cluster.add(_deployment("web"))
+    rack.wait(lambda: all(_runs_on(rack, app) == [WORKER] for app in ("agent", "network", "web")))
     cluster.kubectl("uncordon", HEAD)
 
 
@@ -92,7 +92,7 @@ def the_worker_boots_ahead_of_the_sun_across_a_failover(rack):
 def deleting_the_envelope_wakes_the_worker(rack):
     rack.cluster.delete("PowerEnvelope", "site")
     rack.wait(lambda: _is_in_service(rack))
-    rack.wait(lambda: _runs_on(rack, "agent") == [WORKER])
+    rack.wait(lambda: _runs_on(rack, "agent") == _runs_on(rack, "network") == [WORKER])
 
 
 def _await_clean_shutdown(rack):
@@ -108,6 +108,12 @@ def _await_clean_shutdown(rack):
 def _deployment(name, **spec):
     deployment = manifests.deployment(name, "50m", schedulerName="default-scheduler", **spec)
     return workloads.running(workloads.UNTIL_TERMINATED, deployment)
+
+
+def _daemon_set(name, **spec):
+    daemon_set = _deployment(name, nodeSelector=ON_WORKER, **spec) | {"kind": "DaemonSet"}
+    del daemon_set["spec"]["replicas"]
+    return daemon_set
 
 
 def _runs_on(rack, app):

@@ -31,7 +31,7 @@ Wants=sys-subsystem-net-devices-eth0.device
 [Service]
 ExecStartPre=sh -e /etc/kubernetes/prepare
 ExecStart=kubelet --config=/etc/kubernetes/kubelet.json --kubeconfig=/etc/kubernetes/kubeconfig \
-  --node-ip={IP}
+  --node-ip={IP} --housekeeping-interval=1m
 TimeoutStartSec=infinity
 """
 PREPARE = f"""

@@ -62,21 +62,55 @@ def test_a_limit_holds_down_the_cores_in_use(cluster, kubelets):
     eventually(lambda: kubelets.runs("a")[0].cores == 1.5)
 
 
-def test_a_node_comes_back_from_a_power_cycle_with_a_new_boot_id(cluster):
+def test_a_graceful_shutdown_fails_every_pod_and_is_heard_to_the_end(cluster, kubelets):
+    """As the real kubelet of hack/rack does."""
+    agent = manifests.deployment("agent", "100m", nodeName="n") | {"kind": "DaemonSet"}
+    del agent["spec"]["replicas"]
+    cluster.add(manifests.profile(boot_seconds=1, shutdown_seconds=600), manifests.node("n"))
+    cluster.add(manifests.pod("web", nodeName="n"), agent)
+    eventually(lambda: len(kubelets.runs()) == 2)
+
+    cluster.annotate_node("n", POWER_ANNOTATION, "off")
+    eventually(lambda: cluster.pod("web")["status"]["reason"] == "Terminated")
+    assert cluster.phase("web") == "Failed" and not cluster.is_ready("n")
+    assert condition(cluster.pod("web"), "DisruptionTarget")["reason"] == "TerminationByKubelet"
+    cluster.add(manifests.pod("late", nodeName="n"))
+    eventually(lambda: cluster.pod("late")["status"]["reason"] == "NodeShutdown")
+    eventually(lambda: cluster.list("Pod", "default", "app=agent") == [])
+    lease = cluster.get("Lease", "n", "kube-node-lease")
+    eventually(lambda: cluster.get("Lease", "n", "kube-node-lease") != lease)
+
+    cluster.patch("NodePowerProfile", "server", {"spec": {"shutdown": {"seconds": 1}}})
+    cluster.annotate_node("n", POWER_ANNOTATION, "on")
+    eventually(lambda: len(kubelets.runs("agent")) == 2)
+    assert cluster.phase("web") == "Failed" and len(kubelets.runs("web")) == 1
+
+
+def test_a_node_comes_back_from_an_abrupt_power_cycle_with_a_new_boot_id(cluster, kubelets):
     cluster.add(manifests.node("n"), manifests.pod("web", nodeName="n"))
     cluster.add(manifests.pod("once", nodeName="n", restartPolicy="Never"))
     eventually(lambda: cluster.phase("once") == cluster.phase("web") == "Running")
     before = cluster.node("n")["status"]["nodeInfo"]
 
+    cluster.set_fault("n", "abrupt")
     cluster.annotate_node("n", POWER_ANNOTATION, "off")
-    eventually(lambda: not cluster.is_ready("n"))
-    cluster.set_fault("n", "boot")
+    eventually(lambda: kubelets.machines["n"].state == "off")
+    consistently(lambda: cluster.is_ready("n") and cluster.phase("web") == "Running", seconds=1)
     cluster.annotate_node("n", POWER_ANNOTATION, "on")
-    consistently(lambda: not cluster.is_ready("n"), seconds=1)
-    cluster.set_fault("n", None)
 
-    eventually(lambda: cluster.is_ready("n") and cluster.phase("once") == "Failed")
+    eventually(lambda: cluster.phase("once") == "Failed" and len(kubelets.runs("web")) == 2)
     eventually(lambda: condition(cluster.pod("web"), "Ready")["status"] == "True")
     after = cluster.node("n")["status"]["nodeInfo"]
     assert after["systemUUID"] == before["systemUUID"]
     assert after["bootID"] != before["bootID"]
+
+
+def test_a_boot_that_hangs_leaves_the_node_not_ready(cluster):
+    cluster.add(manifests.node("n", annotations={POWER_ANNOTATION: "off"}))
+    eventually(lambda: not cluster.is_ready("n"))
+    cluster.set_fault("n", "boot")
+    cluster.annotate_node("n", POWER_ANNOTATION, "on")
+    consistently(lambda: not cluster.is_ready("n"), seconds=1)
+
+    cluster.set_fault("n", None)
+    eventually(lambda: cluster.is_ready("n"))
