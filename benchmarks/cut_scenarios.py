@@ -84,7 +84,7 @@ def cut_jobs(path: Path, draw: random.Random) -> tuple[Job, ...]:
 
 
 @cache
-def read_machines(path: Path) -> list[bitbrains.Machine]:
+def read_machines(path: Path) -> list[bitbrains.VirtualMachine]:
     machines = bitbrains.read_merged(path, path.parent / "bitbrains_rnd_vms.csv", Counter())
     most_samples = max(len(machine.times) for machine in machines)
     return [

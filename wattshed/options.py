@@ -29,7 +29,7 @@ _WHERE = (
 OperatorNamespace = Annotated[
     str | None, typer.Option("--namespace", "--operator-namespace", "-n", help=_WHERE)
 ]
-Aim = Annotated[
+ObjectiveFlag = Annotated[
     Literal["GridEnergy", "Carbon", "Cost"] | None,
     typer.Option("--objective", help="What to use least of. Default: the scenario's own."),
 ]

@@ -84,7 +84,7 @@ def read_periods(table: Table, columns: TimeColumns, options: ReadOptions) -> Pe
     if (unread := first["wall"].isna().to_numpy()).any():
         row = unread.argmax()
         raise table.error(row, column, f"{quoted(starts[row])} is not {times.expected()}")
-    lengths = _lengths(first, ends)
+    lengths = _lengths(first, starts, ends, options.dates)
     first = _in_one_year(table, first, year)
     table.require(column, first["wall"].to_numpy() >= EARLIEST, f"is not {times.expected()}")
 
@@ -154,16 +154,16 @@ def _clocks(table: Table, parts: dict[str, str]) -> list[str]:
     return [f"{hour:g}:{minute:02g}" for hour, minute in zip(hours, minutes, strict=True)]
 
 
-def _lengths(starts: pd.DataFrame, texts: list[str]) -> Floats:
+def _lengths(
+    found: pd.DataFrame, starts: list[str], ends: list[str], order: DateOrder | None
+) -> Floats:
     """Exports often get an end wrong where the clocks change, so one that is odd is ignored."""
-    lengths = np.full(len(starts), np.inf)
-    for order in DateOrder if any(texts) else ():  # under the right one, ends lie nearest
-        ends = times.parse(texts, order)
-        shift = (ends["offset"] - starts["offset"]).fillna(0)
-        found = (ends["wall"] - starts["wall"] - shift).to_numpy()
-        alike = (ends["offset"].isna() == starts["offset"].isna()).to_numpy()
-        lengths = np.fmin(lengths, np.where(alike & (found > 0), found, np.nan))
-    return np.where(np.isinf(lengths), np.nan, lengths)
+    if not any(ends):
+        return np.full(len(found), np.nan)
+    order = order or next(each for each in DateOrder if times.parse(starts, each).equals(found))
+    gone = times.parse(ends, order) - found
+    lengths = gone["wall"] - gone["offset"].mask(found["offset"].isna(), 0)
+    return np.array(lengths.where(lengths > 0))
 
 
 def _in_one_year(table: Table, found: pd.DataFrame, year: int) -> pd.DataFrame:

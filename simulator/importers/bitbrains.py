@@ -38,7 +38,7 @@ SPARE_FACTOR = 1.3
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class VirtualMachine:
     service: Service
     times: Floats  # Unix seconds, rising
     cores_used: Floats
@@ -87,14 +87,14 @@ def import_bitbrains(
     return Imported(scenario, +skipped, notes, [EXAMPLE_NODES])
 
 
-def usage_of(machines: Sequence[Machine], start: float, times_s: Floats) -> Usage:
+def usage_of(machines: Sequence[VirtualMachine], start: float, times_s: Floats) -> Usage:
     """Machines are sampled a little apart, so each sample counts for the nearest row."""
     until = start + times_s + SAMPLE_SECONDS / 2
     columns = [machine.cores_used[rows_at(machine.times, until)] for machine in machines]
     return Usage(times_s, np.column_stack(columns).round(3))
 
 
-def read_merged(path: Path, sizes: Path, skipped: Counter[str]) -> list[Machine]:
+def read_merged(path: Path, sizes: Path, skipped: Counter[str]) -> list[VirtualMachine]:
     table = read_table(path, required=(MERGED_TIME,))
     if not len(table):
         return []
@@ -118,7 +118,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
         )
 
 
-def _read_published(path: Path, skipped: Counter[str]) -> Machine | None:
+def _read_published(path: Path, skipped: Counter[str]) -> VirtualMachine | None:
     try:
         table = read_table(path, required=(TIME, CORES, PERCENT, MEMORY_KB))
     except UserError as error:
@@ -139,14 +139,14 @@ def _read_published(path: Path, skipped: Counter[str]) -> Machine | None:
 
 def _machine(
     service: Service, times: Floats, percent: Floats, skipped: Counter[str]
-) -> Machine | None:
+) -> VirtualMachine | None:
     sampled = percent >= 0
     skipped["with no CPU sample"] += int(np.count_nonzero(~sampled))
     if not sampled.any():
         return None
     order = times[sampled].argsort(kind="stable")
     used = np.minimum(percent[sampled], 100) / 100 * service.cpu
-    return Machine(service, times[sampled][order], used[order])
+    return VirtualMachine(service, times[sampled][order], used[order])
 
 
 def _unix_seconds(table: Table, column: str) -> Floats:

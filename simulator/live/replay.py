@@ -31,7 +31,7 @@ FORECAST_EVERY_S = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Totals:
     energy_kwh: float
     grid_kwh: float
     over_limit_kwh: float
@@ -100,7 +100,7 @@ class LiveReplay:
                 outcome.ended_s = self.clock.scenario_s(run.ended_at)
         return list(found.values())
 
-    def outcome(self, until_s: float) -> Outcome:
+    def outcome(self, until_s: float) -> Totals:
         edges_s = np.arange(0.0, until_s + 1, STEP_SECONDS)
         draw = self.draw_watts(edges_s)
         grid = np.maximum(draw - self.renewable_watts(edges_s), 0.0)
@@ -108,7 +108,7 @@ class LiveReplay:
         lateness = [by for job in self.jobs() if (by := lateness_s(job, until_s)) is not None]
         energy_kwh, grid_kwh, over_kwh = np.sum([draw, grid, over], axis=1) * STEP_HOURS / 1000
         on_time = sum(seconds <= 0 for seconds in lateness)
-        return Outcome(energy_kwh, grid_kwh, over_kwh, on_time, len(lateness))
+        return Totals(energy_kwh, grid_kwh, over_kwh, on_time, len(lateness))
 
 
 @contextmanager

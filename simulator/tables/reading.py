@@ -82,10 +82,12 @@ def _rows(source: str, lines: Lines, limits: Limits) -> Iterator[Row]:
     for line, values in lines:
         cells = [value.strip() if isinstance(value, str) else _text(value) for value in values]
         total += len(cells)
-        if longest := max(map(len, cells), default=0):
-            sizes = {"lines": line - 1, "columns": len(cells), "characters_in_a_cell": longest}
+        longest = max(map(len, cells), default=0)
+        if longest or total > limits.cells:
+            columns = len(cells) if any(cells[limits.columns :]) else 0  # empty ones do no harm
+            sizes = {"lines": line - 1, "columns": columns, "characters_in_a_cell": longest}
             limits.check(f"{source}, line {line}", **sizes, cells=total)
-            yield Row(line, cells)
+            yield Row(line, cells[: limits.columns])
 
 
 def _text(value: object) -> str:
@@ -100,7 +102,7 @@ def _workbook_rows(path: Path, required: Collection[str], limits: Limits) -> lis
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
             for sheet in _sheets(path, content, limits) if content else ():
-                rows = list(_rows(str(path), enumerate(sheet, start=1), limits))
+                rows = _sheet_rows(path, sheet, limits)
                 if (header := find_header(rows, required)) and header.score and header.has_names:
                     return rows
                 fallback = max(fallback, rows, key=len)
@@ -109,6 +111,14 @@ def _workbook_rows(path: Path, required: Collection[str], limits: Limits) -> lis
     except Exception as error:  # each layer of a damaged workbook fails in its own way
         raise UserError(f"{path}: cannot be read as an Excel workbook: {error}") from error
     return fallback
+
+
+def _sheet_rows(path: Path, sheet: Iterable[Iterable[Any]], limits: Limits) -> list[Row]:
+    """All equally wide, as a column of notes may have no name."""
+    rows = list(_rows(str(path), enumerate(sheet, start=1), limits))
+    width = max((len(row.cells) for row in rows), default=0)
+    limits.check(path, cells=width * len(rows))
+    return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
 
 def _sheets(path: Path, content: bytes, limits: Limits) -> Iterator[Iterable[Iterable[Any]]]:

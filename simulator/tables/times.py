@@ -139,10 +139,17 @@ def _counted_seconds(dates: list[str]) -> tuple[Floats, np.ndarray]:
     return np.select(fits, readings, math.nan).round(), fits[0] | fits[1]
 
 
+def _spaced(date: str) -> str:
+    """`20270621` as `2027 06 21`, and `21-june-27` as `21 jun 27`."""
+    if date.isalpha():  # pandas reads `now` under any format
+        return ""
+    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", date)
+    return re.sub(r"[-/., ]+|(?<=[a-z]{3})[a-z]+[-/., ]*", " ", date)
+
+
 def _midnights(dates: list[str], order: DateOrder | None, rows: int) -> Floats:
     """The start of each of these distinct dates, in the `order` or else in the one they show."""
-    spaced = [re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", date) for date in dates]
-    spaced = [re.sub(r"[-/., ]+|(?<=[a-z]{3})[a-z]+[-/., ]*", " ", date) for date in spaced]
+    spaced = list(map(_spaced, dates))
 
     def read(formats: Sequence[str]) -> Floats:
         each = (pd.to_datetime(spaced, format=layout, errors="coerce") for layout in formats)

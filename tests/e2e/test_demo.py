@@ -19,7 +19,7 @@ from tests.support.cluster import ROOT, Cluster
 from tests.support.procfs import pids_with
 from tests.support.waiting import eventually
 from wattshed.demo.day import HOUR, solar_day
-from wattshed.demo.moment import in_demo_time, observe
+from wattshed.demo.frame import in_demo_time, observe
 from wattshed.demo.screen import screen
 
 
@@ -66,11 +66,11 @@ def test_the_live_view_fills_the_terminal_and_no_more(cluster, kubelets):
     eventually(lambda: len(kubelets.machines) == 12)
     replay.clock = Clock(time.time() - 60, speed=720)
     queue = [(f"job-{number}", "held until [bold]noon " * 20) for number in range(40)]
-    moment = replace(observe(replay, 12 * HOUR), waiting=queue)
+    frame = replace(observe(replay, 12 * HOUR), waiting=queue)
 
     for width, height in [(80, 24), (100, 34), (200, 60)]:
         console = Console(file=io.StringIO(), width=width, height=height)
-        console.print(screen(replay, moment, "export KUBECONFIG=here", console.size))
+        console.print(screen(replay, frame, "export KUBECONFIG=here", console.size))
         lines = console.file.getvalue().splitlines()
 
         assert len(lines) == height and max(map(len, lines)) <= width

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wattshed.options import Aim
+from wattshed.options import ObjectiveFlag
 
 
 def compare(
@@ -25,7 +25,7 @@ def compare(
         Path | None,
         typer.Option(help="A folder for report.html, and each policy's summary and actions."),
     ] = None,
-    aim: Aim = None,
+    aim: ObjectiveFlag = None,
 ) -> None:
     """Replay a scenario under several policies, and print one table."""
     from policies.model.envelope import Objective

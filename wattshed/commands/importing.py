@@ -23,7 +23,7 @@ PodCpu = Annotated[int, Option(min=1, help="Cut wider jobs into pods of this man
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     out: Annotated[Path, Option(help="The scenario's folder. A scenario.yaml there is added to.")]
     overwrite: Annotated[bool, Option("--overwrite", help="Replace tables there.")] = False
 
@@ -75,7 +75,7 @@ importing = typer.Typer(
 @with_flag_groups
 def swf(
     log: Annotated[Path, Argument(help="The log, plain or gzipped.")],
-    target: Target,
+    destination: Destination,
     window: WindowFlags,
     consent: ConsentFlags,
     pod_cpu: PodCpu = 8,
@@ -83,14 +83,14 @@ def swf(
     """Jobs from a log in the Standard Workload Format."""
     from simulator.importers.swf import import_swf
 
-    target.save(import_swf(log, window.value(), consent.value(), pod_cpu))
+    destination.save(import_swf(log, window.value(), consent.value(), pod_cpu))
 
 
 @importing.command()
 @with_flag_groups
 def sacct(
     log: Annotated[Path, Argument(help="What sacct printed; - is standard input.")],
-    target: Target,
+    destination: Destination,
     window: WindowFlags,
     consent: ConsentFlags,
     pod_cpu: PodCpu = 8,
@@ -104,14 +104,14 @@ def sacct(
     """
     from simulator.importers.sacct import import_sacct
 
-    target.save(import_sacct(log, window.value(), consent.value(), pod_cpu, timezone))
+    destination.save(import_sacct(log, window.value(), consent.value(), pod_cpu, timezone))
 
 
 @importing.command()
 @with_flag_groups
 def bitbrains(
     files: Annotated[list[Path], Argument(help="A file for each machine, or their folder.")],
-    target: Target,
+    destination: Destination,
     window: WindowFlags,
     sizes: Annotated[
         Path | None, Option(help="The list of machines, if the files are merged tables.")
@@ -122,7 +122,7 @@ def bitbrains(
     from simulator.importers.bitbrains import import_bitbrains
 
     consent = ConsentFlags(min_cpu_share=min_cpu_share)
-    target.save(import_bitbrains(files, sizes, window.value(), consent.value()))
+    destination.save(import_bitbrains(files, sizes, window.value(), consent.value()))
 
 
 @importing.command()
@@ -130,20 +130,20 @@ def bitbrains(
 def alibaba(
     pods: Annotated[Path, Argument(help="The pod list.")],
     nodes: Annotated[Path, Argument(help="The node list.")],
-    target: Target,
+    destination: Destination,
     window: WindowFlags,
     consent: ConsentFlags,
 ) -> None:
     """Jobs and nodes, with their GPUs, from Alibaba's GPU trace of 2023."""
     from simulator.importers.alibaba import import_alibaba
 
-    target.save(import_alibaba(pods, nodes, window.value(), consent.value()))
+    destination.save(import_alibaba(pods, nodes, window.value(), consent.value()))
 
 
 @importing.command()
 @with_flag_groups
 def cluster(
-    target: Target,
+    destination: Destination,
     consent: ConsentFlags,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -156,11 +156,11 @@ def cluster(
 ) -> None:
     """Nodes, profiles, services and finished Jobs from a live cluster. It only reads."""
     from simulator.importers.cluster.listing import import_cluster
-    from simulator.importers.cluster.usage import History
+    from simulator.importers.cluster.usage import UsageSource
 
-    history = History(prometheus, query, token_file) if prometheus else None
+    history = UsageSource(prometheus, query, token_file) if prometheus else None
     window, terms = WindowFlags(span=span).value(), consent.value()
-    target.save(
+    destination.save(
         on_cluster(kubeconfig, context, lambda api: import_cluster(api, history, window, terms))
     )
 
@@ -169,7 +169,7 @@ def cluster(
 @with_flag_groups
 def supply(
     file: File,
-    target: Target,
+    destination: Destination,
     reading: FileFlags,
     day: Annotated[
         datetime | None,
@@ -184,6 +184,6 @@ def supply(
     """Add renewable power, carbon intensity or prices to a scenario."""
     from simulator.importers.supply import import_supply
 
-    out, options = target.out, reading.options()
-    imported = import_supply(file, options, forecast_column, day, out, target.overwrite)
-    Target(out, overwrite=True).save(imported)  # it holds the table's other columns too
+    out, options = destination.out, reading.options()
+    imported = import_supply(file, options, forecast_column, day, out, destination.overwrite)
+    Destination(out, overwrite=True).save(imported)  # it holds the table's other columns too

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wattshed.options import Aim
+from wattshed.options import ObjectiveFlag
 
 
 def simulate(
@@ -16,7 +16,7 @@ def simulate(
         str | None,
         typer.Option(help="What to measure it against. Default: autoscale, or for it, spread."),
     ] = None,
-    aim: Aim = None,
+    aim: ObjectiveFlag = None,
 ) -> None:
     """Replay a scenario under one policy.
 

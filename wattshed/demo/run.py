@@ -14,7 +14,7 @@ from simulator.local.binaries import Binaries
 from simulator.local.operator import LocalOperator
 from simulator.replay.run import replay_preset
 from wattshed.demo.day import HOUR, solar_day
-from wattshed.demo.moment import Moment, observe, time_of_day
+from wattshed.demo.frame import Frame, observe, time_of_day
 from wattshed.demo.screen import kilowatts, screen
 from wattshed.inspection.terminal import QUIET, Terminal
 
@@ -31,11 +31,11 @@ def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> 
         hint = f"export KUBECONFIG={shlex.quote(str(control_plane.kubeconfig))}"
         _introduce(console, hint, binaries.path("kubectl"), operator)
         replay = LiveReplay(day, control_plane.admin, fleet, speed=day.end_s / seconds)
-        moments = _moments(replay, policy, operator)
+        frames = _frames(replay, policy, operator)
         if console.is_terminal and not console.is_dumb_terminal:
-            _show(console, replay, moments, hint)
+            _show(console, replay, frames, hint)
         else:
-            _narrate(console, moments)
+            _narrate(console, frames)
         _print_results(replay, policy)
         if keep:
             console.print("The cluster stays up until you press Ctrl-C.")
@@ -53,34 +53,34 @@ def _introduce(console: Console, hint: str, kubectl: Path, operator: LocalOperat
         console.print(f"  {command}", soft_wrap=True)
 
 
-def _moments(replay: LiveReplay, policy: str, operator: LocalOperator) -> Iterator[Moment]:
+def _frames(replay: LiveReplay, policy: str, operator: LocalOperator) -> Iterator[Frame]:
     for now_s in replay.play(policy):
         operator.child.require_running()
         yield observe(replay, now_s)
     yield observe(replay, replay.scenario.end_s)
 
 
-def _show(console: Console, replay: LiveReplay, moments: Iterator[Moment], hint: str) -> None:
+def _show(console: Console, replay: LiveReplay, frames: Iterator[Frame], hint: str) -> None:
     with Live(console=console, auto_refresh=False, vertical_overflow="crop") as live:
-        for moment in moments:
-            live.update(screen(replay, moment, hint, console.size), refresh=True)
+        for frame in frames:
+            live.update(screen(replay, frame, hint, console.size), refresh=True)
 
 
-def _narrate(console: Console, moments: Iterator[Moment]) -> None:
+def _narrate(console: Console, frames: Iterator[Frame]) -> None:
     """A line for each hour, and one for the first job that waits in it."""
     hour, told = 0, set()
-    for moment in moments:
-        if moment.now_s < (hour + 1) * HOUR:
+    for frame in frames:
+        if frame.now_s < (hour + 1) * HOUR:
             continue
-        hour = int(moment.now_s // HOUR)
+        hour = int(frame.now_s // HOUR)
         console.print(
-            f"{time_of_day(hour * HOUR)}  solar {kilowatts(moment.sun_watts)}"
-            f"  draw {kilowatts(moment.draw_watts)}  nodes on {moment.nodes_on:2}"
-            f"  jobs waiting {len(moment.waiting):2}, running {moment.jobs_running:2}"
+            f"{time_of_day(hour * HOUR)}  solar {kilowatts(frame.sun_watts)}"
+            f"  draw {kilowatts(frame.draw_watts)}  nodes on {frame.nodes_on:2}"
+            f"  jobs waiting {len(frame.waiting):2}, running {frame.jobs_running:2}"
         )
-        for name, why in [each for each in moment.waiting if each[0] not in told][:1]:
+        for name, why in [each for each in frame.waiting if each[0] not in told][:1]:
             console.print(f"       {name}: {why}", soft_wrap=True)
-        told |= {name for name, _ in moment.waiting}
+        told |= {name for name, _ in frame.waiting}
 
 
 def _print_results(replay: LiveReplay, policy: str) -> None:

@@ -12,7 +12,7 @@ from policies.model.wording import span
 from simulator.report.axis import round_step
 from wattshed.inspection.terminal import Terminal
 from wattshed.inspection.wording import watts
-from wattshed.terminal.chart import Area, Chart
+from wattshed.terminal.chart import Area, TextChart
 
 CSV_COLUMNS = {Quantity.POWER: "watts", Quantity.CARBON: "g_per_kwh", Quantity.PRICE: "per_kwh"}
 ROUND_TO = 6  # decimals
@@ -57,7 +57,7 @@ def print_chart(series: Series, quantity: Quantity, zone: tzinfo) -> None:
     terminal = Terminal()
     step = round_step(series.end - series.start, max(terminal.width - MARGIN - 2, 20))
     label = partial(_amount, quantity=quantity)
-    plot = Chart(series.start // step * step, step, CHART_ROWS, MARGIN, label, zone)
+    plot = TextChart(series.start // step * step, step, CHART_ROWS, MARGIN, label, zone)
     for line in plot.lines([Area(curves.resampled(series, step).values)]):
         terminal.verbatim(line)
     print(f"\n{summary(series, quantity, zone)}")

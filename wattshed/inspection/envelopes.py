@@ -10,7 +10,7 @@ from controller.api.envelope import PowerEnvelopeSpec
 from controller.api.status import PowerEnvelopeStatus
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
-from controller.kube.resources import ENVELOPES, Raw
+from controller.kube.resources import ENVELOPES, NODES, Raw
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,14 @@ def owner_of(
     labels: Mapping[str, str], envelopes: Iterable[StoredEnvelope]
 ) -> StoredEnvelope | None:
     return next((each for each in envelopes if each.selects(labels)), None)
+
+
+async def nodes_by_envelope(api: Api, envelopes: list[StoredEnvelope]) -> dict[str, list[str]]:
+    members: dict[str, list[str]] = {each.name: [] for each in envelopes}
+    for node in await api.items(NODES.path()):
+        if owner := owner_of(node["metadata"].get("labels") or {}, envelopes):
+            members[owner.name].append(node["metadata"]["name"])
+    return members
 
 
 def _stored(raw: Raw) -> StoredEnvelope:

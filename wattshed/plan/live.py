@@ -5,9 +5,9 @@ import time
 from controller.api.decisions import Decisions, PlannedStart, read_decisions
 from controller.errors import UserError
 from controller.kube.client import Api
-from controller.kube.resources import NODES, PODS
+from controller.kube.resources import PODS
 from policies.model.pod import Control, Pod
-from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, owner_of
+from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
 from wattshed.inspection.objects import read_pods
 from wattshed.inspection.presence import find_operator
 from wattshed.plan.timeline import (
@@ -45,15 +45,14 @@ async def live_plans(api: Api, namespace: str, only: str | None, hours: float | 
 
 async def _running_jobs(api: Api, envelopes: list[StoredEnvelope]) -> dict[str, list[Pod]]:
     """By envelope. Most plans list only what waits."""
-    owners = {
-        node["metadata"]["name"]: owner_of(node["metadata"].get("labels") or {}, envelopes)
-        for node in await api.items(NODES.path())
-    }
+    members = await nodes_by_envelope(api, envelopes)
+    owners = {node: name for name, nodes in members.items() for node in nodes}
     reader = await read_pods(api, await api.items(PODS.path(), RUNNING))
     found: dict[str, list[Pod]] = {}
     for pod in map(reader.describe, reader.records):
-        if pod.is_batch and pod.control is not Control.NONE and (owner := owners.get(pod.node)):
-            found.setdefault(owner.name, []).append(pod)
+        owner = owners.get(pod.node or "")
+        if owner and pod.is_batch and pod.control is not Control.NONE:
+            found.setdefault(owner, []).append(pod)
     return found
 
 

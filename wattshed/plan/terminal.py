@@ -7,7 +7,7 @@ from wattshed.inspection.terminal import BAD, NOTICE, QUIET, Terminal, plain
 from wattshed.inspection.wording import watts
 from wattshed.plan import words
 from wattshed.plan.timeline import PlannedJob, Plans, Timeline, Window
-from wattshed.terminal.chart import GREEN, GRID, SUN, Chart, supply_and_draw
+from wattshed.terminal.chart import GREEN, GRID, SUN, TextChart, supply_and_draw
 
 ROWS = 8
 MOST_JOBS = 25
@@ -22,7 +22,7 @@ def print_plans(plans: Plans) -> None:
         terminal.say(warning, BAD)
     width = min(max(terminal.width, LEAST_WIDTH), MOST_WIDTH)
     window = Window.of(plans, width - NAME_WIDTH - 2 * TIME_WIDTH - 4)
-    chart = Chart(window.start, window.step, ROWS, NAME_WIDTH + 2, watts)
+    chart = TextChart(window.start, window.step, ROWS, NAME_WIDTH + 2, watts)
     powers = [window.power(plan) for plan in plans.plans]
     table = words.comparison(plans)
     # Rehearsals are to be compared, so they share a scale.

@@ -32,7 +32,7 @@ def supply_and_draw(supply: Floats, green: Floats, draw: Floats) -> list[Area]:
 
 
 @dataclass(frozen=True)
-class Chart:
+class TextChart:
     start: float
     step: float  # the seconds in a column
     rows: int
@@ -47,7 +47,7 @@ class Chart:
         row_height = (high - low) / self.rows
         lines = []
         for row in reversed(range(self.rows if row_height else 0)):
-            labelled = (self.rows - 1 - row) % LABEL_EVERY_ROWS == 0
+            labelled = row > 0 and (self.rows - 1 - row) % LABEL_EVERY_ROWS == 0
             label = f"{self.label(low + row_height * (row + 1))} ┤" if labelled else "│"
             cells = (_cell(areas, levels) for levels in (values - low) / row_height - row)
             lines.append(Text.assemble((label.rjust(self.margin), "dim"), *cells))

@@ -24,7 +24,7 @@ from policies.model.pod import Pod
 from policies.model.wording import count
 from simulator.importers.assumptions import Consent, Window, consent_notes, example_profile
 from simulator.importers.cluster.pods import devices, finished_jobs, read_pods, running_services
-from simulator.importers.cluster.usage import History, measured_usage
+from simulator.importers.cluster.usage import UsageSource, measured_usage
 from simulator.importers.imported import Imported
 from simulator.scenario.model import GIB, NodeGroup, Scenario
 
@@ -32,7 +32,7 @@ CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
 async def import_cluster(
-    api: Api, history: History | None, window: Window, consent: Consent
+    api: Api, history: UsageSource | None, window: Window, consent: Consent
 ) -> Imported:
     """The scenario covers the window's span, up to the next whole minute."""
     nodes, raw_jobs, raw_pods = [await api.items(kind.path()) for kind in (NODES, JOBS, PODS)]

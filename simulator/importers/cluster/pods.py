@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict
 
 from controller.cache.describe import job_of
 from controller.cache.kinds import controller_of
@@ -88,14 +89,13 @@ def devices(resources: Mapping[str, float]) -> dict[str, float]:
 
 
 def _job(pod: Pod, owner: str, start: float, submit_s: float, runtime_s: float) -> Job:
-    size, declared_s = service_of(pod), sum(phase.seconds for phase in pod.phases)
+    declared_s = sum(phase.seconds for phase in pod.phases)
     phases: tuple[tuple[float, float], ...] = ()
     if declared_s and pod.cpu and len(pod.phases) <= MAX_PHASES:
         phases = tuple(
             (each.seconds / declared_s, min(each.cpu / pod.cpu, 1)) for each in pod.phases
         )
     return Job(
-        name=pod.key,
         owner=owner,
         submit_s=submit_s,
         runtime_s=runtime_s,
@@ -103,12 +103,7 @@ def _job(pod: Pod, owner: str, start: float, submit_s: float, runtime_s: float) 
         estimate_s=pod.estimate_seconds,
         phases=phases,
         interruptible=pod.interruptible,
-        cpu=size.cpu,
-        memory_gib=size.memory_gib,
-        min_cpu=size.min_cpu,
-        priority=size.priority,
-        latency=size.latency,
-        extended=size.extended,
+        **asdict(service_of(pod)),
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 
 from controller.api.telemetry import PodQuery
 from controller.errors import UserError
@@ -28,14 +29,14 @@ UNMEASURED = "Without --prometheus each service uses all that it requests, so si
 
 
 @dataclass(frozen=True)
-class History:
+class UsageSource:
     url: str
     query: str | None = None  # None: cAdvisor's metrics
     token_file: Path | None = None
 
 
 async def measured_usage(
-    pods: list[Pod], history: History | None, start: float, span_s: float
+    pods: list[Pod], history: UsageSource | None, start: float, span_s: float
 ) -> tuple[tuple[Service, ...], Usage | None, list[str]]:
     """The services, their usage, and notes on what was assumed."""
     if len(pods) > MAX_SERVICES:
@@ -45,19 +46,12 @@ async def measured_usage(
         return tuple(services), None, [UNMEASURED] if pods else []
     times_s, cores = await _samples(pods, history, start, span_s)
 
-    unmeasured = bursting = 0
-    for column, service in enumerate(services):
-        rows = np.flatnonzero(~np.isnan(cores[:, column]))
-        if not len(rows):
-            cores[:, column] = service.cpu
-            unmeasured += 1
-            continue
-        latest = np.maximum(rows.searchsorted(np.arange(len(cores)), "right") - 1, 0)
-        used = cores[rows[latest], column].round(3)
-        if not service.cpu:
-            service = services[column] = replace(service, cpu=float(used.max()))
-        bursting += bool(used.max() > service.cpu)
-        cores[:, column] = np.minimum(used, service.cpu)
+    requests = np.array([service.cpu for service in services])
+    unmeasured = int(np.isnan(cores).all(axis=0).sum())
+    used = pd.DataFrame(cores).ffill().bfill().round(3).fillna(pd.Series(requests)).to_numpy()
+    sizes = np.where(requests > 0, requests, used.max(axis=0))  # with no request, its peak
+    services = [replace(each, cpu=float(cpu)) for each, cpu in zip(services, sizes, strict=True)]
+    bursting = int((used > sizes).any(axis=0).sum())
 
     notes = []
     if times_s[0] > 0:
@@ -71,11 +65,11 @@ async def measured_usage(
         )
     if bursting:
         notes.append(f"Use above the request was cut off for {count(bursting, 'service')}.")
-    return tuple(services), Usage(times_s, cores), notes
+    return tuple(services), Usage(times_s, np.minimum(used, sizes)), notes
 
 
 async def _samples(
-    pods: list[Pod], history: History, start: float, span_s: float
+    pods: list[Pod], history: UsageSource, start: float, span_s: float
 ) -> tuple[Floats, Floats]:
     """Each row is the mean of the step that follows its time; NaN where a pod has no sample."""
     step = min(SAMPLE_SECONDS, math.ceil(span_s / LEAST_SAMPLES))

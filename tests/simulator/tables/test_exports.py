@@ -165,3 +165,12 @@ def test_a_stray_cell_in_the_far_corner_of_a_workbook_is_named(tmp_path):
     book.save(tmp_path / "f.xlsx")
     with pytest.raises(UserError, match=r"line 1048576: .*limit of 250,000 lines"):
         show(f"{tmp_path}/f.xlsx")
+
+
+def test_a_workbook_may_have_a_note_beside_it_and_formatting_far_from_it(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["t", "W"], ["2027-06-21T06:00Z", 1, "a note"], ["2027-06-21T07:00Z", 2]):
+        book.active.append(row)
+    book.active["XFD3"].number_format = book.active["A1048576"].number_format = "0.0"
+    book.save(tmp_path / "f.xlsx")
+    assert show(f"{tmp_path}/f.xlsx")[1] == [1, 2]

@@ -103,6 +103,8 @@ TWO_ROWS = "|2027-06-21T06:00Z,1|2027-06-21T07:00Z,2"
         ("t,W|2027-06-21T05:00Z,1|2027-06-21T05:30Z,NaN" + TWO_ROWS, {}, "line 3.*give --gaps"),
         ("t,W" + TWO_ROWS + "|9999-01-01T00:00Z,3", {}, "line 4.*not a time from 1990 to 2099"),
         ("t,W" + TWO_ROWS + "|2027-02-30T00:00Z,3", {}, "line 4.*not a time"),
+        ("t,W" + TWO_ROWS + "|now,3", {}, "line 4.*not a time"),
+        ("t,W" + TWO_ROWS + "|1972-01-01T00:00Z,3", {}, "line 4.*not a time from 1990 to 2099"),
         ("t,GW" + TWO_ROWS + "e300", {}, "impossible value"),
         ("t,W|2027-03-28 01:00,1|2027-03-28 02:00,2", {"timezone": BRUSSELS}, "clocks go forward"),
         ("t,W|2027-06-21T06:00Z,1", {}, "two values or more"),
@@ -163,6 +165,11 @@ def test_energy_is_spread_over_its_own_interval(tmp_path):
     series = read(tmp_path, text, gaps=Gaps.ZERO)
     assert (hours(series), series.values.tolist()) == ([0, 0.25, 1, 3], [4000, 0, 500])
     assert read(tmp_path, text, gaps=Gaps.HOLD).values.tolist() == [4000, 4000, 500]
+
+
+def test_ends_are_read_in_the_order_of_the_starts(tmp_path):
+    text = "from,to,kWh|01.01.2027,01.02.2027,744|01.02.2027,01.03.2027,1344"
+    assert read(tmp_path, text, timezone="UTC").values.tolist() == [1000, 2000]
 
 
 def test_missing_rows_are_pointed_out_or_filled_as_asked(tmp_path, caplog):

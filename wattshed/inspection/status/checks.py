@@ -11,14 +11,13 @@ from controller.errors import UserError
 from controller.forecasts.feed import ForecastFeed
 from controller.health import Health
 from controller.kube.client import Api
-from controller.kube.resources import NODES
 from controller.kube.secrets import Secrets
 from controller.nodepower.check import check_drivers
 from controller.scheduler.sites.forecasts import Forecasts
 from controller.telemetry.polling import Telemetry
 from controller.workloads.resizing import cluster_resizes
 from policies.model.wording import some
-from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, owner_of
+from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
 from wattshed.inspection.presence import find_operator
 from wattshed.inspection.status.permissions import check_permissions
 from wattshed.inspection.wording import when
@@ -41,11 +40,7 @@ class Checks(Model):
 async def run_checks(api: Api, namespace: str, only: str | None) -> Checks:
     envelopes, secrets = await list_envelopes(api), Secrets(api, namespace)
     chosen = envelopes if only is None else await list_envelopes(api, only)
-    members: dict[str, list[str]] = {each.name: [] for each in envelopes}
-    for node in await api.items(NODES.path()):
-        if owner := owner_of(node["metadata"].get("labels") or {}, envelopes):
-            members[owner.name].append(node["metadata"]["name"])
-
+    members = await nodes_by_envelope(api, envelopes)
     async with Telemetry(api, secrets, members.__getitem__) as telemetry:
         areas = [
             _area("Permissions", check_permissions(api, namespace)),

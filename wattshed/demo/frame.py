@@ -9,7 +9,7 @@ import numpy as np
 from controller.kube.resources import Raw
 from policies.model.node import NodeState
 from simulator.live.objects import Clock
-from simulator.live.replay import LiveReplay, Outcome
+from simulator.live.replay import LiveReplay, Totals
 from simulator.local.kubelets.workload import DAY_SECONDS
 
 # How the operator writes a time that is near.
@@ -17,33 +17,33 @@ _REAL_TIME = re.compile(r"(?:\d\d \w{3} )?(\d\d):(\d\d)(?::(\d\d))? UTC")
 
 
 @dataclass(frozen=True, slots=True)
-class NodeMoment:
+class NodeFrame:
     name: str
     state: NodeState
     load: float
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class Frame:
     now_s: float
     sun_watts: float
     draw_watts: float
-    nodes: list[NodeMoment]
+    nodes: list[NodeFrame]
     waiting: list[tuple[str, str]]  # a name, and the operator's reason
     jobs_running: int
     jobs_done: int
-    so_far: Outcome
+    so_far: Totals
 
     @property
     def nodes_on(self) -> int:
         return sum(node.state is not NodeState.OFF for node in self.nodes)
 
 
-def observe(replay: LiveReplay, now_s: float) -> Moment:
+def observe(replay: LiveReplay, now_s: float) -> Frame:
     jobs = replay.jobs()
     pending = replay.admin.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName=")["items"]
     waiting = [(_name(pod), in_demo_time(_reason(pod), replay.clock)) for pod in pending]
-    return Moment(
+    return Frame(
         now_s=now_s,
         sun_watts=float(replay.renewable_watts(np.array([now_s, now_s + 1]))[0]),
         draw_watts=replay.fleet.watts_at(time.time()) * replay.scenario.pue,
@@ -71,7 +71,7 @@ def in_demo_time(message: str, clock: Clock) -> str:
     return _REAL_TIME.sub(translate, message)
 
 
-def _nodes(replay: LiveReplay) -> list[NodeMoment]:
+def _nodes(replay: LiveReplay) -> list[NodeFrame]:
     cordoned = replay.admin.request("GET", "/api/v1/nodes?fieldSelector=spec.unschedulable=true")
     closed = {node["metadata"]["name"] for node in cordoned["items"]}
     nodes = []
@@ -80,7 +80,7 @@ def _nodes(replay: LiveReplay) -> list[NodeMoment]:
         if state is NodeState.ON and name in closed:
             just_booted = len(machine.states) > 1 and time.time() - machine.state_since < 2
             state = NodeState.BOOTING if just_booted else NodeState.DRAINING
-        nodes.append(NodeMoment(name, state, machine.load))
+        nodes.append(NodeFrame(name, state, machine.load))
     return nodes
 
 
