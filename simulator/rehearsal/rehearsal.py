@@ -24,6 +24,7 @@ from policies.power.ledger import Ledger
 from policies.published.rostirolla.timetable.demand import demand_of
 from policies.published.rostirolla.timetable.slots import INSTANT, slot_at
 from policies.scheduling.filters.fit import feasible
+from simulator.replay.physics.site import balance
 
 
 class Rehearsal:
@@ -135,17 +136,14 @@ class Rehearsal:
         return received
 
     def _draw(self, watts: float) -> float:
-        """Renewable power goes first, then the battery, then the grid."""
-        snapshot = self._snapshot
-        battery, charge = snapshot.envelope.battery, snapshot.readings.battery_wh
-        short, hours = watts - snapshot.renewable_watts, snapshot.step_seconds / 3600
-        if battery is None or charge is None:
-            return max(short, 0.0)
-        given = min(max(short, 0.0), battery.max_watts, charge / hours)
-        stored = min(max(-short, 0.0), battery.max_watts) * battery.efficiency
-        charge = min(charge + (stored - given) * hours, battery.capacity_wh)
-        self._snapshot = replace(snapshot, readings=replace(snapshot.readings, battery_wh=charge))
-        return max(short, 0.0) - given
+        """Return the grid's watts, and charge or drain the battery."""
+        snapshot, charge = self._snapshot, self._snapshot.readings.battery_wh
+        battery = None if charge is None else snapshot.envelope.battery
+        hours = snapshot.step_seconds / 3600
+        grid_watts, charge = balance(watts, snapshot.renewable_watts, battery, charge or 0.0, hours)
+        readings = replace(snapshot.readings, battery_wh=charge if battery else None)
+        self._snapshot = replace(snapshot, readings=readings)
+        return grid_watts
 
     def _advance(self, received: dict[str, float]) -> None:
         snapshot = self._snapshot

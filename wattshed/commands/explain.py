@@ -4,7 +4,14 @@ from typing import Annotated
 
 import typer
 
-from wattshed.options import Context, Format, Kubeconfig, OperatorNamespaceInFull, Output
+from wattshed.options import (
+    Context,
+    Format,
+    Kubeconfig,
+    OperatorNamespaceInFull,
+    Output,
+    on_cluster,
+)
 
 
 def explain(
@@ -22,9 +29,7 @@ def explain(
 
     Also says until when, and what would change that.
     """
-    import asyncio
-
-    from controller.kube.client import connect
+    from controller.kube.client import Api
     from controller.kube.credentials import context_namespace, own_namespace
     from wattshed.inspection.explain import targets
     from wattshed.inspection.explain.explanation import Commands, Explanation, print_explanation
@@ -33,13 +38,12 @@ def explain(
     given = {"kubeconfig": kubeconfig, "context": context}
     commands = Commands([f"--{flag}={value}" for flag, value in given.items() if value])
 
-    async def look() -> Explanation:
-        async with connect(kubeconfig, context) as api:
-            home = namespace or context_namespace(kubeconfig, context)
-            operator = operator_namespace or own_namespace()
-            return await targets.explain(api, wanted, home, operator, commands)
+    async def look(api: Api) -> Explanation:
+        home = namespace or context_namespace(kubeconfig, context)
+        operator = operator_namespace or own_namespace()
+        return await targets.explain(api, wanted, home, operator, commands)
 
-    found = asyncio.run(look())
+    found = on_cluster(kubeconfig, context, look)
     if output is Format.JSON:
         typer.echo(found.model_dump_json(indent=2, exclude_none=True))
     else:

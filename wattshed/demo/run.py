@@ -16,7 +16,7 @@ from simulator.replay.run import replay_preset
 from wattshed.demo.day import HOUR, solar_day
 from wattshed.demo.frame import Frame, observe, time_of_day
 from wattshed.demo.screen import kilowatts, screen
-from wattshed.inspection.terminal import QUIET, Terminal
+from wattshed.terminal.printer import QUIET, Terminal
 
 BASELINES = {"spread": "kube-scheduler", "autoscale": "with an autoscaler"}
 

@@ -10,9 +10,9 @@ from controller.forecasts.units import SYMBOLS, Quantity
 from policies.model.series import Series
 from policies.model.wording import span
 from simulator.report.axis import round_step
-from wattshed.inspection.terminal import Terminal
-from wattshed.inspection.wording import watts
 from wattshed.terminal.chart import Area, TextChart
+from wattshed.terminal.printer import Terminal
+from wattshed.terminal.wording import watts
 
 CSV_COLUMNS = {Quantity.POWER: "watts", Quantity.CARBON: "g_per_kwh", Quantity.PRICE: "per_kwh"}
 ROUND_TO = 6  # decimals

@@ -8,12 +8,12 @@ from controller.kube.client import Api
 from controller.kube.resources import PODS
 from policies.model.pod import Control, Pod
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
+from wattshed.inspection.leadership import find_operator
 from wattshed.inspection.objects import read_pods
-from wattshed.inspection.presence import find_operator
 from wattshed.plan.timeline import (
+    EnvelopePlan,
     PlannedJob,
     Plans,
-    Timeline,
     by_start,
     maybe_moment,
     moment,
@@ -58,12 +58,14 @@ async def _running_jobs(api: Api, envelopes: list[StoredEnvelope]) -> dict[str, 
 
 def _timeline(
     envelope: StoredEnvelope, decisions: Decisions | None, running: list[Pod], now: float
-) -> Timeline:
+) -> EnvelopePlan:
     spec, name = envelope.spec, envelope.name
     if spec is None or decisions is None:
         note = envelope.problem or "No operator has published a plan for it."
         policy = spec.policy if spec else ""
-        return Timeline(name=name, envelope=name, policy=policy, origin="Operator", notes=(note,))
+        return EnvelopePlan(
+            name=name, envelope=name, policy=policy, origin="Operator", notes=(note,)
+        )
     observing, late = spec.mode == "Observe", decisions.at_risk
     jobs = {pod.key: _running(pod, late.get(pod.key), now) for pod in running}
     for start in decisions.starts:
@@ -83,7 +85,7 @@ def _timeline(
         notes.append(
             f"The plan is too long to publish whole; {decisions.omitted} entries are left out."
         )
-    return Timeline(
+    return EnvelopePlan(
         name=name,
         envelope=name,
         policy=spec.policy,

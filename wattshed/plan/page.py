@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from simulator.report.chart import MAX_POINTS, Chart, Layer, chart_from
 from simulator.report.html import render_page
-from wattshed.plan import words
-from wattshed.plan.timeline import PlannedJob, Plans, Power, Timeline, Window
+from wattshed.plan import wording
+from wattshed.plan.timeline import EnvelopePlan, PlannedJob, Plans, Power, TimeGrid
 
 MOST_JOBS = 500
 
@@ -21,7 +21,7 @@ class Bar(NamedTuple):
 
 
 class Section(NamedTuple):
-    plan: Timeline
+    plan: EnvelopePlan
     setting: str
     summary: str
     chart: Chart
@@ -29,17 +29,17 @@ class Section(NamedTuple):
 
 
 def render(plans: Plans) -> str:
-    window, table = Window.of(plans, MAX_POINTS), words.comparison(plans)
+    window, table = TimeGrid.of(plans, MAX_POINTS), wording.comparison(plans)
     powers = [window.power(plan) for plan in plans.plans]
     # Rehearsals are to be compared, so they share a scale.
     top = max(power.top for power in powers) / 1000 if table else 0.0
     sections = [
         Section(
             plan=plan,
-            setting=words.setting(plan),
-            summary=words.summary(plan, plans),
+            setting=wording.setting(plan),
+            summary=wording.summary(plan, plans),
             chart=chart_from(window.start, window.step, "kW", _layers(plan, power), top),
-            bars=[_bar(job, plans, window) for job in words.foremost(plan, MOST_JOBS)],
+            bars=[_bar(job, plans, window) for job in wording.foremost(plan, MOST_JOBS)],
         )
         for plan, power in zip(plans.plans, powers, strict=True)
     ]
@@ -47,14 +47,14 @@ def render(plans: Plans) -> str:
         "wattshed.plan",
         "plan.html",
         plans=plans,
-        period=words.period(plans),
+        period=wording.period(plans),
         table=table,
         sections=sections,
-        rehearsed=words.REHEARSED,
+        rehearsed=wording.REHEARSED,
     )
 
 
-def _layers(plan: Timeline, power: Power) -> list[Layer]:
+def _layers(plan: EnvelopePlan, power: Power) -> list[Layer]:
     supply, green, battery, grid = (each / 1000 for each in power)
     rest = "From the grid or the battery" if plan.has_battery and not plan.grid else "From the grid"
     layers = [
@@ -70,7 +70,7 @@ def _layers(plan: Timeline, power: Power) -> list[Layer]:
     return layers
 
 
-def _bar(job: PlannedJob, plans: Plans, window: Window) -> Bar:
+def _bar(job: PlannedJob, plans: Plans, window: TimeGrid) -> Bar:
     def percent(share: float) -> float:
         return round(100 * min(max(share, 0.0), 1.0), 2)
 
@@ -80,5 +80,5 @@ def _bar(job: PlannedJob, plans: Plans, window: Window) -> Bar:
         start=percent(window.share(job.starts_at)) if job.starts_at else 100.0,
         end=percent(window.share(job.ends_at)) if job.ends_at else None,
         due=percent(due) if due is not None and due <= 1 else None,
-        times=words.times(job, plans),
+        times=wording.times(job, plans),
     )

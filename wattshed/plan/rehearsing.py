@@ -19,23 +19,23 @@ from policies.presets import build_policy
 from policies.scheduling.filters.fit import could_ever_fit
 from simulator.rehearsal.score import Score, horizon, score
 from wattshed.inspection.envelopes import owner_of
-from wattshed.inspection.wording import sentence
 from wattshed.plan.candidates import Candidate
-from wattshed.plan.present import Present, read_present
+from wattshed.plan.reading import ClusterReading, read_cluster
 from wattshed.plan.timeline import (
+    EnvelopePlan,
     Figures,
     PlannedJob,
     Plans,
-    Timeline,
     by_start,
     curve_of,
     maybe_moment,
     moment,
 )
+from wattshed.terminal.wording import sentence
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _Setup:
     candidate: Candidate
     snapshot: Snapshot
     notes: list[str]
@@ -45,22 +45,22 @@ async def rehearse(
     api: Api, namespace: str, candidates: list[Candidate], hours: float | None
 ) -> Plans:
     """The envelopes that they would replace come first, rehearsed in the same way."""
-    present = await read_present(api, namespace)
+    present = await read_cluster(api, namespace)
     replaced = set().union(*(_owners(each, present) for each in candidates))
     in_force = [
         Candidate(f"{each.name} (in force)", each.name, each.spec, in_force=True)
         for each in present.envelopes
         if each.spec and each.name in replaced
     ]
-    stages = [await _stage(each, present, api, namespace) for each in (*in_force, *candidates)]
-    until = max(horizon(each.snapshot, [each.snapshot.envelope]) for each in stages)
+    setups = [await _set_up(each, present, api, namespace) for each in (*in_force, *candidates)]
+    until = max(horizon(each.snapshot, [each.snapshot.envelope]) for each in setups)
     if hours is not None:
         until = present.now + 3600 * hours
-    plans = tuple(_timeline(each, until) for each in stages)
+    plans = tuple(_timeline(each, until) for each in setups)
     return Plans(time=moment(present.now), until=moment(until), plans=plans)
 
 
-def _nodes(candidate: Candidate, present: Present) -> set[str]:
+def _nodes(candidate: Candidate, present: ClusterReading) -> set[str]:
     """A candidate gets all that it selects, as it stands in for whichever envelope has them."""
     selector = candidate.spec.node_selector or LabelSelector()
     return {
@@ -71,16 +71,18 @@ def _nodes(candidate: Candidate, present: Present) -> set[str]:
     }
 
 
-def _owner(node: str, present: Present) -> str | None:
+def _owner(node: str, present: ClusterReading) -> str | None:
     owner = owner_of(present.cluster.node(node).labels, present.envelopes)
     return owner.name if owner else None
 
 
-def _owners(candidate: Candidate, present: Present) -> set[str | None]:
+def _owners(candidate: Candidate, present: ClusterReading) -> set[str | None]:
     return {_owner(node, present) for node in _nodes(candidate, present)}
 
 
-async def _stage(candidate: Candidate, present: Present, api: Api, namespace: str) -> _Stage:
+async def _set_up(
+    candidate: Candidate, present: ClusterReading, api: Api, namespace: str
+) -> _Setup:
     spec, name, nodes = candidate.spec, candidate.name, _nodes(candidate, present)
     if not nodes:
         raise UserError(f"{candidate.label}: its nodeSelector matches no node")
@@ -111,7 +113,7 @@ async def _stage(candidate: Candidate, present: Present, api: Api, namespace: st
         notes.append("Its battery starts empty, as it gives no battery.chargeWh.")
     if unknown := sum(cluster.node(node).profile == NO_PROFILE for node in nodes):
         notes.append(f"No NodePowerProfile selects {count(unknown, 'node')}, counted as 0 W.")
-    return _Stage(candidate, snapshot, notes)
+    return _Setup(candidate, snapshot, notes)
 
 
 async def _forecasts(candidate: Candidate, api: Api, namespace: str) -> Forecasts:
@@ -129,8 +131,8 @@ async def _forecasts(candidate: Candidate, api: Api, namespace: str) -> Forecast
     return forecasts
 
 
-def _timeline(stage: _Stage, until: float) -> Timeline:
-    candidate, snapshot, spec = stage.candidate, stage.snapshot, stage.candidate.spec
+def _timeline(setup: _Setup, until: float) -> EnvelopePlan:
+    candidate, snapshot, spec = setup.candidate, setup.snapshot, setup.candidate.spec
     found = score(snapshot, snapshot.envelope, build_policy(spec.policy), until)
     edges, renewable = found.demand.edges, snapshot.envelope.renewable
     jobs = [
@@ -144,7 +146,7 @@ def _timeline(stage: _Stage, until: float) -> Timeline:
         )
         for key, job in found.jobs.items()
     ]
-    return Timeline(
+    return EnvelopePlan(
         name=candidate.label,
         envelope=candidate.name,
         policy=spec.policy,
@@ -156,7 +158,7 @@ def _timeline(stage: _Stage, until: float) -> Timeline:
         grid=curve_of(edges, found.grid.values),
         figures=_figures(found),
         jobs=by_start(jobs),
-        notes=tuple(stage.notes),
+        notes=tuple(setup.notes),
     )
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 from rich.text import Text
 
-from wattshed.inspection.terminal import BAD, NOTICE, QUIET, Terminal, plain
-from wattshed.inspection.wording import watts
-from wattshed.plan import words
-from wattshed.plan.timeline import PlannedJob, Plans, Timeline, Window
+from wattshed.plan import wording
+from wattshed.plan.timeline import EnvelopePlan, PlannedJob, Plans, TimeGrid
 from wattshed.terminal.chart import GREEN, GRID, SUN, TextChart, supply_and_draw
+from wattshed.terminal.printer import BAD, NOTICE, QUIET, Terminal, plain
+from wattshed.terminal.wording import watts
 
 ROWS = 8
 MOST_JOBS = 25
@@ -21,18 +21,18 @@ def print_plans(plans: Plans) -> None:
     for warning in plans.warnings:
         terminal.say(warning, BAD)
     width = min(max(terminal.width, LEAST_WIDTH), MOST_WIDTH)
-    window = Window.of(plans, width - NAME_WIDTH - 2 * TIME_WIDTH - 4)
+    window = TimeGrid.of(plans, width - NAME_WIDTH - 2 * TIME_WIDTH - 4)
     chart = TextChart(window.start, window.step, ROWS, NAME_WIDTH + 2, watts)
     powers = [window.power(plan) for plan in plans.plans]
-    table = words.comparison(plans)
+    table = wording.comparison(plans)
     # Rehearsals are to be compared, so they share a scale.
     top = max(power.top for power in powers) if table else 0.0
     for plan, power in zip(plans.plans, powers, strict=True):
-        terminal.say(plain(f"{plan.name}: ", "bold") + plain(words.setting(plan)))
+        terminal.say(plain(f"{plan.name}: ", "bold") + plain(wording.setting(plan)))
         for note in plan.notes:
             terminal.say(note, NOTICE)
         if plan.demand or plan.jobs:
-            terminal.say(words.summary(plan, plans))
+            terminal.say(wording.summary(plan, plans))
             terminal.say()
             areas = supply_and_draw(power.supply, power.green + power.battery, power.demand)
             for line in [*chart.lines(areas, top), *_jobs(plan, plans, window)]:
@@ -41,23 +41,23 @@ def print_plans(plans: Plans) -> None:
     if any(plan.demand or plan.jobs for plan in plans.plans):
         terminal.say(_legend(plans))
     if table:
-        terminal.heading(f"Over {words.period(plans)}")
+        terminal.heading(f"Over {wording.period(plans)}")
         terminal.table(table)
-        terminal.say(words.REHEARSED, QUIET)
+        terminal.say(wording.REHEARSED, QUIET)
 
 
-def _jobs(plan: Timeline, plans: Plans, window: Window) -> list[Text]:
+def _jobs(plan: EnvelopePlan, plans: Plans, window: TimeGrid) -> list[Text]:
     if not plan.jobs:
         return []
     heading = (
         f"{'':{NAME_WIDTH + 2 + window.columns}} {'Starts':>{TIME_WIDTH}} {'Due':>{TIME_WIDTH}}"
     )
     lines = [Text(heading, QUIET)]
-    for job in words.foremost(plan, MOST_JOBS):
+    for job in wording.foremost(plan, MOST_JOBS):
         name = job.pod
         if len(name) > NAME_WIDTH + 1:  # its end tells it from its siblings
             name = f"{name[:8]}…{name[8 - NAME_WIDTH :]}"
-        start, _, due = words.times(job, plans)
+        start, _, due = wording.times(job, plans)
         line = plain(name.ljust(NAME_WIDTH + 2)) + _bar(job, window)
         line.append(f" {start:>{TIME_WIDTH}} ")
         line.append(f"{due:>{TIME_WIDTH}}", BAD if job.late else "")
@@ -67,7 +67,7 @@ def _jobs(plan: Timeline, plans: Plans, window: Window) -> list[Text]:
     return lines
 
 
-def _bar(job: PlannedJob, window: Window) -> Text:
+def _bar(job: PlannedJob, window: TimeGrid) -> Text:
     columns = window.columns
     cells = [(" ", "")] * columns
     first = max(int(window.share(job.starts_at) * columns), 0) if job.starts_at else columns

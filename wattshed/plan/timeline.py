@@ -44,7 +44,7 @@ class Figures(Model):
     credits: float
 
 
-class Timeline(Model):
+class EnvelopePlan(Model):
     name: str  # the envelope's, or its file's
     envelope: str
     policy: str
@@ -63,7 +63,7 @@ class Plans(Model):
     time: AwareDatetime
     until: AwareDatetime
     warnings: tuple[str, ...] = ()
-    plans: tuple[Timeline, ...]
+    plans: tuple[EnvelopePlan, ...]
 
 
 class Power(NamedTuple):
@@ -84,7 +84,7 @@ class Power(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Window:
+class TimeGrid:
     start: float
     step: int
     columns: int
@@ -106,7 +106,7 @@ class Window:
         """Below 0 before the window, and above 1 after it."""
         return (moment.timestamp() - self.start) / (self.step * self.columns)
 
-    def power(self, plan: Timeline) -> Power:
+    def power(self, plan: EnvelopePlan) -> Power:
         supply, demand = self._means(plan.supply), self._means(plan.demand)
         green = np.minimum(supply, demand)
         if not plan.grid:

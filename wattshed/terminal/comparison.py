@@ -2,7 +2,7 @@
 
 from simulator.compare.comparison import Comparison
 from simulator.compare.figures import described, figures_for, side_by_side
-from wattshed.inspection.terminal import Terminal
+from wattshed.terminal.printer import Terminal
 
 
 def print_comparison(comparison: Comparison) -> None:

@@ -11,8 +11,8 @@ from controller.kube.client import Api
 from controller.kube.events import WHY_ANNOTATION
 from controller.kube.resources import EVENTS, Raw
 from wattshed.inspection.objects import if_allowed
-from wattshed.inspection.terminal import NOTICE, QUIET, Terminal, plain
-from wattshed.inspection.wording import relative, when
+from wattshed.terminal.printer import NOTICE, QUIET, Terminal, plain
+from wattshed.terminal.wording import relative, when
 
 MOST_EVENTS = 6
 

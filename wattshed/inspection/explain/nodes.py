@@ -23,10 +23,10 @@ from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
 from policies.model.wording import cores, count, some
 from wattshed.inspection.envelopes import StoredEnvelope, owner_of
+from wattshed.inspection.explain.context import ExplainContext, envelope_fact
 from wattshed.inspection.explain.explanation import Explanation, events_of
-from wattshed.inspection.explain.surroundings import Surroundings, envelope_fact
 from wattshed.inspection.objects import powered_node, read_assignments, read_pods
-from wattshed.inspection.wording import DAY_SECONDS, length, sentence, watts, when
+from wattshed.terminal.wording import DAY_SECONDS, length, sentence, watts, when
 
 MOST_BLOCKERS = 3
 # By the reason for which a node is on: what to do about it.
@@ -52,25 +52,25 @@ ADVICE = {
 
 
 @dataclass(frozen=True)
-class _Case:
+class _NodeCase:
     machine: Machine
     node: Node
     assignment: Assignment
     tenants: list[Pod]  # all but its daemons
     blockers: list[Reason]  # why some of those cannot be evicted
     envelope: StoredEnvelope | None
-    around: Surroundings
+    context: ExplainContext
     told: Explanation
 
     def annotate(self, change: str) -> str:
         overwrite = [] if change.endswith("-") else ["--overwrite"]
-        return self.around.commands.kubectl(
+        return self.context.commands.kubectl(
             "annotate", f"node/{self.node.name}", *overwrite, change
         )
 
     @property
     def decisions(self) -> Decisions | None:
-        return self.around.decisions.get(self.envelope.name) if self.envelope else None
+        return self.context.decisions.get(self.envelope.name) if self.envelope else None
 
     def listed(self, field: str) -> str | None:
         """Its reason in `kept_on` or `would_be_off` of the published decisions."""
@@ -78,29 +78,29 @@ class _Case:
         return next((why for why, nodes in by_reason.items() if self.node.name in nodes), None)
 
 
-async def explain_node(api: Api, raw: Raw, around: Surroundings) -> Explanation:
+async def explain_node(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
     machine, assignments = read_machine(raw), await read_assignments(api)
     here = f"spec.nodeName={machine.name},status.phase!=Succeeded,status.phase!=Failed"
     reader = await read_pods(api, await api.items(PODS.path(), {"fieldSelector": here}))
     tenants = [pod for pod in map(reader.describe, reader.records) if not pod.daemon]
     budgets = Cluster()
     budgets.disruptions_allowed = reader.disruptions_allowed
-    envelope = owner_of(machine.labels, around.envelopes or ())
+    envelope = owner_of(machine.labels, context.envelopes or ())
     told = Explanation(
         kind="Node",
         name=machine.name,
         envelope=envelope.name if envelope else None,
-        warnings=around.warnings,
+        warnings=context.warnings,
         events=await events_of(api, "Node", raw),
     )
-    case = _Case(
+    case = _NodeCase(
         machine=machine,
         node=powered_node(raw, reader, assignments),
         assignment=assignments.of(machine.name, machine.labels),
         tenants=tenants,
         blockers=[why for pod in tenants if (why := why_protected([pod], budgets))],
         envelope=envelope,
-        around=around,
+        context=context,
         told=told,
     )
     if machine.hands_off:
@@ -115,14 +115,14 @@ async def explain_node(api: Api, raw: Raw, around: Surroundings) -> Explanation:
     return told
 
 
-def _left_alone(case: _Case) -> None:
+def _left_alone(case: _NodeCase) -> None:
     why = f"It {case.machine.hands_off}, so Wattshed neither switches it nor gives it pods."
     case.told.finds("LeftAlone", "is left alone", why)
     if case.machine.hands_off == Why.ANNOTATED(key=MAINTENANCE_ANNOTATION):
         case.told.advise("Hand it back:", case.annotate(f"{MAINTENANCE_ANNOTATION}-"))
 
 
-def _on(case: _Case) -> None:
+def _on(case: _NodeCase) -> None:
     node, told, record = case.node, case.told, case.machine.record
     if node.unavailable:
         told.finds(
@@ -130,7 +130,7 @@ def _on(case: _Case) -> None:
         )
         told.lasts("that changes. Meanwhile Wattshed neither gives it pods nor powers it off.")
         if case.machine.cordoned:
-            told.advise("Uncordon it:", case.around.commands.kubectl("uncordon", node.name))
+            told.advise("Uncordon it:", case.context.commands.kubectl("uncordon", node.name))
         return
     if node.stays_on:
         told.finds("StaysOn", "stays on", f"It {node.stays_on}.")
@@ -145,8 +145,8 @@ def _on(case: _Case) -> None:
         told.warnings.append(sentence(f"its last power-off was given up: {record.reason}"))
 
 
-def _is_never_switched(case: _Case) -> bool:
-    envelope, told, commands = case.envelope, case.told, case.around.commands
+def _is_never_switched(case: _NodeCase) -> bool:
+    envelope, told, commands = case.envelope, case.told, case.context.commands
     if envelope is None or envelope.spec is None:
         told.finds("StaysOn", "stays on", "No PowerEnvelope selects it.")
         told.advise("Apply a PowerEnvelope whose nodeSelector matches it.")
@@ -161,7 +161,7 @@ def _is_never_switched(case: _Case) -> bool:
     return told.state == "StaysOn"
 
 
-def _still_on(case: _Case) -> None:
+def _still_on(case: _NodeCase) -> None:
     node, told, kept = case.node, case.told, case.listed("kept_on")
     if kept:
         told.finds("KeptOn", "is not needed, but still on", sentence(kept))
@@ -184,13 +184,13 @@ def _still_on(case: _Case) -> None:
         told.lasts("at the earliest, as it is left alone after its last change.", node.retry_at)
 
 
-def _advise(case: _Case, whys: set[str | None]) -> None:
+def _advise(case: _NodeCase, whys: set[str | None]) -> None:
     for why, advice in ADVICE.items():
         if why.name in whys:
             case.told.advise(advice)
 
 
-def _off(case: _Case) -> None:
+def _off(case: _NodeCase) -> None:
     node, told, record = case.node, case.told, case.machine.record
     drained = [each.message for each in told.events if each.reason == "Draining"]
     failed = record.failures or record.driver_failing
@@ -207,10 +207,10 @@ def _off(case: _Case) -> None:
         told.lasts(f"a pod needs it. It is woken ahead of a planned start, and boots in {boot}.")
     told.advise("Power it on and keep it on:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
     if failed:
-        told.advise("Test its driver:", case.around.commands.wattshed("status", "--check"))
+        told.advise("Test its driver:", case.context.commands.wattshed("status", "--check"))
 
 
-def _switching(case: _Case) -> None:
+def _switching(case: _NodeCase) -> None:
     told, record, profile = case.told, case.machine.record, case.node.profile
     why, keep_on = sentence(record.reason), case.annotate(f"{KEEP_ON_ANNOTATION}=true")
     if record.step is Step.DRAINING:
@@ -225,14 +225,14 @@ def _switching(case: _Case) -> None:
         told.finds("Stuck", "needs attention: it is neither Ready nor known to be off", why)
         told.lasts("it is Ready again. Wattshed then hands it back by itself.")
         told.advise("Look at its console, and power it on or reset it by hand.")
-        told.advise("Test its driver:", case.around.commands.wattshed("status", "--check"))
+        told.advise("Test its driver:", case.context.commands.wattshed("status", "--check"))
     else:
         told.finds("Stopping", "is shutting down", why)
         told.lasts("by its profile's shutdown time.", record.since + profile.shutdown_seconds)
         told.advise("Have it powered on again, and keep it on:", keep_on)
 
 
-def _add_facts(case: _Case) -> None:
+def _add_facts(case: _NodeCase) -> None:
     facts, profile, spec = case.told.facts, case.node.profile, case.assignment.spec
     if case.tenants:
         facts["Pods"] = some([pod.key for pod in case.tenants])

@@ -17,11 +17,11 @@ from policies.model.pod import Control, Pod
 from policies.model.reasons import Why
 from policies.model.wording import cores
 from wattshed.inspection.envelopes import StoredEnvelope, owner_of
+from wattshed.inspection.explain.context import ExplainContext, envelope_fact
 from wattshed.inspection.explain.drivers import name_failing_drivers
 from wattshed.inspection.explain.explanation import Explanation, events_of
-from wattshed.inspection.explain.surroundings import Surroundings, envelope_fact
 from wattshed.inspection.objects import if_allowed, read_pods
-from wattshed.inspection.wording import length, sentence, when
+from wattshed.terminal.wording import length, sentence, when
 
 WAITS: dict[str, str] = {
     Wait.GREEN_POWER: "is waiting for green power",
@@ -45,19 +45,19 @@ NODE_WAITS: dict[str, tuple[str, str]] = {
 
 
 @dataclass(frozen=True)
-class _Case:
+class _PodCase:
     raw: Raw
     record: PodRecord
     pod: Pod
     envelope: StoredEnvelope | None
     start: PlannedStart | None
-    around: Surroundings
+    context: ExplainContext
     told: Explanation
 
     def annotate(self, change: str) -> str:
         target = f"pod/{self.told.name}", "-n", self.pod.namespace
         overwrite = ["--overwrite"] if change.partition("=")[0] in self.annotations else []
-        return self.around.commands.kubectl("annotate", *target, *overwrite, change)
+        return self.context.commands.kubectl("annotate", *target, *overwrite, change)
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -68,11 +68,11 @@ class _Case:
         return [sentence(message) for message in said[-1:]]
 
 
-async def explain_pod(api: Api, raw: Raw, around: Surroundings) -> Explanation:
+async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
     key, reader = key_of(raw), await read_pods(api, [raw])
     record, pod = reader.records[key], reader.describe(key)
-    envelope = await _envelope_of(api, pod, around)
-    decisions = around.decisions.get(envelope.name) if envelope else None
+    envelope = await _envelope_of(api, pod, context)
+    decisions = context.decisions.get(envelope.name) if envelope else None
     start = (
         next((each for each in decisions.starts if each.pod == key), None) if decisions else None
     )
@@ -81,10 +81,10 @@ async def explain_pod(api: Api, raw: Raw, around: Surroundings) -> Explanation:
         name=raw["metadata"]["name"],
         namespace=pod.namespace,
         envelope=envelope.name if envelope else None,
-        warnings=[*around.warnings, *map(sentence, reader.problems(key))],
+        warnings=[*context.warnings, *map(sentence, reader.problems(key))],
         events=await events_of(api, "Pod", raw),
     )
-    case = _Case(raw, record, pod, envelope, start, around, told)
+    case = _PodCase(raw, record, pod, envelope, start, context, told)
     if record.outcome:
         _ended(case)
     elif record.terminating:
@@ -93,26 +93,26 @@ async def explain_pod(api: Api, raw: Raw, around: Surroundings) -> Explanation:
         _running(case)
     else:
         _pending(case)
-    await name_failing_drivers(api, told, around.commands)
+    await name_failing_drivers(api, told, context.commands)
     _add_facts(case)
     if decisions and key in decisions.at_risk and not record.outcome:
         told.warnings.append(sentence(f"it may be late: {decisions.at_risk[key]}"))
     return told
 
 
-async def _envelope_of(api: Api, pod: Pod, around: Surroundings) -> StoredEnvelope | None:
-    envelopes = around.envelopes or []
+async def _envelope_of(api: Api, pod: Pod, context: ExplainContext) -> StoredEnvelope | None:
+    envelopes = context.envelopes or []
     if pod.node:
         node = await if_allowed(api.find(NODES.path(pod.node)), None)
         return owner_of(node["metadata"].get("labels") or {}, envelopes) if node else None
     for each in envelopes:
-        decisions = around.decisions.get(each.name)
+        decisions = context.decisions.get(each.name)
         if decisions and pod.key in (*decisions.at_risk, *(one.pod for one in decisions.starts)):
             return each
     return envelopes[0] if len(envelopes) == 1 and pod.control is not Control.NONE else None
 
 
-def _pending(case: _Case) -> None:
+def _pending(case: _PodCase) -> None:
     record, told = case.record, case.told
     if foreign := [gate for gate in record.gates if gate != GATE]:
         why = f"Wattshed looks at it only once {', '.join(foreign)} is lifted."
@@ -128,7 +128,7 @@ def _pending(case: _Case) -> None:
         _held(case, cause, message)
 
 
-def _with_its_own_scheduler(case: _Case) -> None:
+def _with_its_own_scheduler(case: _PodCase) -> None:
     scheduler = case.raw["spec"]["schedulerName"]
     why = case.last_said("GateLifted") or ["It has not opted in, so Wattshed does not hold it."]
     why += [
@@ -140,7 +140,7 @@ def _with_its_own_scheduler(case: _Case) -> None:
     case.told.lasts("it is bound. If it fits a node that is off, Wattshed powers that on.")
 
 
-def _held(case: _Case, cause: str, message: str) -> None:
+def _held(case: _PodCase, cause: str, message: str) -> None:
     pod, told, start = case.pod, case.told, case.start
     planned = start.at.timestamp() if start and start.at else None
     if cause == Wait.UNSCHEDULABLE:
@@ -167,7 +167,7 @@ def _held(case: _Case, cause: str, message: str) -> None:
         _advise_on_envelope(case)
 
 
-def _running(case: _Case) -> None:
+def _running(case: _PodCase) -> None:
     pod, told = case.pod, case.told
     if pod.control is Control.NONE:
         why = ["It has not opted in, so Wattshed counts its power but never holds or resizes it."]
@@ -184,7 +184,7 @@ def _running(case: _Case) -> None:
             told.facts["Ends"] = f"about {when(now + left / pod.speed)} at its present speed"
 
 
-def _resized(case: _Case) -> None:
+def _resized(case: _PodCase) -> None:
     pod, told = case.pod, case.told
     why = case.last_said(*RESIZES) or [f"It consented to that with {PREFIX}min-cpu."]
     # A Guaranteed pod's limit follows its request down, which is sizing and no lack of power.
@@ -207,7 +207,7 @@ def _resized(case: _Case) -> None:
     told.advise(f"In its template, raise {PREFIX}min-cpu, or remove it to rule out resizing.")
 
 
-def _advise_on_envelope(case: _Case) -> None:
+def _advise_on_envelope(case: _PodCase) -> None:
     spec = case.envelope.spec if case.envelope else None
     if case.envelope is None or spec is None or spec.grid.limit_watts is None:
         return
@@ -215,11 +215,11 @@ def _advise_on_envelope(case: _Case) -> None:
     case.told.advise(f"Raise grid.limitWatts of {name} from {spec.grid.limit_watts:g}.")
     if case.pod.due_at and spec.precedence is Precedence.LIMIT:
         change = f'{{"precedence":"{Precedence.DUE_DATE}"}}'
-        command = case.around.commands.patch_envelope(name, change)
+        command = case.context.commands.patch_envelope(name, change)
         case.told.advise("If the grid limit may be exceeded, let due dates come first:", command)
 
 
-def _ended(case: _Case) -> None:
+def _ended(case: _PodCase) -> None:
     outcome, due_at = case.record.outcome, case.pod.due_at
     assert outcome is not None
     at = f" at {when(outcome.at)}" if outcome.at else ""
@@ -235,7 +235,7 @@ def _ended(case: _Case) -> None:
         case.told.finds("Succeeded", f"finished{at}")
 
 
-def _add_facts(case: _Case) -> None:
+def _add_facts(case: _PodCase) -> None:
     pod, facts, ended = case.pod, case.told.facts, case.record.outcome is not None
     if pod.due_at:
         facts["Due"] = when(pod.due_at)

@@ -4,10 +4,10 @@ from controller.errors import UserError
 from controller.kube.client import Api
 from controller.kube.resources import JOBS, NODES, PODS, Raw, Resource
 from policies.model.wording import some
+from wattshed.inspection.explain.context import read_context
 from wattshed.inspection.explain.explanation import Commands, Explanation
 from wattshed.inspection.explain.nodes import explain_node
 from wattshed.inspection.explain.pods import explain_pod
-from wattshed.inspection.explain.surroundings import look_around
 from wattshed.inspection.objects import if_allowed
 
 # As kubectl spells them.
@@ -39,13 +39,13 @@ async def explain(
     raw = await api.find(resource.path(name if resource is NODES else f"{namespace}/{name}"))
     if raw is None:
         raise UserError(await _why_missing(api, resource, name, namespace))
-    around = await look_around(api, operator_namespace, commands)
+    context = await read_context(api, operator_namespace, commands)
     if resource is NODES:
-        return await explain_node(api, raw, around)
+        return await explain_node(api, raw, context)
     if resource is PODS:
-        return await explain_pod(api, raw, around)
+        return await explain_pod(api, raw, context)
     pod, *others = await _pods_of(api, raw)
-    told = await explain_pod(api, pod, around)
+    told = await explain_pod(api, pod, context)
     if others:
         told.facts["Other pods"] = some([each["metadata"]["name"] for each in others])
     return told

@@ -18,9 +18,9 @@ from controller.telemetry.polling import Telemetry
 from controller.workloads.resizing import cluster_resizes
 from policies.model.wording import some
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
-from wattshed.inspection.presence import find_operator
+from wattshed.inspection.leadership import find_operator
 from wattshed.inspection.status.permissions import check_permissions
-from wattshed.inspection.wording import when
+from wattshed.terminal.wording import when
 
 Result = Literal["ok", "note", "failed"]
 

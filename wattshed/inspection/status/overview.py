@@ -11,8 +11,8 @@ from controller.kube.resources import NODES, PROFILES, Raw
 from controller.nodepower.machine import read_machine
 from controller.nodepower.record import Step
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes
+from wattshed.inspection.leadership import Leadership, find_operator
 from wattshed.inspection.objects import if_allowed
-from wattshed.inspection.presence import Presence, find_operator
 
 
 class EnvelopeOverview(Model):
@@ -35,7 +35,7 @@ class ProfileOverview(Model):
 
 
 class Overview(Model):
-    operator: Presence
+    operator: Leadership
     envelopes: tuple[EnvelopeOverview, ...]
     profiles: tuple[ProfileOverview, ...]
     failing_nodes: dict[str, str]  # those whose last drain, shutdown or boot failed, and how

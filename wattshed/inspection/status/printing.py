@@ -13,8 +13,8 @@ from controller.kube.times import epoch_seconds
 from policies.model.wording import count, some
 from wattshed.inspection.status.checks import Checks
 from wattshed.inspection.status.overview import EnvelopeOverview, Overview, ProfileOverview
-from wattshed.inspection.terminal import BAD, GOOD, NOTICE, QUIET, Cell, Terminal, plain
-from wattshed.inspection.wording import relative, watts, when
+from wattshed.terminal.printer import BAD, GOOD, NOTICE, QUIET, Cell, Terminal, plain
+from wattshed.terminal.wording import relative, watts, when
 
 MOST_ROWS = 8
 MARKS = {"ok": Text("ok", GOOD), "note": Text("note", NOTICE), "failed": Text("FAILED", BAD)}

@@ -5,8 +5,8 @@ from datetime import datetime
 import numpy as np
 
 from policies.model.wording import clock, count
-from wattshed.inspection.wording import length, watts
-from wattshed.plan.timeline import PlannedJob, Plans, Timeline, Window
+from wattshed.plan.timeline import EnvelopePlan, PlannedJob, Plans, TimeGrid
+from wattshed.terminal.wording import length, watts
 
 REHEARSED = (
     "Modelled: forecasts come true, jobs take their likely time, and no new work arrives. "
@@ -20,7 +20,7 @@ def period(plans: Plans) -> str:
     return f"{length(seconds)} from {plans.time:%a %d %b %H:%M} UTC"
 
 
-def setting(plan: Timeline) -> str:
+def setting(plan: EnvelopePlan) -> str:
     limit = plan.grid_limit_watts
     grid = (
         "no grid limit" if limit is None else f"grid limit {watts(limit)}" if limit else "off-grid"
@@ -28,12 +28,12 @@ def setting(plan: Timeline) -> str:
     return f"policy {plan.policy}, {grid}" if plan.policy else "invalid"
 
 
-def summary(plan: Timeline, plans: Plans) -> str:
+def summary(plan: EnvelopePlan, plans: Plans) -> str:
     waiting = sum(job.state == "Waiting" for job in plan.jobs)
     late = sum(job.late for job in plan.jobs)
     text = f"{count(len(plan.jobs) - waiting, 'job')} running, {waiting} waiting, "
     text += f"{late or 'none'} expected to be late."
-    window = Window.of(plans, FINE_COLUMNS)
+    window = TimeGrid.of(plans, FINE_COLUMNS)
     power = window.power(plan)
     if not power.demand.any():
         return text
@@ -80,7 +80,7 @@ def comparison(plans: Plans) -> list[list[str]]:
     return [headings, *rows] if rows else []
 
 
-def foremost(plan: Timeline, most: int) -> list[PlannedJob]:
+def foremost(plan: EnvelopePlan, most: int) -> list[PlannedJob]:
     """Those that are late, then the earliest, still in the order of their starts."""
     kept = {job.pod for job in sorted(plan.jobs, key=lambda job: not job.late)[:most]}
     return [job for job in plan.jobs if job.pod in kept]

@@ -9,10 +9,10 @@ from controller.kube.client import Api
 from controller.kube.lease import LEASE_NAME, live_leader
 from controller.kube.resources import LEASES
 from controller.kube.times import epoch_seconds
-from wattshed.inspection.wording import when
+from wattshed.terminal.wording import when
 
 
-class Presence(Model):
+class Leadership(Model):
     namespace: str
     leader: str | None = None
     renewed_at: AwareDatetime | None = None  # None: there is no Lease
@@ -32,13 +32,13 @@ class Presence(Model):
         )
 
 
-async def find_operator(api: Api, namespace: str) -> Presence:
+async def find_operator(api: Api, namespace: str) -> Leadership:
     lease = await api.find(LEASES.path(f"{namespace}/{LEASE_NAME}"))
     spec = lease["spec"] if lease else {}
     if not spec.get("renewTime"):
-        return Presence(namespace=namespace)
+        return Leadership(namespace=namespace)
     leader = spec.get("holderIdentity") or None
     # An old renewal may only mean that this machine's clock is wrong, so watch for the next.
     if abs(time.time() - epoch_seconds(spec["renewTime"])) > spec["leaseDurationSeconds"]:
         leader = await live_leader(api, namespace)
-    return Presence(namespace=namespace, leader=leader, renewed_at=spec["renewTime"])
+    return Leadership(namespace=namespace, leader=leader, renewed_at=spec["renewTime"])

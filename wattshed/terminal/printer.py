@@ -39,37 +39,36 @@ class Terminal:
         self.say()
         self.say(text, "bold")
 
-    def columns(
-        self, rows: Iterable[Sequence[Cell]], indent: int = 2, figures: bool = False
-    ) -> None:
-        """Only the last column wraps. With `figures` none does, and they are aligned right."""
-        listed = [[_text(cell) for cell in row] for row in rows]
-        if not listed:
-            return
-        table = Table.grid(padding=(0, 2))
-        for position in range(len(listed[0])):
-            wraps = position == len(listed[0]) - 1 and not figures
-            table.add_column(
-                no_wrap=not wraps,
-                overflow="fold",
-                justify="right" if figures and position else "left",
-            )
-        for row in listed:
-            table.add_row(*row)
-        self._print(Padding.indent(table, indent), UNWRAPPED if figures else None)
+    def columns(self, rows: Iterable[Sequence[Cell]], indent: int = 2) -> None:
+        """Only the last column wraps."""
+        grid = _grid(rows)
+        for column in grid.columns:
+            column.no_wrap, column.overflow = column is not grid.columns[-1], "fold"
+        if grid.rows:
+            self._print(Padding.indent(grid, indent))
 
     def table(self, rows: Sequence[Sequence[str]], bold: str | None = None) -> None:
         """Figures under a row of headings, whose last words get a line of their own."""
         headings = [heading.rpartition(" ") for heading in rows[0]]
         head = [[plain(each[part], QUIET) for each in headings] for part in (0, 2)]
         body = [[plain(cell, "bold" if row[0] == bold else "") for cell in row] for row in rows[1:]]
-        self.columns([*head, *body], indent=0, figures=True)
+        grid = _grid([*head, *body])
+        for column in grid.columns[1:]:
+            column.justify = "right"
+        self._print(Padding.indent(grid, 0), UNWRAPPED)
 
     def _print(self, block: Padding, width: int | None = None) -> None:
         """Without the spaces that Rich pads each line with."""
         options = self._console.options.update(width=width or self._console.width)
         for segments in self._console.render_lines(block, options, pad=False) or [[]]:
             self.verbatim(Text.assemble(*((each.text, each.style or "") for each in segments)))
+
+
+def _grid(rows: Iterable[Sequence[Cell]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for row in rows:
+        grid.add_row(*map(_text, row))
+    return grid
 
 
 def _text(cell: Cell, style: str = "") -> Text:

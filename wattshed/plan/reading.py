@@ -20,7 +20,7 @@ from wattshed.inspection.objects import powered_node, read_assignments
 
 
 @dataclass(frozen=True)
-class Present:
+class ClusterReading:
     now: float
     cluster: Cluster  # its nodes are in no envelope yet
     envelopes: list[StoredEnvelope]
@@ -28,7 +28,7 @@ class Present:
     learned: Estimator
 
 
-async def read_present(api: Api, namespace: str) -> Present:
+async def read_cluster(api: Api, namespace: str) -> ClusterReading:
     envelopes, assignments = await list_envelopes(api), await read_assignments(api)
     reader = await _read_pods(api)
     cluster = Cluster(
@@ -46,7 +46,9 @@ async def read_present(api: Api, namespace: str) -> Present:
         if (decisions := await read_decisions(api, namespace, each.name))
         for start in decisions.starts
     }
-    return Present(time.time(), cluster, envelopes, planned_by, await _learned(api, namespace))
+    return ClusterReading(
+        time.time(), cluster, envelopes, planned_by, await _learned(api, namespace)
+    )
 
 
 async def _read_pods(api: Api) -> Reader:

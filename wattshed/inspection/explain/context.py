@@ -7,15 +7,15 @@ from controller.api.decisions import Decisions, read_decisions
 from controller.kube.client import Api
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes
 from wattshed.inspection.explain.explanation import Commands
+from wattshed.inspection.leadership import Leadership, find_operator
 from wattshed.inspection.objects import if_allowed
-from wattshed.inspection.presence import Presence, find_operator
-from wattshed.inspection.wording import watts
+from wattshed.terminal.wording import watts
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ExplainContext:
     commands: Commands
-    operator: Presence | None  # None: the caller may not look, and likewise the envelopes
+    operator: Leadership | None  # None: the caller may not look, and likewise the envelopes
     envelopes: list[StoredEnvelope] | None
     decisions: dict[str, Decisions]  # by envelope
 
@@ -24,7 +24,7 @@ class Surroundings:
         return [self.operator.warning] if self.operator and self.operator.warning else []
 
 
-async def look_around(api: Api, namespace: str, commands: Commands) -> Surroundings:
+async def read_context(api: Api, namespace: str, commands: Commands) -> ExplainContext:
     operator, envelopes = await asyncio.gather(
         if_allowed(find_operator(api, namespace), None), if_allowed(list_envelopes(api), None)
     )
@@ -33,7 +33,7 @@ async def look_around(api: Api, namespace: str, commands: Commands) -> Surroundi
         for each in envelopes or ()
         if (found := await if_allowed(read_decisions(api, namespace, each.name), None))
     }
-    return Surroundings(commands, operator, envelopes, decisions)
+    return ExplainContext(commands, operator, envelopes, decisions)
 
 
 def envelope_fact(envelope: StoredEnvelope) -> str:
