@@ -126,7 +126,7 @@ class Stage:
         self.history = enter(History(plane.server, plane.certificate, plane.token))
         self.rack, self.meters = enter(Rack(cluster)), enter(Meters())
         self.proxy = enter(Proxy(plane.server, plane.certificate))
-        driver = self.rack.redfish_driver(NODES, forceOff=True)
+        driver = self.rack.redfish_driver(NODES, forceOff=True, requestTimeout="10s")
         cluster.add(secret("bmc", username="chaos", password="chaos"))
         cluster.add(manifests.profile(driver=driver, timeouts=TIMEOUTS))
         for name in NODES:
