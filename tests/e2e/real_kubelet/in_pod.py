@@ -85,7 +85,7 @@ def a_consenting_container_is_throttled_when_the_limit_drops(rack):
 def a_held_job_outlives_every_replica(rack):
     cluster = rack.cluster
     cluster.add(manifests.envelope())
-    workloads.forecast_sunrise(rack, in_seconds=1800)
+    workloads.forecast_sunrise(rack, in_seconds=900)
     workloads.submit_held_job(rack, "report", HEAD)
 
     old = [pod["metadata"]["name"] for pod in rack.operator_pods()]
@@ -95,7 +95,7 @@ def a_held_job_outlives_every_replica(rack):
     leader = rack.wait(lambda: rack.leader() not in old and rack.leader())
     rack.say(f"Both replicas were deleted, and {leader} leads {time.time() - deleted:.0f} s later")
 
-    sunrise = workloads.forecast_sunrise(rack, in_seconds=10)
+    sunrise = workloads.forecast_sunrise(rack, in_seconds=20)
     workloads.await_job_in_the_sun(rack, "report", HEAD, sunrise)
     cluster.delete("PowerEnvelope", "site")
 
