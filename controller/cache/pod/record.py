@@ -104,10 +104,11 @@ def _over_limit(record: PodRecord, excess: str) -> PodRecord:
     if record.control is Control.GATE and record.gates:
         # It is only timed. Its own scheduler then applies its rules.
         constraints = Constraints(tolerations=(Toleration(),))
+    if len(record.resources.extended) > limits.MAX_RESOURCE_NAMES:
+        record = record._replace(resources=replace(record.resources, extended={}))
     return record._replace(
         excess=excess,
         rules=Rules(constraints),
-        resources=replace(record.resources, extended={}),
         mounts=(),
         disks=(),
         claims_devices=False,

@@ -154,6 +154,12 @@ def test_a_gated_pod_over_a_limit_can_still_be_released_to_its_own_scheduler():
     assert homes(cluster_of(gated), "p") == ["a", "b"]
 
 
+def test_a_gated_pod_over_a_limit_is_still_timed_with_its_devices():
+    spec = PARTS["affinity terms"](33) | devices(1)
+    reader = reader_of(pod(schedulingGates=[{"name": GATE}], **FOREIGN, **spec))
+    assert reader.pod("default/p").extended == {"example.com/n0": 1}
+
+
 def test_the_warning_names_the_part_its_size_and_the_limit():
     assert reader_of().put("Pod", pod(**PARTS["affinity terms"](5000))).warning == (
         "it has 5,000 pod affinity terms, and Wattshed reads at most 32, so it is not scheduled"
