@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from controller.cache.changes import Changes
-from controller.cache.node_cache import NodeView
+from controller.cache.node_cache import NodeCache
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.slow import SlowPath
 from policies.framework.transaction import Transaction
@@ -20,7 +20,7 @@ def test_a_pod_is_not_shrunk_for_a_binding_that_the_live_guard_refuses(room_is_t
     cluster, changes = Cluster([node("n")]), Changes()
     cluster.put_pod(job("big", 14, node="n", min_cpu=1))
     cluster.put_pod(job("next", 4))
-    sites = Sites(cluster, NodeView(cluster, changes), changes)
+    sites = Sites(cluster, NodeCache(cluster, changes), changes)
     site, dispatcher = sites.unselected, Mock(resting=set)
     group = Resize("big", 12, 12, ""), Bind("next", "n", "")
     decided = Transaction(replace(sites.snapshot(site), cluster=cluster.copy()))
