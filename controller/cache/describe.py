@@ -10,12 +10,19 @@ from controller.cache.pod.notes import USE_THE_GATE
 from controller.cache.pod.record import PodRecord
 from controller.cache.pod.rules import with_namespaces
 from controller.cache.pod.sharing import REMEMBERED
-from controller.cache.related.objects import NAMESPACE_LABELS, Related, Topic, in_namespace
+from controller.cache.related.objects import (
+    NAMESPACE_LABELS,
+    Related,
+    Topic,
+    in_namespace,
+    unready_in,
+)
+from controller.cache.related.replicas import Replica
 from controller.cache.related.timing import window, work_done
 from controller.cache.related.volumes import volume_needs, volume_topics
 from controller.cache.related.workloads import Job, Target
 from policies.model.constraints import Constraints
-from policies.model.pod import Control, Phase, Pod, PodClass
+from policies.model.pod import Control, Phase, Pod, PodClass, Workload
 from policies.model.reasons import Why
 
 # Quotas bound requests and nothing bounds annotations, so a phase counts for at most this many
@@ -32,6 +39,8 @@ FAILURE_POLICY = (
 def topics(record: PodRecord, related: Related) -> Iterator[Topic]:
     """Everything that `describe` looks up for this pod."""
     yield in_namespace(record.namespace)
+    if record.running and not record.ready:
+        yield unready_in(record.namespace)
     if record.owner and record.owner.kind == "Job":
         yield "Job", f"{record.namespace}/{record.owner.name}"
     if record.rules.open_affinity:
@@ -59,7 +68,6 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
     pinned = record.pinned
     if pod_class is PodClass.SERVICE and not _survives_eviction(record, job):
         pinned = pinned or Why.EVICTION_FAILS_JOB()
-    budgets = related.budgets.get(record.namespace, {})
     return Pod(
         key=record.key,
         cpu=resources.declared_cpu,
@@ -88,11 +96,13 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         guaranteed=resources.guaranteed,
         keeps_request=_is_autoscaled(record, workload, related),
         daemon=record.daemon,
+        daemon_set=_daemon_set(record),
         pinned=pinned,
-        budgets=tuple(key for key, selector in budgets.items() if selector.matches(record.labels)),
+        budgets=_budgets(record, related),
         node=record.node,
         nominated_node=record.nominated_node,
         started_at=record.started_at,
+        ready=record.ready,
         terminating=record.terminating,
         resized_request=None if resources.cpu == resources.declared_cpu else resources.cpu,
         resized_limit=resources.limit if resources.limit < resources.declared_limit else None,
@@ -125,12 +135,43 @@ def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iter
         )
 
 
+def as_replica(record: PodRecord | None) -> Replica | None:
+    """The pod as one of those that its owner keeps running, if it is such a pod."""
+    if record is None or record.outcome or record.daemon or record.runs_to_an_end:
+        return None
+    workload = _workload(record, None)
+    return workload and Replica(Workload(record.namespace, workload.name), record.terminating)
+
+
+def _budgets(record: PodRecord, related: Related) -> tuple[str, ...]:
+    """The budgets that the API server would ask before it evicted the pod."""
+    if record.node and not record.running:
+        return ()
+    budgets = related.budgets.get(record.namespace, {})
+    covering = tuple(key for key, each in budgets.items() if each.selector.matches(record.labels))
+    unready = record.running and not record.ready
+    if unready and len(covering) == 1 and budgets[covering[0]].spares_unready:
+        return ()
+    return covering
+
+
+def _daemon_set(record: PodRecord) -> str:
+    if record.owner is None or record.owner.kind != "DaemonSet":
+        return ""
+    return sys.intern(f"{record.namespace}/{record.owner.name}")
+
+
 def _in_job(record: PodRecord) -> bool:
     return record.owner is not None and record.owner.kind == "Job"
 
 
+def _is_job(record: PodRecord) -> bool:
+    """A pod that runs to an end is a job, whoever owns it."""
+    return _in_job(record) or (record.runs_to_an_end and not record.daemon)
+
+
 def _pod_class(record: PodRecord) -> PodClass:
-    return record.declared.pod_class or (PodClass.BATCH if _in_job(record) else PodClass.SERVICE)
+    return record.declared.pod_class or (PodClass.BATCH if _is_job(record) else PodClass.SERVICE)
 
 
 def _survives_eviction(record: PodRecord, job: Job | None) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from controller.kube.resources import JOBS, NAMESPACES, PODS, Raw, Resource
 
+DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
 VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume")
 CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 
@@ -20,6 +21,9 @@ class Kind(NamedTuple):
 KINDS = (
     Kind(NAMESPACES),
     Kind(JOBS),
+    Kind(DAEMON_SETS),
+    Kind(Resource("apps/v1", "deployments", "Deployment")),
+    Kind(Resource("apps/v1", "statefulsets", "StatefulSet")),
     Kind(Resource("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget")),
     Kind(Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")),
     Kind(

@@ -21,6 +21,8 @@ MAX_TOLERATIONS = 256
 MAX_HOST_PORTS = 2048  # a media server may list a range, port by port
 MAX_VOLUMES = 256  # that a node must attach; those made from a ConfigMap or Secret are free
 MAX_RESOURCE_NAMES = 64
+# Each is matched against every node whenever one changes its labels or taints.
+MAX_DAEMON_SETS = 256
 
 _FIELDS = ("affinity", "topologySpreadConstraints", "nodeSelector", "tolerations", "volumes")
 _DISKS = ("iscsi", "gcePersistentDisk", "awsElasticBlockStore")

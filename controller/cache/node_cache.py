@@ -42,6 +42,9 @@ class NodeCache:
             self._leaving.add(name)
             self._changes.hurry()
 
+    def room_changed(self) -> None:
+        self._changes.hurry()
+
     def select_by(self, selectors: Mapping[str, LabelSelector]) -> None:
         """Give every node to the first of these envelopes that selects it."""
         if list(selectors.items()) != list(self._selectors.items()):

@@ -10,9 +10,13 @@ from controller.cache.limits import selector_excess
 from controller.cache.nodes import read_node
 from controller.cache.pod.notes import GATE
 from controller.cache.pod.record import PodRecord, read_record
+from controller.cache.related.daemon_sets import oldest, read_daemon_set
 from controller.cache.related.objects import Related, Topic
+from controller.cache.related.replicas import DECLARING_KINDS, WantedReplicas
 from controller.cache.related.workloads import disruptions_allowed
 from controller.kube.resources import Raw, key_of
+from policies.model.cluster import Cluster
+from policies.model.daemon_set import DaemonSet
 from policies.model.node import Node
 from policies.model.pod import Control, Pod
 
@@ -24,6 +28,7 @@ class Changed(NamedTuple):
     pods: Set[str] = frozenset()
     nodes: Set[str] = frozenset()
     warning: str | None = None  # the object is over a limit, and what follows from that
+    room: bool = False  # the room on nodes that are down has changed
 
 
 class Reader:
@@ -35,14 +40,24 @@ class Reader:
         self.related = Related()
         self.disruptions_allowed: dict[str, int] = {}
         self._clock = clock
+        self._replicas = WantedReplicas(clock)
+        self._daemon_sets: dict[str, DaemonSet] = {}
+        self._cluster: Cluster | None = None
         self._followers: dict[Topic, set[str]] = {}
         self._handovers: dict[str, float] = {}  # by pod, when its room is given up
+
+    def feed(self, cluster: Cluster) -> None:
+        """Keep a Cluster's budgets, wanted replicas and DaemonSets current from now on."""
+        self._cluster = cluster
+        cluster.disruptions_allowed = self.disruptions_allowed
+        cluster.replicas.wanted = self._replicas.wanted
+        cluster.set_daemon_sets(oldest(self._daemon_sets))
 
     def put(self, kind: str, raw: Raw) -> Changed:
         if kind != "Pod":
             return self._update(kind, key_of(raw), raw)._replace(warning=_warning(kind, raw))
         record = read_record(raw)
-        self._forget(record.key)
+        self._forget(record.key, record)
         self.records[record.key] = record
         self._follow(record)
         if record.ungated and record.ungated.node and not (record.node or record.gates):
@@ -55,11 +70,12 @@ class Reader:
     def remove(self, kind: str, key: str) -> Changed:
         if kind != "Pod":
             return self._update(kind, key, None)
-        self._forget(key)
+        self._forget(key, None)
         return Changed(pods={key})
 
     def expire(self, now: float) -> Changed:
         """End the handovers that have timed out, and return their pods."""
+        self._replicas.expire(now)
         over = {key for key, until in self._handovers.items() if until <= now}
         for key in over:
             del self._handovers[key]
@@ -108,6 +124,11 @@ class Reader:
         return None
 
     def _update(self, kind: str, key: str, raw: Raw | None) -> Changed:
+        if kind in DECLARING_KINDS:
+            self._replicas.declare(kind, key, raw)
+            return Changed()
+        if kind == "DaemonSet":
+            return self._update_daemon_set(key, read_daemon_set(raw) if raw else None)
         if kind == "PodDisruptionBudget":
             self.disruptions_allowed.pop(key, None)
             if raw is not None:
@@ -118,6 +139,14 @@ class Reader:
         if kind == "CSINode":
             return Changed(nodes={name for _, name in topics})
         return Changed(pods=self._following(topics))
+
+    def _update_daemon_set(self, key: str, new: DaemonSet | None) -> Changed:
+        old = self._daemon_sets.pop(key, None)
+        if new is not None:
+            self._daemon_sets[key] = new
+        if new != old and self._cluster is not None:
+            self._cluster.set_daemon_sets(oldest(self._daemon_sets))
+        return Changed(room=new != old)
 
     def _update_claim(self, key: str, raw: Raw | None) -> Changed:
         """Take in a claim, and point its pods at the volume or class that it now names."""
@@ -145,7 +174,8 @@ class Reader:
             if not self._followers[topic]:
                 del self._followers[topic]
 
-    def _forget(self, key: str) -> None:
+    def _forget(self, key: str, successor: PodRecord | None) -> None:
+        self._replicas.exchange(*map(describe.as_replica, (self.records.get(key), successor)))
         self._handovers.pop(key, None)
         if record := self.records.pop(key, None):
             self._unfollow(record)

@@ -54,7 +54,7 @@ class LeaderTerm:
         self._api, self._tasks = api, tasks
         events, secrets = Events(api), Secrets(api, namespace)
         cluster, changes, reader = Cluster(), Changes(), Reader(resizable)
-        cluster.disruptions_allowed = reader.disruptions_allowed
+        reader.feed(cluster)
 
         nodes, pods = NodeCache(cluster, changes), PodCache(cluster, reader, changes, events)
         sites = Sites(cluster, nodes, changes)

@@ -79,6 +79,8 @@ class Watches:
         for key in changed.pods:
             with contained("read", key):
                 self._pods.refresh(key)
+        if changed.room:
+            self._nodes.room_changed()
         for name in changed.nodes:
             if name in self._raw_nodes:
                 self._put_node(self._raw_nodes[name])

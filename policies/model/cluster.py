@@ -16,15 +16,19 @@ from numpy.typing import NDArray
 
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.constraints import UNCONSTRAINED
+from policies.model.daemon_set import DaemonSet
 from policies.model.indexes.census import Census
+from policies.model.indexes.daemons import Daemons
 from policies.model.indexes.holdings import Holdings
 from policies.model.indexes.nodes import NodeIndex
+from policies.model.indexes.replicas import Replicas
 from policies.model.node import Node, NodeState, PowerProfile
-from policies.model.pod import Pod
+from policies.model.pod import CPU, MEMORY, PODS, Pod, requests
+
+__all__ = ["CPU", "MEMORY", "PODS", "Cluster", "requests"]
 
 Key = TypeVar("Key")
 
-CPU, MEMORY, PODS = "cpu", "memory", "pods"
 # Requests are summed as whole numbers of this many to the unit. In a sum of floats, a pod that
 # asks for 1E cores would wipe out its neighbours' requests when it came and went.
 PARTS = 10**9
@@ -47,6 +51,7 @@ class Cluster:
         self.version = 0  # rises whenever a node's draw may have changed
         self.census = Census(self.pods)
         self.holdings = Holdings()
+        self.replicas, self.daemons = Replicas(), Daemons()
         self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
         self._job_parts: dict[tuple[str, str], int] = {}  # bound, by namespace and resource
         self._bound: dict[str, dict[str, Pod]] = {}
@@ -69,6 +74,8 @@ class Cluster:
             state: self._zeros().astype(bool) for state in NodeState
         }
         self.available: Mask = self._zeros().astype(bool)
+        self.down: Mask = self._zeros().astype(bool)  # stopping, off or booting
+        self.anchors = self._zeros()  # what keeps it on: a rule, and each service that cannot move
         self._renumber()
         for resource in (CPU, MEMORY, PODS):
             self._track(resource)
@@ -85,7 +92,12 @@ class Cluster:
         old = self.nodes[row]
         self._record(partial(self.put_node, old))
         self.nodes[row] = node
+        self.anchors[row] -= old.stays_on is not None
         self._describe(row, node)
+        if old.shape != node.shape:
+            self.daemons.nodes_changed()
+        elif old.is_down != node.is_down:
+            self.daemons.down_changed()
         if (old.envelope, old.profile) != (node.envelope, node.profile):
             self._forget_groups()
         if old.labels != node.labels:
@@ -102,6 +114,14 @@ class Cluster:
 
     def node(self, name: str) -> Node:
         return self.nodes[self.rows[name]]
+
+    def set_daemon_sets(self, daemon_sets: Mapping[str, DaemonSet]) -> None:
+        self.version += 1
+        self.daemons.follow(daemon_sets)
+
+    def daemon_set_nodes(self) -> Mapping[str, Mask]:
+        """By DaemonSet, the nodes on which it runs, or would if they were on."""
+        return self.daemons.nodes(self)
 
     def put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)
@@ -165,7 +185,11 @@ class Cluster:
     def free(self, resource: str) -> Floats:
         if resource not in self.allocatable:
             return self._zeros()
-        return self.allocatable[resource] - self.requested[resource]
+        return self.allocatable[resource] - self.requested[resource] - self.awaited(resource)
+
+    def awaited(self, resource: str) -> Floats | float:
+        """How much more, or less, the daemons of a node that is down will request once it is up."""
+        return self.daemons.awaited(resource, self)
 
     def by_row(self, by_node: Mapping[str, int]) -> Floats:
         """Counts by node name as an array, without those of nodes that are gone."""
@@ -212,6 +236,7 @@ class Cluster:
             if isinstance(value, dict | list):
                 setattr(twin, name, value.copy())
         twin._bound = {name: pods.copy() for name, pods in self._bound.items()}
+        twin.replicas, twin.daemons = self.replicas.copy(), self.daemons.copy()
         twin._reshape(np.copy)
         twin.census, twin.holdings = Census(twin.pods), self.holdings.copy()
         twin._undo = None
@@ -230,7 +255,8 @@ class Cluster:
     def _reshape(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         """Replace every array, to match `nodes`."""
         self.load, self.workloads = change(self.load), change(self.workloads)
-        self.available = change(self.available)
+        self.available, self.down = change(self.available), change(self.down)
+        self.anchors = change(self.anchors)
         self.in_state = {state: change(mask) for state, mask in self.in_state.items()}
         self.allocatable, self.requested, self.daemon_requested = (
             {resource: change(amounts) for resource, amounts in table.items()}
@@ -242,6 +268,7 @@ class Cluster:
         self.version += 1
         self.rows = {node.name: row for row, node in enumerate(self.nodes)}
         self.node_index = NodeIndex(self.nodes)
+        self.daemons.nodes_changed()
         self._forget_groups()
 
     def _forget_groups(self) -> None:
@@ -273,9 +300,11 @@ class Cluster:
             allocatable[row] = amounts.get(resource, 0.0)
         for state, mask in self.in_state.items():
             mask[row] = node.state is state
-        self.available[row] = node.unavailable is None
+        self.available[row], self.down[row] = node.unavailable is None, node.is_down
+        self.anchors[row] += node.stays_on is not None
 
     def _count(self, pod: Pod, sign: int) -> None:
+        self.replicas.count(pod, sign)
         if pod.node is None:
             if pod.nominated_node is not None:
                 _index(self.nominated, pod, sign)
@@ -285,6 +314,8 @@ class Cluster:
         if pod.terminating or pod.limit_in_force is not None:
             _index(self.releasing, pod, sign)
         self.census.count(pod, pod.node, sign)
+        if pod.daemon_set:
+            self.daemons.count(pod, pod.node, sign)
         if pod.constraints is not UNCONSTRAINED:
             self.holdings.count(pod.constraints, pod.node, sign)
         if pod.namespace and pod.takes_turns:
@@ -303,6 +334,10 @@ class Cluster:
                     self._requested(daemons_only)[resource][row] = total
         self.load[row] += sign * self.use(pod)
         self.workloads[row] += sign * (not pod.daemon)
+        if pod.daemon_set and self.down[row]:
+            self.daemons.down_changed()
+        if pod.pinned and not (pod.daemon or pod.is_batch):
+            self.anchors[row] += sign
 
 
 def _index(pods: dict[str, Pod], pod: Pod, sign: int) -> None:
@@ -317,7 +352,3 @@ def _add(parts: dict[Key, int], key: Key, amount: float) -> float:
     if total := parts.pop(key, 0) + round(amount * PARTS):
         parts[key] = total
     return total / PARTS
-
-
-def requests(pod: Pod) -> list[tuple[str, float]]:
-    return [(CPU, pod.cpu_request), (MEMORY, pod.memory_bytes), (PODS, 1), *pod.extended.items()]

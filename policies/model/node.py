@@ -70,14 +70,27 @@ NO_PROFILE = PowerProfile(watts=(0.0, 0.0))
 
 
 @dataclass(frozen=True, slots=True)
+class StartUp:
+    """The template of a node that is on but does not match it yet."""
+
+    extended: Mapping[str, float]
+    taints: tuple[Taint, ...]
+    unmatched: Reason  # such as "has no nvidia.com/gpu"
+    expected_until: float  # it counts as on its way until then
+    kept_until: float  # and stays on until then, so that its devices are not forgotten
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
+    """One that is down is described by its template: as it is when it works."""
+
     name: str
     cpu: float  # allocatable, as are the next three
     memory_bytes: float
     max_pods: int = 110
     extended: Mapping[str, float] = field(default_factory=dict)  # every other resource
     labels: Mapping[str, str] = field(default_factory=dict)
-    taints: tuple[Taint, ...] = ()  # without those that only say that Wattshed has it off
+    taints: tuple[Taint, ...] = ()
 
     envelope: str | None = None
     profile: PowerProfile = NO_PROFILE
@@ -87,6 +100,19 @@ class Node:
     stays_on: Reason | None = None  # why it is never drained or powered off
     retry_at: float = 0.0  # it is neither woken nor drained before then
     powered_off_at: tuple[float, ...] = ()  # its power-offs of the last day
+    start_up: StartUp | None = None
+
+    @property
+    def is_down(self) -> bool:
+        return self.state is not NodeState.ON and self.state is not NodeState.DRAINING
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """All that decides which pods it could hold."""
+        return self.cpu, self.memory_bytes, self.max_pods, self.extended, self.labels, self.taints
+
+    def is_starting_up(self, now: float) -> bool:
+        return self.start_up is not None and now < self.start_up.expected_until
 
     def ready_at(self, now: float) -> float:
         """The earliest time at which it could take a pod, if it were woken now."""

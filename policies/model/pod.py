@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 from policies.model.actions import Hold
 from policies.model.constraints import UNCONSTRAINED, Constraints
@@ -17,6 +17,8 @@ from policies.model.reasons import Reason
 LEAST_CPU = 0.01
 # A pod that uses this share of its limit is held back by it, and may want any amount more.
 PRESSING = 0.9
+
+CPU, MEMORY, PODS = "cpu", "memory", "pods"
 
 
 class PodClass(StrEnum):
@@ -36,6 +38,11 @@ class Latency(StrEnum):
     HIGH = "high"
     MEDIUM = "medium"
     LOW = "low"
+
+
+class Workload(NamedTuple):
+    namespace: str
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,13 +97,15 @@ class Pod:
 
     # Whether it may be moved.
     daemon: bool = False  # belongs to its node: neither blocks a drain nor is evicted by one
+    daemon_set: str = ""  # namespace/name of the DaemonSet that owns it
     pinned: Reason | None = None  # why it is never evicted
-    budgets: tuple[str, ...] = ()  # the disruption budgets that cover it
+    budgets: tuple[str, ...] = ()  # the disruption budgets that an eviction would have to pass
 
     # What has happened to it.
     node: str | None = None
     nominated_node: str | None = None
     started_at: float | None = None
+    ready: bool = True  # as its kubelet says; where there is none, a pod serves once it is bound
     terminating: bool = False
     hold: Hold | None = None  # the last reason given for its waiting
     resized_request: float | None = None
@@ -108,6 +117,13 @@ class Pod:
     @property
     def is_batch(self) -> bool:
         return self.pod_class is PodClass.BATCH
+
+    @property
+    def replica_of(self) -> Workload | None:
+        """The service that it is a replica of. The pods of a job do not stand in for each other."""
+        if not self.workload or self.daemon or self.pod_class is PodClass.BATCH:
+            return None
+        return Workload(self.namespace, self.workload)
 
     @property
     def takes_turns(self) -> bool:
@@ -221,3 +237,7 @@ class Pod:
             work_seconds=self.work_done(now) if self.interruptible else 0.0,
             work_counted_at=None,
         )
+
+
+def requests(pod: Pod) -> list[tuple[str, float]]:
+    return [(CPU, pod.cpu_request), (MEMORY, pod.memory_bytes), (PODS, 1), *pod.extended.items()]

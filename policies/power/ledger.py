@@ -12,7 +12,7 @@ import numpy as np
 from policies.model.arrays import Floats
 from policies.model.envelope import Battery
 from policies.model.node import NodeState
-from policies.model.pod import PRESSING, Pod
+from policies.model.pod import CPU, PRESSING, Pod
 from policies.model.snapshot import Snapshot
 from policies.power.curves import boot_watts, watts_in_state, watts_when_on, watts_with
 
@@ -136,7 +136,7 @@ class Ledger:
     def _nodes(self) -> _Nodes:
         cluster = self.snapshot.cluster
         if self._known is None or self._known.version != cluster.version:
-            load = cluster.load.copy()
+            load = cluster.load + np.maximum(cluster.awaited(CPU), 0.0)
             for pod in cluster.releasing.values():
                 if pod.limit_in_force is not None and pod.node in cluster.rows:
                     load[cluster.rows[pod.node]] += cluster.unconfirmed_use(pod)

@@ -33,6 +33,7 @@ class PowerRig:
     def __init__(self, cluster, own_node=None, **node_power):
         self.stale, self.leading, self.pods_frozen = False, True, False
         self.model, self._reader = Cluster(), Reader()
+        self._reader.feed(self.model)
         self._cluster, self._own_node = cluster, own_node
         self._envelope = Envelope("site", node_power=NodePower(**node_power))
         self._started = Future()
@@ -114,7 +115,7 @@ class PowerRig:
         yield Watch(api, PROFILES, self._put_profile, control.remove_profile)
         yield Watch(api, NODES, lambda raw: control.put_node(raw, reader.node(raw)), self._remove)
         for kind in KINDS:
-            if kind.name in ("Job", "PodDisruptionBudget", "Pod"):
+            if kind.name in ("Job", "DaemonSet", "Deployment", "PodDisruptionBudget", "Pod"):
                 put, remove = partial(self._put, kind.name), partial(reader.remove, kind.name)
                 yield Watch(api, kind.resource, put, lambda key, f=remove: self._apply(f(key)))
 
@@ -140,7 +141,6 @@ class PowerRig:
                 self.model.remove_pod(key)
 
     def _snapshot(self, name):
-        self.model.disruptions_allowed = dict(self._reader.disruptions_allowed)
         return Snapshot(time.time(), self.model, self._envelope, stale=self.stale)
 
 

@@ -18,4 +18,5 @@ def modelled(cluster, reader):
     model = Cluster(map(reader.node, cluster.list("Node")))
     for pod in filter(None, map(reader.pod, reader.records)):
         model.put_pod(pod)
+    reader.feed(model)
     return model

@@ -34,7 +34,7 @@ async def read_cluster(api: Api, namespace: str) -> ClusterReading:
     cluster = Cluster(
         powered_node(raw, reader, assignments) for raw in await api.items(NODES.path())
     )
-    cluster.disruptions_allowed = reader.disruptions_allowed
+    reader.feed(cluster)
     for pod in filter(None, map(reader.pod, reader.records)):
         cluster.put_pod(pod)
     usage = metrics_api_probe(api)

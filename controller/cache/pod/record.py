@@ -68,10 +68,13 @@ class PodRecord(NamedTuple):
     disks: tuple[tuple[str, bool], ...]
     claims_devices: bool
     daemon: bool
+    runs_to_an_end: bool  # by its restartPolicy
     pinned: Reason | None
     node: str | None
     nominated_node: str | None
     started_at: float | None
+    running: bool  # past the phase Pending
+    ready: bool
     terminating: bool
     unschedulable: bool
     waiting: tuple[str, str] | None  # the reason and message of the condition that says why
@@ -150,10 +153,13 @@ def _read(raw: Raw) -> PodRecord:
         disks=tuple(_disks(spec)),
         claims_devices=bool(spec.get("resourceClaims")),
         daemon=is_daemon(annotations, controller),
+        runs_to_an_end=spec.get("restartPolicy") in ("Never", "OnFailure"),
         pinned=why_pinned(spec, annotations, controller),
         node=sys.intern(node) if node else None,
         nominated_node=None if node else status.get("nominatedNodeName") or None,
         started_at=_started_at(status, conditions, created_at) if node else None,
+        running=bool(node) and status.get("phase") != "Pending",
+        ready=conditions.get("Ready", {}).get("status") == "True",
         terminating="deletionTimestamp" in metadata,
         unschedulable=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
         waiting=None if node else _waiting(conditions, control),

@@ -8,10 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from controller.cache.limits import bounded_selector
 from controller.cache.related import storage, workloads
 from controller.kube.resources import Raw
-from policies.model.constraints import Selector
 
 Topic = tuple[str, str]
 
@@ -24,6 +22,10 @@ def in_namespace(namespace: str) -> Topic:
     return "Pod", namespace
 
 
+def unready_in(namespace: str) -> Topic:
+    return "Unready", namespace
+
+
 class Related:
     def __init__(self) -> None:
         self.namespaces: dict[str, Mapping[str, str]] = {}
@@ -34,12 +36,12 @@ class Related:
         self.capacities: dict[str, storage.Capacity] = {}
         self.reports_capacity: dict[str, bool] = {}  # by CSI driver
         self.attach_limits: dict[str, Mapping[str, float]] = {}  # by node
-        self.budgets: dict[str, dict[str, Selector]] = {}  # by namespace, then by key
+        self.budgets: dict[str, dict[str, workloads.Budget]] = {}  # by namespace, then by key
         self.autoscaled: Counter[workloads.Target] = Counter()
         self._tables: dict[str, tuple[dict[str, Any], Callable[[Raw], object]]] = {
             "Namespace": (self.namespaces, lambda raw: raw["metadata"].get("labels") or {}),
             "Job": (self.jobs, workloads.read_job),
-            "PodDisruptionBudget": ({}, lambda raw: bounded_selector(raw["spec"].get("selector"))),
+            "PodDisruptionBudget": ({}, workloads.read_budget),
             "HorizontalPodAutoscaler": ({}, workloads.read_horizontal_autoscaler),
             "VerticalPodAutoscaler": ({}, workloads.read_vertical_autoscaler),
             "PersistentVolumeClaim": (self.claims, storage.read_claim),
@@ -62,8 +64,10 @@ class Related:
         namespace = key.partition("/")[0]
         match kind:
             case "PodDisruptionBudget":
-                self._cover(namespace, key, table.get(key))
-                return [in_namespace(namespace)]
+                budget = table.get(key)
+                self._cover(namespace, key, budget)
+                same_pods = old and budget and old.selector == budget.selector
+                return [unready_in(namespace) if same_pods else in_namespace(namespace)]
             case "HorizontalPodAutoscaler" | "VerticalPodAutoscaler":
                 self._retarget(old, table.get(key))
                 return [in_namespace(namespace)]
@@ -75,11 +79,11 @@ class Related:
                 return [(kind, key), PROVISIONING]
         return [(kind, key)]
 
-    def _cover(self, namespace: str, key: str, selector: Selector | None) -> None:
+    def _cover(self, namespace: str, key: str, budget: workloads.Budget | None) -> None:
         budgets = self.budgets.setdefault(namespace, {})
         budgets.pop(key, None)
-        if selector is not None:
-            budgets[key] = selector
+        if budget is not None:
+            budgets[key] = budget
         elif not budgets:
             del self.budgets[namespace]
 

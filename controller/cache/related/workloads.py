@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from controller.cache.kinds import controller_of
+from controller.cache.limits import bounded_selector
 from controller.cache.pod.annotations import is_declaration
 from controller.cache.pod.notes import Progress
 from controller.kube.resources import Raw
 from controller.kube.times import epoch_seconds
+from policies.model.constraints import Selector
 
 
 class Job(NamedTuple):
@@ -27,6 +29,11 @@ class Target(NamedTuple):
     namespace: str
     kind: str
     name: str
+
+
+class Budget(NamedTuple):
+    selector: Selector
+    spares_unready: bool  # a pod that is not Ready may be evicted without spending it
 
 
 def read_job(raw: Raw) -> Job:
@@ -93,6 +100,13 @@ def read_vertical_autoscaler(raw: Raw) -> Target | None:
 
 def _target(raw: Raw, reference: Raw) -> Target:
     return Target(raw["metadata"]["namespace"], reference["kind"], reference["name"])
+
+
+def read_budget(raw: Raw) -> Budget:
+    spec, status = raw["spec"], raw.get("status") or {}
+    healthy = status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0
+    always = spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+    return Budget(bounded_selector(spec.get("selector")), always or healthy)
 
 
 def disruptions_allowed(raw: Raw) -> int:

@@ -35,7 +35,7 @@ def could_ever_fit(pod: Pod, cluster: Cluster, among: Mask) -> Mask:
             fits &= amount <= 0
         elif amount > 0:
             room = cluster.allocatable[resource] - cluster.daemon_requested[resource]
-            fits &= room >= amount - ROUNDING
+            fits &= room - cluster.awaited(resource) >= amount - ROUNDING
     return fits
 
 
