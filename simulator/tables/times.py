@@ -89,6 +89,7 @@ def counted_through(times: pd.DataFrame, seconds: Floats, zone: tzinfo) -> Float
     start = _localised(times["day"], zone, True, "shift_forward")
     end = _localised(times["day"] + DAY, zone, True, "shift_forward")
     clashes = np.isnan(seconds) | pd.Index(seconds).duplicated(keep=False)
+    clashes |= (times["wall"] - times["day"] == DAY).to_numpy()  # a 25th hour
     changing = (end - start != DAY) & times["offset"].isna().to_numpy()
     mended, walls = seconds.copy(), times["wall"].to_numpy()
     for midnight in np.unique(start[clashes & changing]):

@@ -160,6 +160,16 @@ def test_a_long_day_whose_hours_are_counted_straight_through(tmp_path):
     assert series.values * 1000 == pytest.approx(np.arange(25) + 0.5)
 
 
+@pytest.mark.parametrize(
+    ("day", "first", "length"), [("10-31", "10-30T22", 25), ("03-28", "03-27T23", 23)]
+)
+def test_hours_that_are_numbered_from_one_follow_the_clocks(tmp_path, day, first, length):
+    rows = [f"2027-{day},{hour},{hour}" for hour in range(1, length + 1)]
+    series = read(tmp_path, "|".join(["Date,Hour Ending,W", *rows]), timezone=BRUSSELS)
+    start = datetime.fromisoformat(f"2027-{first}:00Z").timestamp()
+    assert hours(series, start) == [*range(length + 1)]
+
+
 def test_energy_is_spread_over_its_own_interval(tmp_path):
     text = "from,to,kWh|2027-06-21T06:00Z,2027-06-21T06:15Z,1|2027-06-21T07:00Z,2027-06-21T09:00Z,1"
     series = read(tmp_path, text, gaps=Gaps.ZERO)
