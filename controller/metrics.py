@@ -243,6 +243,12 @@ INTERNAL_ERRORS = _operator(
     "Exceptions that cost one turn of a loop or one object, by step. Each is a bug; see the log.",
     "step",
 )
+ADMISSIONS = _operator(
+    Counter,
+    "admissions_total",
+    "New pods that the webhook was asked about, by result: gated or unchanged.",
+    "result",
+)
 ACTIONS = _operator(Counter, "actions_total", "Decisions, by action.", "action")
 ACTION_FAILURES = _operator(
     Counter, "action_failures_total", "Actions on pods that failed.", "action"

@@ -4,7 +4,10 @@ kind: Kustomization
 resources:
   - crds/nodepowerprofiles.yaml
   - crds/powerenvelopes.yaml
+  - crds/workloadpolicies.yaml
   - base/namespace.yaml
   - base/rbac.yaml
   - base/service.yaml
+  - base/view.yaml
+  - base/webhook.yaml
   - base/deployment.yaml

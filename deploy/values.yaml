@@ -39,6 +39,11 @@ wakeOnLAN:
 metal3:
   enabled: false
 
+# The admission webhook, without which a WorkloadPolicy only sizes running pods. It is not called
+# while there is no policy. docs/safety.md says what it permits.
+webhook:
+  enabled: true
+
 # Gives the scheduling gate to every new pod that has a wattshed.dev annotation. It needs the
 # MutatingAdmissionPolicy API; see docs/workloads.md.
 admissionPolicy:

@@ -8,7 +8,7 @@ from controller.kube.resources import GROUP, VERSION, Raw
 
 INTRODUCTION = f"""# API reference
 
-Both kinds are in `{GROUP}/{VERSION}` and are cluster-scoped, with names of up to 63 characters.
+All kinds are in `{GROUP}/{VERSION}` and are cluster-scoped, with names of up to 63 characters.
 `kubectl explain` shows the same text. A duration is written like `90s`, `10m`, `1h30m` or `2d`.
 `hack/generate.py` writes this page from the models in `controller/api/`.
 """

@@ -20,7 +20,6 @@ from wattshed.commands.status import status
 
 # The extra that installs each module which the operator itself can do without.
 EXTRAS = {
-    "cryptography": "demo",
     "rattler": "demo",
     "openpyxl": "files",
     "xlrd": "files",

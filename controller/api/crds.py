@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass
 
-from controller.api import profile, status
+from controller.api import profile, status, workload_policy
 from controller.api.base import Model
 from controller.api.envelope import PowerEnvelopeSpec
-from controller.kube.resources import ENVELOPES, GROUP, PROFILES, VERSION, Raw, Resource
+from controller.kube.resources import (
+    ENVELOPES,
+    GROUP,
+    PROFILES,
+    VERSION,
+    WORKLOAD_POLICIES,
+    Raw,
+    Resource,
+)
 
 AGE = ("Age", "date", ".metadata.creationTimestamp")
 # A name becomes part of other objects' names and labels.
@@ -32,6 +40,13 @@ KINDS = (
         profile.NodePowerProfileSpec,
         profile.NodePowerProfileStatus,
         profile.COLUMNS,
+    ),
+    CustomResource(
+        WORKLOAD_POLICIES,
+        "wlp",
+        workload_policy.WorkloadPolicySpec,
+        workload_policy.WorkloadPolicyStatus,
+        workload_policy.COLUMNS,
     ),
 )
 

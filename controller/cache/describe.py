@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from controller.cache.pod.annotations import PREFIX
+from controller.cache.pod.annotations import PREFIX, Declared, layered
 from controller.cache.pod.notes import USE_THE_GATE
 from controller.cache.pod.record import PodRecord
 from controller.cache.pod.rules import with_namespaces
@@ -18,6 +18,7 @@ from controller.cache.related.objects import (
     unready_in,
 )
 from controller.cache.related.replicas import Replica
+from controller.cache.related.policies import WorkloadPolicy
 from controller.cache.related.timing import window, work_done
 from controller.cache.related.volumes import volume_needs, volume_topics
 from controller.cache.related.workloads import Job, Target
@@ -55,13 +56,26 @@ def job_of(record: PodRecord, related: Related) -> Job | None:
     return job if job and job.uid == record.owner.uid else None
 
 
+def own_settings(record: PodRecord, job: Job | None) -> Declared:
+    """What the pod's owner has declared, without any WorkloadPolicy's defaults."""
+    return record.declared
+
+
+def opted_in(record: PodRecord, related: Related) -> bool:
+    """By its own spec, or for as long as a WorkloadPolicy takes it on."""
+    by_itself = record.control is not Control.NONE and record.gated_by is None
+    return by_itself or related.selection.taking_on(record) is not None
+
+
 def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
-    declared, resources, job = record.declared, record.resources, job_of(record, related)
-    when, workload = window(record, job), _workload(record, job)
+    resources, job = record.resources, job_of(record, related)
+    policies, opted = related.selection.selecting(record), opted_in(record, related)
+    declared = _settings(record, job, policies[0] if policies else None)
+    when, workload = window(record, job, declared), _workload(record, job)
     pod_class, phases = _pod_class(record), _bounded_phases(record)
     interruptible = declared.interruptible and _survives_eviction(record, job)
     work_seconds, work_counted_at = work_done(record, job)
-    consents = record.control is not Control.NONE and cluster_resizes
+    consents = opted and cluster_resizes
     min_cpu = None
     if consents and declared.min_cpu is not None and resources.not_resizable is None:
         min_cpu = max(declared.min_cpu, resources.least_cpu)
@@ -82,7 +96,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         workload=sys.intern(workload.name) if workload else "",
         in_job=_in_job(record),
         created_at=record.created_at,
-        control=record.control,
+        control=_control(record, opted),
         pod_class=pod_class,
         latency=None if when.malformed else declared.latency,
         not_before=when.not_before,
@@ -91,6 +105,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         phases=phases,
         interruptible=interruptible,
         run_now=declared.run_now,
+        allow_over_limit=all(each.allow_over_limit for each in policies),
         min_cpu=min_cpu,
         declared_limit=resources.declared_limit,
         guaranteed=resources.guaranteed,
@@ -114,8 +129,9 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
 
 def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iterator[str]:
     """What the owner of a pod that has opted in would want to put right."""
-    declared, job = record.declared, job_of(record, related)
-    yield from window(record, job).malformed
+    job = job_of(record, related)
+    declared = own_settings(record, job)
+    yield from window(record, job, declared).malformed
     yield from declared.misspelt
     if declared.due and not declared.malformed and _pod_class(record) is PodClass.SERVICE:
         yield f"annotation {PREFIX}due does nothing for a service; add {PREFIX}class: batch"
@@ -159,6 +175,21 @@ def _daemon_set(record: PodRecord) -> str:
     if record.owner is None or record.owner.kind != "DaemonSet":
         return ""
     return sys.intern(f"{record.namespace}/{record.owner.name}")
+
+
+def _settings(record: PodRecord, job: Job | None, policy: WorkloadPolicy | None) -> Declared:
+    own = own_settings(record, job)
+    if policy is None:
+        return own
+    created_at, batch = (job or record).created_at, _pod_class(record) is PodClass.BATCH
+    return layered(own, policy.layer(own, record.resources.declared_cpu, created_at, batch))
+
+
+def _control(record: PodRecord, opted: bool) -> Control:
+    """A pod that a policy has let go stays Wattshed's until it has its CPU back."""
+    if record.control is Control.BIND:
+        return Control.BIND
+    return Control.GATE if opted or record.resources.lowered else Control.NONE
 
 
 def _in_job(record: PodRecord) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from controller.kube.resources import JOBS, NAMESPACES, PODS, Raw, Resource
+from controller.kube.resources import JOBS, NAMESPACES, PODS, WORKLOAD_POLICIES, Raw, Resource
 
 DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
 VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume")
@@ -20,6 +20,7 @@ class Kind(NamedTuple):
 
 KINDS = (
     Kind(NAMESPACES),
+    Kind(WORKLOAD_POLICIES, optional=True),  # Helm does not add a CRD on an upgrade
     Kind(JOBS),
     Kind(DAEMON_SETS),
     Kind(Resource("apps/v1", "deployments", "Deployment")),

@@ -14,6 +14,7 @@ from controller.cache.related.daemon_sets import oldest, read_daemon_set
 from controller.cache.related.objects import Related, Topic
 from controller.cache.related.replicas import DECLARING_KINDS, WantedReplicas
 from controller.cache.related.workloads import disruptions_allowed
+from controller.kube.credentials import DEFAULT_NAMESPACE
 from controller.kube.resources import Raw, key_of
 from policies.model.cluster import Cluster
 from policies.model.daemon_set import DaemonSet
@@ -34,10 +35,16 @@ class Changed(NamedTuple):
 class Reader:
     """Feed it every kind in `KINDS`, in any order. It keeps no raw object."""
 
-    def __init__(self, resizable: bool = True, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        resizable: bool = True,
+        clock: Callable[[], float] = time.time,
+        operator_namespace: str = DEFAULT_NAMESPACE,
+    ) -> None:
         self.resizable = resizable  # whether the API server has the resize subresource
         self.records: dict[str, PodRecord] = {}
-        self.related = Related()
+        self.related = Related(operator_namespace)
+        self.gated_by_policy: set[str] = set()  # the pods that still have the webhook's gate
         self.disruptions_allowed: dict[str, int] = {}
         self._clock = clock
         self._replicas = WantedReplicas(clock)
@@ -60,6 +67,8 @@ class Reader:
         self._forget(record.key, record)
         self.records[record.key] = record
         self._follow(record)
+        if record.gated_by and GATE in record.gates and not record.terminating:
+            self.gated_by_policy.add(record.key)
         if record.ungated and record.ungated.node and not (record.node or record.gates):
             now = self._clock()
             # A note from the future means that the clock has stepped.
@@ -91,7 +100,7 @@ class Reader:
         if record.terminating or any(gate != GATE for gate in record.gates):
             return None
         if record.control is Control.BIND or GATE in record.gates:
-            return self.describe(key)
+            return self.describe(key) if describe.opted_in(record, self.related) else None
         return self._with_another_scheduler(record)
 
     def describe(self, key: str) -> Pod:
@@ -100,7 +109,7 @@ class Reader:
 
     def problems(self, key: str) -> tuple[str, ...]:
         record = self.records.get(key)
-        if record is None or record.control is Control.NONE or record.outcome is not None:
+        if record is None or record.outcome or not describe.opted_in(record, self.related):
             return ()
         return tuple(describe.problems(record, self.related, self.resizable))
 
@@ -177,6 +186,7 @@ class Reader:
     def _forget(self, key: str, successor: PodRecord | None) -> None:
         self._replicas.exchange(*map(describe.as_replica, (self.records.get(key), successor)))
         self._handovers.pop(key, None)
+        self.gated_by_policy.discard(key)
         if record := self.records.pop(key, None):
             self._unfollow(record)
 

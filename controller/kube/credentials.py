@@ -18,6 +18,7 @@ OWN_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespa
 @dataclass(frozen=True)
 class Credentials:
     configuration: Any  # the official client's
+    in_cluster: bool = False  # they are those of the pod that this runs in
 
     @property
     def server(self) -> str:
@@ -64,7 +65,7 @@ def load_credentials(
         # A YAML error quotes the offending line, which may hold a token.
         cause = str(error) if isinstance(error, config.ConfigException) else "it is malformed"
         raise UserError(f"cannot use {source}: {cause}") from None
-    return Credentials(configuration)
+    return Credentials(configuration, in_cluster)
 
 
 def own_namespace() -> str:

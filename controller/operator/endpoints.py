@@ -10,11 +10,11 @@ from controller.errors import UserError
 from controller.metrics import REGISTRY
 
 
-def split_address(address: str) -> tuple[str | None, int]:
+def split_address(flag: str, address: str) -> tuple[str | None, int]:
     """`HOST:PORT`, `[::1]:PORT`, or `:PORT` for every interface."""
     host, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 2**16):
-        raise UserError(f"--metrics-address must be HOST:PORT, such as 127.0.0.1:8080: {address!r}")
+        raise UserError(f"{flag} must be HOST:PORT, such as 127.0.0.1:8080: {address!r}")
     return host.strip("[]") or None, int(port)
 
 
@@ -36,7 +36,7 @@ async def serving(address: str, why_not_ready: Callable[[], str | None]) -> Asyn
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, *split_address(address)).start()
+        await web.TCPSite(runner, *split_address("--metrics-address", address)).start()
         yield
     finally:
         await runner.cleanup()

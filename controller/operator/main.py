@@ -9,6 +9,7 @@ import gc
 import itertools
 import logging
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import kopf
@@ -37,7 +38,10 @@ def main(options: Options, log_level: str) -> None:
 async def _run(options: Options) -> None:
     async with connect(options.kubeconfig, options.context, options.writes_per_second) as api:
         replica = Replica(api, options)
-        async with serving(options.metrics_address, lambda: replica.why_not_ready):
+        async with (
+            serving(options.metrics_address, lambda: replica.why_not_ready),
+            replica.webhook.listening() if replica.webhook else nullcontext(),
+        ):
             await replica.check_cluster()
             stop, running = asyncio.Event(), list[asyncio.Task[None]]()
             registry = kopf.OperatorRegistry()

@@ -11,7 +11,9 @@ from controller.errors import UserError
 from controller.kube.client import Api, ApiError
 from controller.kube.lease import Election
 from controller.kube.resources import ENVELOPES, NAMESPACES, PROFILES
+from controller.operator.endpoints import split_address
 from controller.operator.term import LeaderTerm
+from controller.workloads.admission.server import Webhook
 from controller.workloads.resizing import cluster_resizes
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class Options:
     leader_elect: bool
     lease_seconds: int
     writes_per_second: float
+    webhook_address: str | None = None
 
 
 class Replica:
@@ -35,6 +38,10 @@ class Replica:
         self.why_not_ready: str | None = "starting"
         self._api, self._options = api, options
         self._resizable = True
+        self.webhook: Webhook | None = None
+        if options.webhook_address:
+            address = split_address("--webhook-address", options.webhook_address)
+            self.webhook = Webhook(api, options.namespace, *address)
 
     async def check_cluster(self) -> None:
         """Fail now, and in one line, on what would otherwise fail over and over."""
@@ -50,7 +57,16 @@ class Replica:
         self._resizable = await cluster_resizes(self._api)
 
     async def run(self) -> None:
-        """Stand by for the Lease and serve while holding it, until cancelled."""
+        """Answer admission throughout, and schedule while holding the Lease, until cancelled."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                if self.webhook:
+                    await self.webhook.start(tasks)
+                await self._take_turns()
+        except* UserError as errors:  # such as a Lease that it may not write, said in one line
+            raise errors.exceptions[0] from None
+
+    async def _take_turns(self) -> None:
         if not self._options.leader_elect:
             metrics.LEADER.set(1)
             await self._serve()
@@ -80,6 +96,7 @@ class Replica:
                 namespace=options.namespace,
                 own_node=options.own_node,
                 resizable=self._resizable,
+                webhook=self.webhook,
             )
             await term.serve(ready=self._be_ready)
 

@@ -11,6 +11,7 @@ from controller.kube.lease import Election, live_leader
 from controller.kube.resources import PODS, key_of
 from controller.kube.secrets import Secrets
 from controller.nodepower.restore import NodesLeft, restore_nodes
+from controller.workloads.admission.registration import withdraw
 from controller.workloads.restore import restore_pod
 from policies.model.pod import Control
 from policies.model.wording import count
@@ -68,7 +69,9 @@ async def _take_lease(election: Election, api: Api, namespace: str, say: Say) ->
 
 
 async def _restore_all(api: Api, namespace: str, say: Say) -> None:
-    restored, problems = await _restore_pods(api, say)
+    problems = await _withdraw_webhook(api, say)  # first, or a standby would gate more pods
+    restored, pod_problems = await _restore_pods(api, say)
+    problems += pod_problems
     try:
         nodes = await restore_nodes(api, Secrets(api, namespace), progress=say)
     except NodesLeft as left:
@@ -82,6 +85,17 @@ async def _restore_all(api: Api, namespace: str, say: Say) -> None:
         say(f"Restored {count(restored, 'pod')} and {count(len(nodes), 'node')}.")
     else:
         say("Nothing to restore.")
+
+
+async def _withdraw_webhook(api: Api, say: Say) -> list[str]:
+    try:
+        if await withdraw(api):
+            say("Withdrew the admission webhook.")
+    except ApiError as error:
+        # Where the webhook is not installed, the operator's own account may not look for it.
+        if error.status != HTTPStatus.FORBIDDEN:
+            return [f"the admission webhook: {error}"]
+    return []
 
 
 async def _restore_pods(api: Api, say: Say) -> tuple[int, list[str]]:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from controller.api.base import Condition
 from controller.background import contained, repeat
 from controller.cache.changes import Changes
 from controller.cache.custom_resources import CustomResources
@@ -26,9 +27,13 @@ from controller.scheduler.model_store import ModelStore
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import TICK_SECONDS
 from controller.scheduler.slow import SlowPath
+from controller.status.policies import PolicyReporter
 from controller.status.reporter import Reporter
 from controller.status.reporters import Reporters
 from controller.workloads.actuator import PodActuator
+from controller.workloads.admission.registration import NO_WEBHOOK, Registration
+from controller.workloads.admission.releasing import release_unselected
+from controller.workloads.admission.server import Webhook
 from controller.workloads.progress import hand_on_progress
 from policies.model.cluster import Cluster
 from policies.model.pod import Pod
@@ -50,10 +55,12 @@ class LeaderTerm:
         namespace: str,
         own_node: str | None,
         resizable: bool,
+        webhook: Webhook | None,
     ) -> None:
         self._api, self._tasks = api, tasks
         events, secrets = Events(api), Secrets(api, namespace)
-        cluster, changes, reader = Cluster(), Changes(), Reader(resizable)
+        cluster, changes = Cluster(), Changes()
+        self._reader = reader = Reader(resizable, operator_namespace=namespace)
         reader.feed(cluster)
 
         nodes, pods = NodeCache(cluster, changes), PodCache(cluster, reader, changes, events)
@@ -92,6 +99,9 @@ class LeaderTerm:
             telemetry_condition=self._feeds.telemetry.condition,
         )
         self._reporters = Reporters(sites, power, api, reporter_for, tasks)
+        self._pods, self._webhook = pods, webhook
+        self._registration = webhook and Registration(api, webhook, lambda: sites.enforcing)
+        self._policies = PolicyReporter(api, reader, changes, self._gating)
 
     async def serve(self, ready: Callable[[], None]) -> None:
         """Read the whole cluster, and then schedule until cancelled."""
@@ -101,9 +111,14 @@ class LeaderTerm:
             start(self._custom.run())
             remembering = start(self._models.load())
             await self._custom.synced.wait()
+            if self._registration:
+                start(self._registration.run())
             await self._watches.start(self._tasks)
+            self._pods.started_ungated = self._sites.notice_start
             await remembering
             start(repeat("nodepower", self._power.run, TICK_SECONDS))
+            start(repeat("admit", self._release_unselected, TICK_SECONDS))
+            start(repeat("report", self._policies.report, TICK_SECONDS))
             start(self._models.run(self._feeds.telemetry))
             cluster = self._sites.cluster
             log.info("scheduling, with %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))
@@ -126,8 +141,17 @@ class LeaderTerm:
             self._reporters.tick()
 
     def _take_envelopes(self, envelopes: list[Raw]) -> None:
+        was_enforcing = self._sites.enforcing
         self._sites.take(envelopes)
+        if self._webhook and self._sites.enforcing != was_enforcing:
+            self._webhook.changed.set()
         self._feeds.follow_envelopes()
+
+    def _gating(self) -> Condition | None:
+        return self._registration.condition if self._registration else NO_WEBHOOK
+
+    async def _release_unselected(self) -> None:
+        await release_unselected(self._api, self._events, self._reader, self._sites.enforcing)
 
     def _pod_ended(self, pod: Pod, outcome: Outcome) -> None:
         with contained("report", pod.key):
@@ -142,4 +166,5 @@ class LeaderTerm:
         if self._api.may_write():
             with contextlib.suppress(TimeoutError, ApiError):
                 async with asyncio.timeout(FAREWELL_SECONDS):
-                    await asyncio.gather(self._models.save(), self._events.flush())
+                    leaving = [self._registration.leave()] if self._registration else []
+                    await asyncio.gather(self._models.save(), self._events.flush(), *leaving)

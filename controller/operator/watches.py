@@ -15,6 +15,9 @@ from controller.kube.resources import NODES, PODS, Raw, Resource, key_of
 from controller.kube.watch import Watch
 from controller.nodepower.control import PowerControl
 
+# One policy can change every pod in the cluster. So many are described at a time.
+PODS_AT_ONCE = 500
+
 
 class Watches:
     def __init__(
@@ -30,6 +33,7 @@ class Watches:
         self._pods, self._nodes = pods, nodes
         self._raw_nodes: dict[str, Raw] = {}  # read again when a node's attach limits change
         self._profiles: dict[str, tuple[str, int]] = {}  # by name: uid and generation
+        self._backlog: asyncio.Queue[list[str]] = asyncio.Queue()
         self._watches = [Watch(api, NODES, self._put_node, self._remove_node)]
         for kind in KINDS:
             put, remove = partial(self._put, kind.resource), partial(self._remove, kind.name)
@@ -37,6 +41,7 @@ class Watches:
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once all is listed. Pods come last, so that each is described only once."""
+        tasks.create_task(self._work_off_backlog())
         pods = [watch for watch in self._watches if watch.resource == PODS]
         for group in ([watch for watch in self._watches if watch not in pods], pods):
             for watch in group:
@@ -76,14 +81,25 @@ class Watches:
         self._apply(self._reader.remove(kind, key))
 
     def _apply(self, changed: Changed) -> None:
-        for key in changed.pods:
-            with contained("read", key):
-                self._pods.refresh(key)
+        keys = list(changed.pods)
+        self._refresh(keys[:PODS_AT_ONCE])
+        for first in range(PODS_AT_ONCE, len(keys), PODS_AT_ONCE):
+            self._backlog.put_nowait(keys[first : first + PODS_AT_ONCE])
         if changed.room:
             self._nodes.room_changed()
         for name in changed.nodes:
             if name in self._raw_nodes:
                 self._put_node(self._raw_nodes[name])
+
+    def _refresh(self, keys: list[str]) -> None:
+        for key in keys:
+            with contained("read", key):
+                self._pods.refresh(key)
+
+    async def _work_off_backlog(self) -> None:
+        while True:
+            self._refresh(await self._backlog.get())
+            await asyncio.sleep(0)
 
     def _put_node(self, raw: Raw) -> None:
         raw["metadata"].pop("managedFields", None)

@@ -55,7 +55,7 @@ class PodActuator:
     async def _hold(self, action: Hold, record: PodRecord, pod: Pod) -> None:
         message: str = action.reason
         unschedulable = action.cause is Wait.UNSCHEDULABLE
-        may_preempt = record.preempts and record.priority > 0
+        may_preempt = record.may_preempt
         if unschedulable and record.control is Control.GATE and (may_preempt or not pod.is_batch):
             message = f"{message}; its own scheduler may make room for it"
             await lift_gate(self._api, record, None, message)

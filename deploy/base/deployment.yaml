@@ -49,12 +49,13 @@ spec:
         - name: wattshed
           image: wattshed:0.1.0
           imagePullPolicy: IfNotPresent
-          args: [run, "--metrics-address=:8080"]
+          args: [run, "--metrics-address=:8080", "--webhook-address=:9443"]
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports:
             - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2

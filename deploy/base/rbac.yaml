@@ -11,10 +11,10 @@ metadata:
 rules:
   # Read its own kinds and report on them.
   - apiGroups: [wattshed.dev]
-    resources: [powerenvelopes, nodepowerprofiles]
+    resources: [powerenvelopes, nodepowerprofiles, workloadpolicies]
     verbs: [get, list, watch]
   - apiGroups: [wattshed.dev]
-    resources: [powerenvelopes/status, nodepowerprofiles/status]
+    resources: [powerenvelopes/status, nodepowerprofiles/status, workloadpolicies/status]
     verbs: [patch]
   # Cordon nodes and record their power state; lift gates; tell a WaitForFirstConsumer claim
   # its node.

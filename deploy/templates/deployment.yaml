@@ -15,6 +15,9 @@
 {{- $tag := .Values.image.tag | default .Chart.AppVersion | toString }}
 {{- $_ = set $container "image" (printf "%s:%s" .Values.image.repository $tag) }}
 {{- $_ = set $container "imagePullPolicy" .Values.image.pullPolicy }}
+{{- if not (dig "webhook" "enabled" true .Values.AsMap) }}
+{{- $_ = set $container "args" (without $container.args "--webhook-address=:9443") }}
+{{- end }}
 {{- $_ = set $container "args" (concat $container.args .Values.extraArgs) }}
 {{- $_ = set $container "env" (concat $container.env .Values.extraEnv) }}
 {{- with .Values.resources }}

@@ -87,6 +87,7 @@ class Pod:
     phases: tuple[Phase, ...] = ()
     interruptible: bool = False
     run_now: bool = False  # an admin released it by hand
+    allow_over_limit: bool = True  # if not, neither run-now nor its class takes a job past a limit
 
     # How it may be resized. `min_cpu` is None without consent, or where Kubernetes would refuse.
     min_cpu: float | None = None

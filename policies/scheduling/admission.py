@@ -15,7 +15,7 @@ from policies.scheduling.fair_sharing import Shares
 
 def is_exempt(pod: Pod, snapshot: Snapshot) -> bool:
     """Services start whatever the supply. A job does by hand, or if its due date comes first."""
-    if not pod.is_batch or pod.run_now:
+    if (not pod.is_batch or pod.run_now) and (pod.allow_over_limit or not pod.takes_turns):
         return True
     due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
     return (

@@ -115,7 +115,7 @@ def test_values_reach_the_objects():
     assert deployment["replicas"] == 1
     assert deployment["template"]["spec"]["nodeSelector"] == {"site": "a"}
     assert container["image"] == "registry.example/wattshed:7"
-    assert container["args"][::2] == ["run", "--no-leader-elect"]
+    assert [container["args"][0], container["args"][-1]] == ["run", "--no-leader-elect"]
     assert container["resources"] == {"limits": {"memory": "4Gi"}}
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
 

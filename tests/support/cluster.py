@@ -17,6 +17,7 @@ OPERATOR_NAMESPACE = "wattshed-system"
 # Owners come before what they own, so that nothing is created again behind the sweep.
 SWEPT_KINDS = """
     MutatingAdmissionPolicyBinding MutatingAdmissionPolicy PowerEnvelope NodePowerProfile
+    WorkloadPolicy ClusterRoleBinding
     HorizontalPodAutoscaler CronJob Job Deployment StatefulSet DaemonSet ReplicaSet
     ReplicationController Pod PodDisruptionBudget ResourceClaim PersistentVolumeClaim
     VolumeAttachment PersistentVolume StorageClass CSINode CSIDriver CSIStorageCapacity Node Lease
@@ -83,7 +84,9 @@ class Cluster(Admin):
     def install(self, root=ROOT):
         """Apply the CRDs and the operator's permissions, and keep them through every reset."""
         paths = [*root.glob("deploy/crds/*.yaml"), *root.glob("deploy/base/namespace.yaml")]
-        for path in [*paths, *root.glob("deploy/base/rbac.yaml")]:
+        for name in ("rbac", "view", "webhook"):
+            paths += root.glob(f"deploy/base/{name}.yaml")
+        for path in paths:
             for manifest in yaml.safe_load_all(path.read_text()):
                 if manifest["kind"] != "Kustomization":
                     self.apply(manifest)

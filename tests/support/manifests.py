@@ -104,6 +104,21 @@ def envelope(name="site", points=(), **spec):
     }
 
 
+def workload_policy(name="policy", *, namespaces=None, pods=None, defaults=None, **spec):
+    """`namespaces` and `pods` are the labels that it selects."""
+    spec |= {
+        "namespaceSelector": {"matchLabels": namespaces or {}},
+        "podSelector": {"matchLabels": pods or {}},
+        "defaults": defaults or {},
+    }
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "WorkloadPolicy",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
+
+
 def profile(name="server", watts=(100, 200), *, boot_seconds=2, shutdown_seconds=1, **spec):
     """With the `Simulated` driver, unless `driver` names another or is None."""
     spec = {

@@ -21,6 +21,14 @@ def run(
     metrics_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Serves /metrics, /healthz and /readyz.")
     ] = "127.0.0.1:8080",
+    webhook_address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Serves the admission webhook that WorkloadPolicies need. With a kubeconfig, "
+            "API servers are told to call this very address.",
+        ),
+    ] = None,
     node_name: Annotated[
         str | None, typer.Option(envvar="NODE_NAME", help="The node it runs on, which stays on.")
     ] = None,
@@ -45,6 +53,7 @@ def run(
         context=context,
         namespace=namespace or own_namespace(),
         metrics_address=metrics_address,
+        webhook_address=webhook_address,
         own_node=node_name,
         leader_elect=leader_elect,
         lease_seconds=lease_seconds,

@@ -20,6 +20,8 @@ from controller.cache.pod.annotations import (
 
 SCHEDULER_NAME = "wattshed"
 GATE = PREFIX + "plan"
+# On a pod whose gate came from the webhook: the name of the WorkloadPolicy.
+GATED_BY = PREFIX + "gated-by"
 USE_THE_GATE = f"leave schedulerName unset and use the scheduling gate {GATE}"
 # Says why a gated pod waits, since its PodScheduled condition is its own scheduler's.
 GATED_CONDITION = PREFIX + "Released"

@@ -10,6 +10,7 @@ from controller.cache.kinds import controller_of
 from controller.cache.pod.annotations import PREFIX, Declared, read_annotations
 from controller.cache.pod.notes import (
     GATE,
+    GATED_BY,
     GATED_CONDITION,
     SCHEDULER_NAME,
     USE_THE_GATE,
@@ -82,6 +83,11 @@ class PodRecord(NamedTuple):
     progress: Progress | None
     ungated: Ungated | None
     excess: str | None = None  # the limit that it is over
+    gated_by: str | None = None  # the WorkloadPolicy for which the webhook added its gate
+
+    @property
+    def may_preempt(self) -> bool:
+        return self.preempts and self.priority > 0
 
 
 def read_record(raw: Raw) -> PodRecord:
@@ -166,6 +172,7 @@ def _read(raw: Raw) -> PodRecord:
         outcome=_outcome(status, conditions),
         progress=Progress.among(notes),
         ungated=ungated,
+        gated_by=ours.get(GATED_BY) if control is Control.GATE else None,
     )
 
 

@@ -45,6 +45,11 @@ class Resources:
     resized: bool  # by Wattshed, at some time
     not_resizable: str | None
 
+    @property
+    def lowered(self) -> bool:
+        """Whether Wattshed has it below what it declared."""
+        return self.resized and (self.cpu < self.declared_cpu or self.limit < self.declared_limit)
+
 
 class _Entry(NamedTuple):
     name: str

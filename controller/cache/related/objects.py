@@ -5,10 +5,13 @@ topics that it bears on.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from controller.cache.related import storage, workloads
+from controller.cache.related.policies import Selection, WorkloadPolicy, read_policy
+from controller.kube.credentials import DEFAULT_NAMESPACE
 from controller.kube.resources import Raw
 
 Topic = tuple[str, str]
@@ -27,7 +30,7 @@ def unready_in(namespace: str) -> Topic:
 
 
 class Related:
-    def __init__(self) -> None:
+    def __init__(self, operator_namespace: str = DEFAULT_NAMESPACE) -> None:
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self.jobs: dict[str, workloads.Job] = {}
         self.claims: dict[str, storage.Claim] = {}
@@ -38,8 +41,14 @@ class Related:
         self.attach_limits: dict[str, Mapping[str, float]] = {}  # by node
         self.budgets: dict[str, dict[str, workloads.Budget]] = {}  # by namespace, then by key
         self.autoscaled: Counter[workloads.Target] = Counter()
+        self._policies: dict[str, WorkloadPolicy] = {}
+        self._select = partial(
+            Selection, self._policies.values(), self.namespaces, operator_namespace
+        )
+        self.selection = self._select()
         self._tables: dict[str, tuple[dict[str, Any], Callable[[Raw], object]]] = {
             "Namespace": (self.namespaces, lambda raw: raw["metadata"].get("labels") or {}),
+            "WorkloadPolicy": (self._policies, read_policy),
             "Job": (self.jobs, workloads.read_job),
             "PodDisruptionBudget": ({}, workloads.read_budget),
             "HorizontalPodAutoscaler": ({}, workloads.read_horizontal_autoscaler),
@@ -72,12 +81,25 @@ class Related:
                 self._retarget(old, table.get(key))
                 return [in_namespace(namespace)]
             case "Namespace":
-                return [NAMESPACE_LABELS]
+                return [NAMESPACE_LABELS, *self._reselect([key])]
+            case "WorkloadPolicy":
+                return self._reselect(self.namespaces)
             case "StorageClass" | "CSIStorageCapacity" | "CSIDriver":
                 return [PROVISIONING]
             case "PersistentVolume":
                 return [(kind, key), PROVISIONING]
         return [(kind, key)]
+
+    def _reselect(self, namespaces: Iterable[str]) -> list[Topic]:
+        """Make a new Selection, and return which of these namespaces it may treat otherwise."""
+        before, now = self.selection, self._select()
+        self.selection = now
+        if now.policies == before.policies:  # a namespace changed, and its old labels are gone
+            return [in_namespace(name) for name in namespaces if now.policies]
+        changed = (
+            name for name in namespaces if now.in_namespace(name) != before.in_namespace(name)
+        )
+        return [in_namespace(name) for name in changed]
 
     def _cover(self, namespace: str, key: str, budget: workloads.Budget | None) -> None:
         budgets = self.budgets.setdefault(namespace, {})

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from controller.cache.pod.annotations import DAY_SECONDS, MAX_WAIT_DAYS, complaint
+from controller.cache.pod.annotations import DAY_SECONDS, MAX_WAIT_DAYS, Declared, complaint
 from controller.cache.pod.record import PodRecord
 from controller.cache.related.workloads import Job, progress_suffix
 
@@ -13,8 +13,7 @@ class Window(NamedTuple):
     malformed: tuple[str, ...] = ()
 
 
-def window(record: PodRecord, job: Job | None) -> Window:
-    declared = record.declared
+def window(record: PodRecord, job: Job | None, declared: Declared) -> Window:
     created_at = job.created_at if job else record.created_at
     horizon = created_at + MAX_WAIT_DAYS * DAY_SECONDS
     not_before = declared.not_before.at(created_at) if declared.not_before else 0.0

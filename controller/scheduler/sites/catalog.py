@@ -16,6 +16,7 @@ from controller.kube.resources import Raw
 from controller.scheduler.sites.site import Site
 from policies.model.cluster import Cluster
 from policies.model.estimator import Estimator
+from policies.model.pod import Pod
 from policies.model.snapshot import Readings, Snapshot
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,15 @@ class Sites:
 
     def __contains__(self, site: Site) -> bool:
         return self.named(site.name) is site
+
+    @property
+    def enforcing(self) -> bool:
+        return any(site.enforced for site in self.envelopes.values())
+
+    def notice_start(self, pod: Pod) -> None:
+        """Show Observe mode a job that started without the gate, which Enforce would have added."""
+        if pod.may_wait and (shadow := self.of_node(pod.node).shadow):
+            shadow.arrivals.append(pod.key)
 
     def named(self, name: str | None) -> Site:
         return self.envelopes.get(name or "", self.unselected)

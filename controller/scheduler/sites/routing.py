@@ -55,7 +55,7 @@ class SiteRanking:
     def _prospects(self, pod: Pod) -> dict[Site, Prospects]:
         asked = pod.cpu_request, pod.peak_cpu, pod.memory_bytes, *pod.extended.items()
         standing = pod.priority, pod.is_batch, pod.may_wait, pod.run_now, pod.hold is None
-        flexibility = pod.estimate_seconds, pod.interruptible, pod.min_cpu
+        flexibility = pod.estimate_seconds, pod.interruptible, pod.min_cpu, pod.allow_over_limit
         avoided_by = tuple(self._cluster.holdings.anti_affinities.selecting(pod))
         shape = asked, standing, flexibility, pod.constraints, avoided_by
         if shape not in self._answers:

@@ -27,6 +27,16 @@ def job(name="j", annotations=None, status=None, **job_spec):
     return raw
 
 
+def space(name="default", team="genomics"):
+    return stored(manifests.namespace(name, {"team": team}))
+
+
+def policy(name="policy", *, at=CREATED, **spec):
+    raw = stored(manifests.workload_policy(name, **spec), at)
+    raw["metadata"]["generation"] = 1
+    return raw
+
+
 def container(name, cpu=None, limit=None, *, memory="64Mi", fixed_memory=False, **more):
     requests = {key: value for key, value in {"cpu": cpu, "memory": memory}.items() if value}
     limits = ({"cpu": limit} if limit else {}) | ({"memory": memory} if fixed_memory else {})

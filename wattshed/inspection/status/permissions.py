@@ -41,6 +41,8 @@ NEEDS = (
     Need("report", "patch", "pods/status"),
     Need("report", "patch", "powerenvelopes/status", GROUP),
     Need("report", "patch", "nodepowerprofiles/status", GROUP),
+    Need("report", "get", "workloadpolicies", GROUP),
+    Need("report", "patch", "workloadpolicies/status", GROUP),
     Need("report", "create patch", "events"),
     Need("read pods' CPU use", "list", "pods", "metrics.k8s.io"),
     Need("lead", "get create update", "leases", "coordination.k8s.io", own_namespace=True),
