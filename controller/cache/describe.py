@@ -17,8 +17,8 @@ from controller.cache.related.objects import (
     in_namespace,
     unready_in,
 )
-from controller.cache.related.replicas import Replica
 from controller.cache.related.policies import WorkloadPolicy
+from controller.cache.related.replicas import Replica
 from controller.cache.related.timing import window, work_done
 from controller.cache.related.volumes import volume_needs, volume_topics
 from controller.cache.related.workloads import Job, Target
@@ -196,13 +196,8 @@ def _in_job(record: PodRecord) -> bool:
     return record.owner is not None and record.owner.kind == "Job"
 
 
-def _is_job(record: PodRecord) -> bool:
-    """A pod that runs to an end is a job, whoever owns it."""
-    return _in_job(record) or (record.runs_to_an_end and not record.daemon)
-
-
 def _pod_class(record: PodRecord) -> PodClass:
-    return record.declared.pod_class or (PodClass.BATCH if _is_job(record) else PodClass.SERVICE)
+    return record.declared.pod_class or (PodClass.BATCH if record.is_job else PodClass.SERVICE)
 
 
 def _survives_eviction(record: PodRecord, job: Job | None) -> bool:

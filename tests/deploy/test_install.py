@@ -63,6 +63,7 @@ def images(cluster, namespace):
 
 def leftovers(cluster):
     kinds = ("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Namespace")
+    kinds += ("MutatingWebhookConfiguration",)
     names = [each["metadata"]["name"] for kind in kinds for each in cluster.list(kind)]
     return [name for name in names if "wattshed" in name]
 
@@ -95,6 +96,12 @@ def test_the_admission_policy_spares_the_charts_namespace_and_uses_the_api_that_
 
 def test_the_optional_parts_are_off_by_default():
     assert chart().keys() < kustomized("deploy").keys()
+
+
+def test_without_the_webhook_nothing_of_it_is_left():
+    rendered = chart("webhook.enabled=false")
+    rest = [each for (kind, *_), each in rendered.items() if kind != "CustomResourceDefinition"]
+    assert not re.search("webhook-address|wattshed-webhook|mutatingwebhook", str(rest), re.I)
 
 
 def test_values_reach_the_objects():
@@ -208,6 +215,10 @@ def test_kustomize_installs_and_removes_as_the_guide_says(start_cluster, tmp_pat
         "delete nodes",
         "patch powerenvelopes",
         "patch nodepowerprofiles",
+        "patch workloadpolicies",
+        "create mutatingwebhookconfigurations",
+        "patch mutatingwebhookconfigurations/another",
+        "patch secrets/bmc --namespace=wattshed-system",
     ],
 )
 def test_the_operator_may_not(cluster, request_):

@@ -126,7 +126,7 @@ def test_a_hung_operator_delays_no_pod_for_long_and_restore_leaves_no_gate_or_we
     cluster.add(manifests.workload_policy(defaults=DEFAULTS))
     operator = start_with_webhook("--lease-seconds=5")
     eventually(lambda: would_gate(cluster))
-    assert not any(would_gate(cluster, name) for name in ("kube-system", "wattshed-system"))
+    assert would_gate(cluster, "default") and not would_gate(cluster, "kube-system")
     cluster.add(manifests.job("held", namespace="genomics", **UNEDITED))
     assert gates(eventually(lambda: only_pod(cluster, "held"))) == [GATE]
 

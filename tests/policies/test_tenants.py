@@ -116,6 +116,15 @@ def test_no_annotation_keeps_all_of_a_short_supply(policy, claim):
     assert modest.key in running
 
 
+@pytest.mark.parametrize("claim", ["the class service", "run-now"])
+@pytest.mark.parametrize(("allowed", "started"), [(True, 8), (False, 4)])
+def test_an_admin_can_keep_annotations_from_passing_the_limit(claim, allowed, started):
+    """The node has room for eight of these jobs, and the supply for four."""
+    pods = job_pods("greedy", 8, 2, **CLAIMS[claim])
+    pods = [replace(pod, allow_over_limit=allowed) for pod in pods]
+    assert len(Run("adaptive", site(pods, now=NOW, limit=185)).cycle()) == started
+
+
 @pytest.mark.parametrize("pod_class", ["batch", "service"])
 @pytest.mark.parametrize("policy", [name for name in PRESETS if name != "spread"])
 def test_tiny_pods_with_huge_claims_keep_no_more_nodes_on_than_honest_ones(policy, pod_class):

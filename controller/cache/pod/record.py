@@ -86,6 +86,12 @@ class PodRecord(NamedTuple):
     gated_by: str | None = None  # the WorkloadPolicy for which the webhook added its gate
 
     @property
+    def is_job(self) -> bool:
+        """A pod that runs to an end is a job, whoever owns it."""
+        in_job = self.owner is not None and self.owner.kind == "Job"
+        return in_job or (self.runs_to_an_end and not self.daemon)
+
+    @property
     def may_preempt(self) -> bool:
         return self.preempts and self.priority > 0
 
