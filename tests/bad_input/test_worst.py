@@ -16,6 +16,7 @@ from tests.support.waiting import eventually
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each reserves memory
 
 
+@pytest.mark.slow
 def test_the_worst_inputs_are_refused_under_a_cap_on_memory_and_cpu():
     command = [sys.executable, "-m", "tests.bad_input.worst"]
     done = subprocess.run(

@@ -68,7 +68,7 @@ def pod_rejected_by_shutdown() -> Raw:
 
 def pod_shut_down(run: Run) -> Raw:
     message = "Pod was terminated in response to imminent node shutdown."
-    status = pod_status(run, None) | {"reason": "Terminated", "message": message}
+    status: Raw = pod_status(run, None) | {"reason": "Terminated", "message": message}
     disrupted = _condition("DisruptionTarget", True, run.ended_at or run.started_at)
     status["conditions"].append(disrupted | {"reason": "TerminationByKubelet", "message": message})
     return status

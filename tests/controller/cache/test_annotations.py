@@ -114,6 +114,7 @@ def test_a_malformed_annotation_is_named_with_a_right_example_and_nothing_is_hel
         ).map("".join),
     )
 )
+@pytest.mark.slow
 def test_no_annotation_stops_a_pod_from_being_read(annotations):
     read, _ = seen(pod(wattshed=annotations))
     assert read.cpu == 1 and math.isfinite(read.not_before + (read.estimate_seconds or 0))

@@ -79,6 +79,7 @@ def test_a_job_draws_its_share_of_its_gpus_watts_and_the_bound_knows():
 
 @pytest.mark.parametrize("policy", ["spread", "thermal", "adaptive"])
 @pytest.mark.parametrize("gpus", [0, 1])
+@pytest.mark.slow
 def test_a_ceiling_holds_a_hot_job_just_under_it_with_few_resizes(policy, gpus):
     job = Job("a", 0, 9 * HOUR, cpu=4, min_cpu=0.2, extended={GPU: gpus})
     light = PowerProfile((40, 200), devices=(DevicePower(GPU, 40, 300),))

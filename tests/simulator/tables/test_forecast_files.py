@@ -232,6 +232,7 @@ VALUES = st.sampled_from(["0", "1,5", "-3", "1e308", "1e-320", "NaN", "inf", "",
     gaps=st.sampled_from([None, *Gaps]),
 )
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.slow
 def test_any_table_gives_a_sound_forecast_or_a_user_error(tmp_path_factory, header, rows, gaps):
     lines = [";".join(row[-1 - header.count(";") :]) for row in rows]
     folder = tmp_path_factory.getbasetemp()

@@ -56,6 +56,7 @@ def test_with_due_dates_alone_it_stops_once_none_is_missed():
     assert len({start.node for start in plan.starts.values()}) == 3
 
 
+@pytest.mark.slow
 def test_it_repeats_itself_and_improves_on_what_it_finds_with_no_budget():
     snapshot = batch_site(1, "I", tasks=90)
     greedy, plan = searched(snapshot, seconds=0), searched(snapshot)

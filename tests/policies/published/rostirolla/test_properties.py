@@ -80,6 +80,7 @@ def check_envelope(plan, snapshot):
 
 
 @pytest.mark.parametrize("policy", PRESETS)
+@pytest.mark.slow
 def test_every_preset_keeps_every_bound(policy):
     for seed in range(4):
         snapshot = random_site(f"{policy} {seed}")
