@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from policies.framework.placing import backfill, place_waiting
+from policies.framework.stalls import release_stalled_gangs
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
 from policies.nodes.reconciler import Consolidator
@@ -76,6 +77,7 @@ class Cycle:
             self._resizer.preempt,
             self._resizer.lift,
             follow_wanted_sizes,
+            release_stalled_gangs,
             wake_for_waiting,
             backfill,
             self._nodes.follow_wanted_nodes,

@@ -166,6 +166,6 @@ def _present(series: Series | None, now: float) -> float | None:
 def _outcome(pod: Pod, outcome: Outcome, ended_at: float) -> str:
     if not outcome.succeeded:
         return "interrupted" if outcome.reason == EVICTED else "failed"
-    if pod.due_at is None:
+    if pod.final_due_at is None:
         return "no_due_date"
-    return "on_time" if ended_at <= pod.due_at else "late"
+    return "on_time" if ended_at <= pod.final_due_at else "late"

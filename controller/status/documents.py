@@ -85,7 +85,7 @@ def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
                 pod=pod.key,
                 at=_moment(start.at),
                 ends_at=_moment(start.ends_at),
-                due_at=_moment(pod.due_at),
+                due_at=_moment(pod.final_due_at),
                 node=pod.node or start.node,
                 running=pod.node is not None,
                 reason=start.reason,

@@ -34,13 +34,14 @@ class LateJobs:
         late = {}
         known, self._estimates = self._estimates, {}
         for pod in (*snapshot.waiting(), *snapshot.running()):
-            if pod.due_at is None or not pod.is_batch or pod.terminating:
+            if (due_at := pod.final_due_at) is None or not pod.is_batch or pod.terminating:
                 continue
             estimate = self._estimates[pod.key] = _current(known.get(pod.key), pod, snapshot)
             whole = estimate.whole_seconds or 0.0
             left = max(whole - pod.work_done(snapshot.now), 0.0)
-            if why := _why_late(pod, pod.due_at, left, snapshot):
-                late[pod.key] = Why.DUE_BUT(due=pod.due_at, now=snapshot.now, cause=why)
+            later_waves = math.floor(pod.runs_after) * whole
+            if why := _why_late(pod, due_at, left + later_waves, snapshot):
+                late[pod.key] = Why.DUE_BUT(due=due_at, now=snapshot.now, cause=why)
         return late
 
 
@@ -60,6 +61,8 @@ def _why_late(pod: Pod, due_at: float, left: float, snapshot: Snapshot) -> Reaso
         return Why.STILL_RUNNING() if pod.node else Why.NOT_STARTED()
     earliest = now if pod.node or pod.run_now else max(now, pod.not_before)
     if earliest + left > due_at:
+        if pod.runs_after >= 1:
+            return Why.WAVES_TOO_LONG(seconds=left, waves=math.floor(pod.runs_after) + 1)
         return Why.TOO_LONG(seconds=left)
     if pod.throttled and due_at - now < left * min(1 + LAST_SLACK, 1 / max(pod.speed, 1e-9)):
         return Why.TOO_SLOW(limit=pod.cpu_limit)

@@ -52,6 +52,8 @@ def why_not_drainable(snapshot: Snapshot, node: str) -> Reason | None:
         return None
     if reason := why_protected(leaving, cluster):
         return reason
+    if member := next((pod for pod in leaving if pod.gang), None):
+        return Why.PART_OF_GANG(pod=member.key)
     # Drains that are under way have first call on the room.
     draining = snapshot.nodes(cluster.in_state[NodeState.DRAINING])
     earlier = [

@@ -1,6 +1,8 @@
 """What makes each kind of action unsafe, whichever policy asks. Each check gives the reason."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
+from policies.model.workloads import GangState, units
 from policies.power.ledger import Ledger
 from policies.scheduling.admission import is_exempt
 from policies.scheduling.filters.fit import ROUNDING, feasible, why_not
@@ -42,6 +45,24 @@ def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
             return _why_not_sized(pod, action) or _why_not_grown(pod, action, snapshot)
         case Evict():
             return _why_not_evicted(pod, snapshot)
+
+
+def why_in_part(group: Sequence[Action], snapshot: Snapshot) -> Reason | None:
+    """Why a group of actions would start or stop only a part of a gang."""
+    cluster = snapshot.cluster
+    for kind in (Bind, Evict) if cluster.gangs else ():
+        keys = {each.pod for each in group if isinstance(each, Bind | Evict) and type(each) is kind}
+        for pod, *others in units(cluster.pods[key] for key in keys if key in cluster.pods):
+            if pod.gang and not _is_whole(kind, 1 + len(others), cluster.gangs.of(pod), snapshot):
+                return Why.PART_OF_GANG(pod=pod.key)
+    return None
+
+
+def _is_whole(kind: type, pods: int, gang: GangState, snapshot: Snapshot) -> bool:
+    if kind is Evict:
+        return pods >= len(gang.running)
+    left_to_others = sum(pod.control is Control.NONE for pod in gang.waiting)
+    return pods + left_to_others >= gang.needed and gang.complete_at <= snapshot.now
 
 
 def why_over_envelope(action: Action, ledger: Ledger) -> Reason | None:
@@ -161,4 +182,6 @@ def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> Reason | None:
         return Why.NOT_RUNNING()
     if pod.daemon:
         return Why.DAEMON()
+    if pod.gang and snapshot.cluster.gangs.of(pod).stalled(snapshot.now):
+        pod = replace(pod, interruptible=True)  # it is getting nowhere, so it has nothing to lose
     return Why.STALE() if snapshot.stale else why_protected([pod], snapshot.cluster)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from policies.framework.guard import why_over_envelope, why_unsafe
+from policies.framework.guard import why_in_part, why_over_envelope, why_unsafe
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
 from policies.model.node import NodeState
 from policies.model.reasons import Reason
@@ -45,6 +45,9 @@ class Transaction:
 
     def propose(self, *actions: Action) -> bool:
         """Accept all of these actions as one group, or none of them."""
+        if reason := why_in_part(actions, self.snapshot):
+            self.refused.append((actions[0], reason))
+            return False
         with self.snapshot.cluster.what_if() as keep:
             for action in actions:
                 if reason := self._refusal(action):

@@ -13,6 +13,7 @@ class Wait(StrEnum):
     ENVELOPE = "WaitingForEnvelope"
     RELEASE = "WaitingForRelease"
     NODE = "WaitingForNode"
+    GANG = "WaitingForGang"
     UNSCHEDULABLE = "Unschedulable"
 
 

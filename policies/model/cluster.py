@@ -19,6 +19,7 @@ from policies.model.constraints import UNCONSTRAINED
 from policies.model.daemon_set import DaemonSet
 from policies.model.indexes.census import Census
 from policies.model.indexes.daemons import Daemons
+from policies.model.indexes.gangs import Gangs
 from policies.model.indexes.holdings import Holdings
 from policies.model.indexes.nodes import NodeIndex
 from policies.model.indexes.replicas import Replicas
@@ -50,7 +51,7 @@ class Cluster:
         self.releasing: dict[str, Pod] = {}  # bound, and terminating or with an unconfirmed cut
         self.version = 0  # rises whenever a node's draw may have changed
         self.census = Census(self.pods)
-        self.holdings = Holdings()
+        self.holdings, self.gangs = Holdings(), Gangs()
         self.replicas, self.daemons = Replicas(), Daemons()
         self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
         self._job_parts: dict[tuple[str, str], int] = {}  # bound, by namespace and resource
@@ -237,6 +238,7 @@ class Cluster:
                 setattr(twin, name, value.copy())
         twin._bound = {name: pods.copy() for name, pods in self._bound.items()}
         twin.replicas, twin.daemons = self.replicas.copy(), self.daemons.copy()
+        twin.gangs = self.gangs.copy()
         twin._reshape(np.copy)
         twin.census, twin.holdings = Census(twin.pods), self.holdings.copy()
         twin._undo = None
@@ -305,6 +307,8 @@ class Cluster:
 
     def _count(self, pod: Pod, sign: int) -> None:
         self.replicas.count(pod, sign)
+        if pod.gang:
+            self.gangs.count(pod.gang.name, pod, sign)
         if pod.node is None:
             if pod.nominated_node is not None:
                 _index(self.nominated, pod, sign)

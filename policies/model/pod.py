@@ -45,6 +45,15 @@ class Workload(NamedTuple):
     name: str
 
 
+class Gang(NamedTuple):
+    """Pods that start and stop together, or not at all."""
+
+    name: str  # unique in the cluster
+    size: int = 1  # the fewest members with which it can run
+    counted: bool = True  # that is its whole need. Otherwise it needs every member that appears
+    elastic: bool = False  # once it runs, further members join it one by one
+
+
 @dataclass(frozen=True, slots=True)
 class Phase:
     seconds: float
@@ -77,6 +86,12 @@ class Pod:
     in_job: bool = False  # a Job owns it, whatever class it declares
     created_at: float = 0.0
     control: Control = Control.BIND
+
+    # The workload that it is a part of.
+    gang: Gang | None = None
+    runs_after: float = 0.0  # further runs like its own, which its Job makes once it has ended
+    job_due_at: float | None = None  # if that is later than its own `due_at`
+    admitted: bool = False  # it has already waited for its time, in a queue such as Kueue's
 
     # What its annotations declare.
     pod_class: PodClass = PodClass.SERVICE
@@ -138,8 +153,13 @@ class Pod:
             self.pod_class is PodClass.BATCH
             and self.due_at is not None
             and self.control is not Control.NONE
-            and not self.run_now
+            and not (self.run_now or self.admitted)
         )
+
+    @property
+    def final_due_at(self) -> float | None:
+        """The due date that its owner gave. `due_at` leaves time for what must follow the pod."""
+        return self.due_at if self.job_due_at is None else self.job_due_at
 
     @property
     def cpu_request(self) -> float:

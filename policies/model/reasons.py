@@ -62,6 +62,16 @@ class Why(Enum):
     ROOM_IS_KEPT = "waiting, as the only room is kept for a larger job that is more pressing"
     NO_POWER = "held because it would exceed the power envelope"
 
+    # A gang.
+    GANG_GATHERS = "waiting for the other pods of its gang to be created"
+    GANG_IS_SHORT = "waiting for the other pods of its gang to be created; it needs {size}"
+    GANG_TOO_LARGE = "its gang has over {limit:,} pods, the most that Wattshed places together"
+    WHOLE_GANG = "{cause}; the {pods} pods of its gang start together or not at all"
+    WITH_ITS_GANG = "{cause}, with the rest of its gang"
+    PART_OF_GANG = "the gang of {pod} starts and stops only as a whole"
+    GANG_STALLED = "as the rest of its gang has found no place"
+    GANG_DEADLOCKED = "as its gang and that of {pod} each hold what the other needs"
+
     # A pod starts.
     BOUND = "{cause}; {node} is then {share:.0%} requested"
     RUN_NOW = "released by hand"
@@ -199,6 +209,7 @@ class Why(Enum):
     STILL_RUNNING = "it is still running"
     NOT_STARTED = "it has not started"
     TOO_LONG = "it needs another {seconds:span} even at full speed"
+    WAVES_TOO_LONG = "its Job needs another {seconds:span} for its {waves} waves even at full speed"
     TOO_SLOW = "there is power for only {limit:cores}"
     NO_ROOM_IN_TIME = "the plan has no room for it before then"
     ROOM_TOO_LATE = "there is no room for it until {at:clock}"

@@ -78,7 +78,7 @@ class _Drainer:
             return Why.POD_ABOUT_TO_START()
         if spares[row] and np.count_nonzero(spares) <= spare:
             return Why.SPARE(spare=spare)
-        pauses = [pause(key, Why.NODE_GOES_OFF(node=wish.node)) for key in wish.pauses]
+        pauses = pause(wish.pauses, snapshot.cluster, Why.NODE_GOES_OFF(node=wish.node))
         if transaction.propose(*pauses, PowerOff(wish.node, wish.reason)):
             return None
         refusal = transaction.last_refusal

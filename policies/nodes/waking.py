@@ -15,8 +15,8 @@ from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.power.curves import watts_per_core
-from policies.scheduling.queue import in_order
-from policies.scheduling.scheduler import Placement, Scheduler
+from policies.scheduling.queue import units_in_order
+from policies.scheduling.scheduler import Scheduler, Unplaced
 
 
 def wake_for_waiting(transaction: Transaction, policy: Policy) -> None:
@@ -37,15 +37,18 @@ def expecting(transaction: Transaction, policy: Policy, seconds: float) -> Itera
     soon = [pod for pod in snapshot.waiting() if _starts_by(pod, snapshot.now + seconds)]
     scheduler, wakes = Scheduler(policy, snapshot), []
     with transaction.trial():
-        for pod in in_order(soon, policy, snapshot):
-            placement = scheduler.schedule_one(pod)
-            if not isinstance(placement, Placement):
-                continue
-            if placement.node.state not in (NodeState.ON, NodeState.BOOTING):
-                if not transaction.propose(wake := _wake_for(pod, placement.node, snapshot.now)):
-                    continue
-                wakes.append(wake)
-            scheduler.assume(placement)
+        for pod in units_in_order(soon, policy, snapshot):
+            placements = scheduler.schedule_unit(pod)
+            # Past `nodePower.maxBooting`, a gang's other nodes follow in later cycles.
+            for placement in () if isinstance(placements, Unplaced) else placements:
+                node = snapshot.cluster.node(placement.node.name)
+                if node.state not in (NodeState.ON, NodeState.BOOTING):
+                    if not transaction.propose(
+                        wake := _wake_for(placement.pod, node, snapshot.now)
+                    ):
+                        continue
+                    wakes.append(wake)
+                scheduler.assume(placement)
         yield wakes
 
 
@@ -75,7 +78,9 @@ def most_efficient_asleep(snapshot: Snapshot) -> list[Node]:
 def _starts_by(pod: Pod, time: float) -> bool:
     if pod.control is Control.NONE:
         return True
-    return pod.hold is not None and (pod.hold.cause is Wait.NODE or pod.hold.until <= time)
+    if pod.hold is None or pod.hold.cause is Wait.GANG:
+        return False
+    return pod.hold.cause is Wait.NODE or pod.hold.until <= time
 
 
 def _wake_for(pod: Pod, node: Node, now: float) -> PowerOn:

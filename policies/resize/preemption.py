@@ -10,11 +10,12 @@ from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
+from policies.model.workloads import units
 from policies.policy import Policy
 from policies.resize.costs import Cut, spare_cuts
 from policies.resize.releases import Releases
 from policies.resize.shedding import SHED_TO, shed
-from policies.scheduling.scheduler import Placement, Scheduler
+from policies.scheduling.scheduler import Placement, Scheduler, Unplaced
 
 MOST_PER_CYCLE = 6
 # A job gives way only if it has this many times the slack and this many seconds more, so that the
@@ -28,7 +29,7 @@ def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> Non
     snapshot = transaction.snapshot
     preemptors = [
         (pod, _slack(pod, snapshot, LONG))
-        for pod in snapshot.waiting()
+        for pod, *_ in units(snapshot.waiting())
         if pod.hold is not None and pod.hold.cause is Wait.ENVELOPE and pod.due_at is not None
         if policy.preempts and policy.preempts(pod, snapshot)
         if _slack(pod, snapshot, USUAL) >= 0  # no other job is put at risk for a lost one
@@ -39,42 +40,51 @@ def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> Non
     scheduler = Scheduler(replace(policy, keeps_envelope=False), snapshot)
     donors = _donors(snapshot)
     for pod, slack in preemptors[:MOST_PER_CYCLE]:
-        placement = scheduler.schedule_one(pod)
-        if not isinstance(placement, Placement) or not _is_worth_power(placement, snapshot):
+        placements = scheduler.schedule_unit(pod)
+        if isinstance(placements, Unplaced) or not _is_worth_power(placements, snapshot):
             continue
         least = CLEARLY_MORE * max(slack, 0.0) + MORE_SECONDS
         cuts = [cut for cut in donors if -cut.loss > least and cut.pod.priority <= pod.priority]
         with transaction.atomic() as keep:
-            if _make_way(transaction, placement, cuts, releases):
+            if _make_way(transaction, scheduler, placements, cuts, releases):
                 keep()
 
 
-def _is_worth_power(placement: Placement, snapshot: Snapshot) -> bool:
-    """Nodes are woken one at a time, since the one that is booting may do for this job too."""
-    state = placement.node.state
-    booting = snapshot.usable(NodeState.BOOTING).any()
-    return state is NodeState.ON or (state is NodeState.OFF and not booting)
+def _is_worth_power(placements: list[Placement], snapshot: Snapshot) -> bool:
+    """Nodes are woken for one job at a time, since those that are booting may do for this too."""
+    states = {placement.node.state for placement in placements}
+    if states == {NodeState.ON}:
+        return True
+    return NodeState.OFF in states and not snapshot.usable(NodeState.BOOTING).any()
 
 
 def _make_way(
-    transaction: Transaction, placement: Placement, cuts: list[Cut], releases: Releases
+    transaction: Transaction,
+    scheduler: Scheduler,
+    placements: list[Placement],
+    cuts: list[Cut],
+    releases: Releases,
 ) -> bool:
     """Shed enough for the job, and start it unless pods have yet to stop. False: it cannot be."""
-    ledger, cluster = transaction.ledger, transaction.snapshot.cluster
-    pod, node = placement.pod, placement.node
-    needed = float(ledger.starting_watts(pod)[cluster.rows[node.name]])
+    ledger, cluster, key = transaction.ledger, transaction.snapshot.cluster, placements[0].pod.key
+    needed = 0.0
+    with cluster.what_if():
+        for each in placements:
+            needed += float(ledger.starting_watts(each.pod)[cluster.rows[each.node.name]])
+            scheduler.assume_awake(each)
     target = ledger.allowed_watts * SHED_TO - needed
     current = [replace(cut, pod=cluster.pods[cut.pod.key]) for cut in cuts]
     tally = releases.expected(ledger, patient=True)
     able = [cut for cut in current if cut.pod.key not in cluster.releasing]
-    shed(transaction, tally, able, target, Why.PREEMPTING(pod=pod.key))
+    shed(transaction, tally, able, target, Why.PREEMPTING(pod=key))
     if tally.watts > target + ROUNDING_WATTS:
         return False
     if needed > ledger.headroom_watts:
         return True
-    if node.state is NodeState.OFF:
-        return transaction.propose(PowerOn(node.name, Why.POD_IS_URGENT(pod=pod.key), pod.key))
-    return bind(transaction, placement, Why.PREEMPTED())
+    if asleep := [each.node.name for each in placements if each.node.state is NodeState.OFF]:
+        reason = Why.POD_IS_URGENT(pod=key)
+        return sum(transaction.propose(PowerOn(name, reason, key)) for name in asleep) > 0
+    return bind(transaction, placements, Why.PREEMPTED())
 
 
 def _slack(pod: Pod, snapshot: Snapshot, quantile: float) -> float:

@@ -36,8 +36,8 @@ def follow_wanted_sizes(transaction: Transaction, policy: Policy) -> None:
         for wish in wanted(policy, transaction.snapshot):
             if isinstance(wish, Size):
                 resize(transaction, wish)
-            else:
-                transaction.propose(pause(wish.pod, wish.cause))
+            elif evictions := pause([wish.pod], transaction.snapshot.cluster, wish.cause):
+                transaction.propose(*evictions)
 
 
 @dataclass

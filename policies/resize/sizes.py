@@ -1,13 +1,15 @@
 """The one place that changes a running pod's CPU, or pauses it."""
 
 import math
+from collections.abc import Iterable
 
 from policies.estimate.heat.ceiling import most_cpu
 from policies.framework.transaction import Transaction
 from policies.model.actions import Evict, Resize
-from policies.model.cluster import CPU
+from policies.model.cluster import CPU, Cluster
 from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
+from policies.model.workloads import units
 from policies.policy import Size
 
 # A cut of less than this many cores is not worth a resize.
@@ -36,9 +38,14 @@ def resize(transaction: Transaction, size: Size) -> bool:
     return transaction.propose(Resize(pod.key, request, math.inf if whole else limit, reason))
 
 
-def pause(pod: str, cause: Reason) -> Evict:
-    """A job is paused by evicting its pod. Its Job makes another, which waits like a new one."""
-    return Evict(pod, Why.PAUSED(cause=cause))
+def pause(keys: Iterable[str], cluster: Cluster, cause: Reason) -> list[Evict]:
+    """Pause jobs, each with the whole of its gang.
+
+    A job is paused by evicting its pod. Its Job makes another, which waits like a new one.
+    """
+    reason = Why.PAUSED(cause=cause)
+    firsts = (pod for pod, *_ in units(cluster.pods[key] for key in keys))
+    return [Evict(each.key, reason) for pod in firsts for each in cluster.gangs.running(pod)]
 
 
 def millicores_below(cores: float) -> float:

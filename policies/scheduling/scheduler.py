@@ -13,6 +13,7 @@ from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
+from policies.model.workloads import MAX_GANG_PODS
 from policies.policy import Policy
 from policies.power.ledger import Ledger
 from policies.scheduling.admission import Admission
@@ -80,6 +81,33 @@ class Scheduler:
         if self._would_slow_others(pod, node):
             return NO_POWER if (fits & ~powered & np.isfinite(costs)).any() else NO_IDLE_CORES
         return Placement(pod, resize, node, overloads=True)
+
+    def schedule_unit(self, pod: Pod, among: Mask | None = None) -> list[Placement] | Unplaced:
+        """Place a pod, or as many members of its gang as fit, if those are enough to run."""
+        if pod.gang is None:
+            outcome = self.schedule_one(pod, among)
+            return outcome if isinstance(outcome, Unplaced) else [outcome]
+        gang = self.snapshot.cluster.gangs.of(pod)
+        if len(gang.waiting) > MAX_GANG_PODS:
+            return Unplaced(Wait.UNSCHEDULABLE, Why.GANG_TOO_LARGE(limit=MAX_GANG_PODS))
+        placements: list[Placement] = []
+        optional = len(gang.waiting) - max(gang.needed, 1)
+        with self.snapshot.cluster.what_if():
+            for member in sorted(gang.waiting, key=_hardest_first):
+                outcome = self.schedule_one(member, among)
+                if isinstance(outcome, Placement):
+                    placements.append(outcome)
+                    self.assume_awake(outcome)
+                elif (optional := optional - 1) < 0:
+                    return as_a_gang(outcome, gang.needed)
+        return placements
+
+    def assume_awake(self, placement: Placement) -> None:
+        """In a what-if, bind the pod and boot its node, so that the ledger counts both."""
+        cluster = self.snapshot.cluster
+        if (node := cluster.node(placement.node.name)).state is NodeState.OFF:
+            cluster.put_node(replace(node, state=NodeState.BOOTING, state_since=self.snapshot.now))
+        self.assume(placement)
 
     def assume(self, placement: Placement) -> None:
         """In a what-if, bind the pod."""
@@ -180,6 +208,19 @@ class Scheduler:
     @cached_property
     def _backed_off(self) -> Mask:
         return self.snapshot.members & ~self.snapshot.reachable()
+
+
+def as_a_gang(outcome: Unplaced, pods: int) -> Unplaced:
+    """Word one member's obstacle for all of them."""
+    if pods < 2:
+        return outcome
+    return Unplaced(outcome.cause, Why.WHOLE_GANG(cause=outcome.reason, pods=pods))
+
+
+def _hardest_first(pod: Pod) -> tuple[bool, float, float, float, str]:
+    """The largest first, which packs best, but those that must be near another member last."""
+    size = -sum(pod.extended.values()), -pod.cpu_request, -pod.memory_bytes
+    return bool(pod.constraints.affinity), *size, pod.key
 
 
 def _replacement(pod: Pod, now: float) -> Pod:

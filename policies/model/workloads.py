@@ -1,0 +1,86 @@
+"""Pods as parts of something larger: the waves of a Job, and the members of a gang."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from policies.model.pod import Pod
+
+# A later wave is allowed this much more than its declared time, as overruns add up.
+WAVE_ALLOWANCE = 1.1
+# Work to come is counted in this many parts of a wave, so that a Job's pods change only so often.
+WAVE_PARTS = 16
+# A gang of no declared size is complete once no member has joined for this long.
+GATHER_SECONDS = 5.0
+# A gang that has run in part for this long is not merely waiting for a pod to be replaced.
+STALL_SECONDS = 120.0
+# Each attempt to place a gang schedules every member, on the event loop.
+MAX_GANG_PODS = 1024
+
+
+def runs_after(unfinished: int, parallelism: int) -> float:
+    """How many further runs follow each of a Job's present pods, on average."""
+    if unfinished <= parallelism or parallelism <= 0:
+        return 0.0
+    return math.ceil(WAVE_PARTS * (unfinished - parallelism) / parallelism) / WAVE_PARTS
+
+
+def wave_due_at(pod: Pod, job_due_at: float, handover_seconds: float) -> float:
+    """When a pod must end for its Job's later waves to be on time.
+
+    `handover_seconds` pass between one pod's end and the next one's start. Without a declared
+    duration, each wave gets an equal share of the time that is left.
+    """
+    waves = math.ceil(pod.runs_after)
+    if not waves:
+        return job_due_at
+    if pod.estimate_seconds is None:
+        released = min(max(pod.created_at, pod.not_before), job_due_at)
+        return released + (job_due_at - released) / (waves + 1)
+    return job_due_at - waves * (WAVE_ALLOWANCE * pod.estimate_seconds + handover_seconds)
+
+
+def units(pods: Iterable[Pod]) -> list[list[Pod]]:
+    """What starts at one moment: each gang's members together, and every other pod alone."""
+    found: dict[tuple[bool, str], list[Pod]] = {}
+    for pod in pods:
+        found.setdefault((True, pod.gang.name) if pod.gang else (False, pod.key), []).append(pod)
+    return list(found.values())
+
+
+@dataclass(frozen=True, slots=True)
+class GangState:
+    """One gang at one moment."""
+
+    waiting: list[Pod]
+    running: list[Pod]
+    leaving: list[Pod]
+    size: int
+    counted: bool
+    elastic: bool
+
+    @property
+    def needed(self) -> int:
+        """How many of the waiting members must start together."""
+        if self.counted:
+            return min(max(self.size - len(self.running), 0), len(self.waiting))
+        return 0 if self.elastic and self.running else len(self.waiting)
+
+    @property
+    def complete_at(self) -> float:
+        """From when all of its members are there. Infinite while some are known to be missing."""
+        if self.running or any(pod.run_now for pod in self.waiting):
+            return -math.inf
+        if len(self.waiting) < self.size or (self.leaving and not self.counted):
+            return math.inf
+        if self.counted:
+            return -math.inf
+        return max(pod.created_at for pod in self.waiting) + GATHER_SECONDS
+
+    def stalled(self, now: float) -> bool:
+        """Whether it has long held nodes without the members that it needs to get anywhere."""
+        if not (self.running and self.needed):
+            return False
+        last_start = max(pod.started_at or 0.0 for pod in self.running)
+        since = max(last_start, min(pod.created_at for pod in self.waiting))
+        return now - since >= STALL_SECONDS
