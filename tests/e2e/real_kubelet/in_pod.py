@@ -11,7 +11,7 @@ from tests.e2e.real_kubelet.node import HEAD
 from tests.support import manifests, procfs
 from tests.support.cluster import OPERATOR_NAMESPACE, ROOT
 
-IDLE_WATTS, WATTS_PER_CORE = 100, 1000
+IDLE_WATTS = 100
 MEBIBYTE = 2**20
 
 
@@ -31,11 +31,7 @@ def the_chart_is_installed_on_a_real_kubelet(rack):
     rack.wait(lambda: rack.prometheus.value("sum(up)") == 2)
     rack.wait(lambda: rack.prometheus.value("sum(wattshed_leader)") == 1)
     rack.say(f"Both replicas pass their probes and are scraped, and {rack.leader()} leads")
-
-    cores = int(cluster.node(HEAD)["status"]["allocatable"]["cpu"])
-    curve = (IDLE_WATTS, IDLE_WATTS + cores * WATTS_PER_CORE)
-    selector = {"matchLabels": {"kubernetes.io/hostname": HEAD}}
-    cluster.add(manifests.profile(HEAD, curve, driver=None, nodeSelector=selector))
+    _give_head_a_profile(cluster, watts_per_core=50)
 
 
 def the_operator_runs_without_privileges(rack):
@@ -55,10 +51,12 @@ def the_operator_runs_without_privileges(rack):
 
 def a_consenting_container_is_throttled_when_the_limit_drops(rack):
     cluster = rack.cluster
+    watts_per_core = 1000  # so steep that a small container makes a difference
+    _give_head_a_profile(cluster, watts_per_core)
     operator_cores = 2 * 0.2  # without telemetry, a pod counts as using its request
 
     def allow(cores, low, high):
-        watts = round(IDLE_WATTS + (operator_cores + cores) * WATTS_PER_CORE)
+        watts = round(IDLE_WATTS + (operator_cores + cores) * watts_per_core)
         cluster.apply(manifests.envelope(grid={"limitWatts": watts}))
 
         def in_range():
@@ -80,6 +78,7 @@ def a_consenting_container_is_throttled_when_the_limit_drops(rack):
     assert cluster.pod("busy")["status"]["containerStatuses"][0]["restartCount"] == 0
     cluster.delete("Pod", "busy", grace_seconds=1)
     cluster.delete("PowerEnvelope", "site")
+    _give_head_a_profile(cluster, watts_per_core=50)
 
 
 def a_held_job_outlives_every_replica(rack):
@@ -126,3 +125,10 @@ def the_chart_is_removed(rack):
     for name, log in rack.operator_logs().items():
         assert not re.search("Traceback|forbidden", log), f"see the log of {name}"
     rack.say(f"Each of the {len(last)} pods ended with status 0, and none was ever restarted")
+
+
+def _give_head_a_profile(cluster, watts_per_core):
+    cores = int(cluster.node(HEAD)["status"]["allocatable"]["cpu"])
+    curve = (IDLE_WATTS, IDLE_WATTS + cores * watts_per_core)
+    selector = {"matchLabels": {"kubernetes.io/hostname": HEAD}}
+    cluster.apply(manifests.profile(HEAD, curve, driver=None, nodeSelector=selector))

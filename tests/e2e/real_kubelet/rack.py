@@ -1,5 +1,6 @@
 """What the scenes play on: the cluster, its nodes, Prometheus, and an admin's commands."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -33,6 +34,7 @@ class Rack:
     def wait(self, check):
         """Like `eventually`, but it gives up as soon as the operator has crashed."""
 
+        @functools.wraps(check)  # so that a failure quotes the check
         def unless_crashed():
             for _, pod in self.narrator.versions("Pod", "wattshed-"):
                 if any(each["restartCount"] for each in pod["status"].get("containerStatuses", ())):
@@ -44,13 +46,12 @@ class Rack:
 
     def helm(self, *arguments):
         helm = self.control_plane.binaries.path("helm")
-        return self._run("helm", [helm], *arguments, f"--namespace={OPERATOR_NAMESPACE}")
+        self._run("helm", [helm], [*arguments, f"--namespace={OPERATOR_NAMESPACE}"])
 
-    def wattshed(self, *arguments):
-        output = self._run("wattshed", [sys.executable, "-m", "wattshed"], *arguments)
-        for line in output.splitlines():
+    def wattshed(self, *arguments, check=True):
+        output = self._run("wattshed", [sys.executable, "-m", "wattshed"], arguments, check)
+        for line in filter(None, output.splitlines()):
             self.say(f"  {line}")
-        return output
 
     def start_prometheus(self):
         """It finds the replicas through their Service, as the ServiceMonitor has it do."""
@@ -105,9 +106,9 @@ class Rack:
                 self._operator_logs[pod] = Path("/var/log", pod)
                 self._operator_logs[pod].hardlink_to(log)
 
-    def _run(self, name, command, *arguments):
+    def _run(self, name, command, arguments, check=True):
         self.say(f"$ {name} {' '.join(map(str, arguments))}")
         command = [*command, *arguments, f"--kubeconfig={self.cluster.kubeconfig}"]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout
