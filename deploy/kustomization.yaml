@@ -11,3 +11,4 @@ resources:
   - base/view.yaml
   - base/webhook.yaml
   - base/deployment.yaml
+  - base/uninstall.yaml

@@ -13,6 +13,7 @@ from policies.framework.placing import backfill, place_waiting
 from policies.framework.stalls import release_stalled_gangs
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
+from policies.nodes.needs import wake_needed
 from policies.nodes.reconciler import Consolidator
 from policies.nodes.waking import keep_minimum, wake_for_waiting
 from policies.policy import Policy
@@ -79,6 +80,7 @@ class Cycle:
             follow_wanted_sizes,
             release_stalled_gangs,
             wake_for_waiting,
+            wake_needed,
             backfill,
             self._nodes.follow_wanted_nodes,
             keep_minimum,

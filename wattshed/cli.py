@@ -17,6 +17,7 @@ from wattshed.commands.restore import restore
 from wattshed.commands.run import run
 from wattshed.commands.simulate import simulate
 from wattshed.commands.status import status
+from wattshed.commands.wake import wake
 
 # The extra that installs each module which the operator itself can do without.
 EXTRAS = {
@@ -29,7 +30,7 @@ EXTRAS = {
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 # In the order in which an admin meets them, which is their order in the help.
-for command in (demo, compare, simulate, run, status, explain, plan, restore):
+for command in (demo, compare, simulate, run, status, explain, plan, wake, restore):
     app.command()(command)
 app.add_typer(forecast, name="forecast")
 app.add_typer(importing, name="import")

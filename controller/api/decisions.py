@@ -37,7 +37,8 @@ class Decisions(Model):
     demand: tuple[PowerPoint, ...]
     supply: tuple[PowerPoint, ...]
     omitted: int = 0
-    whys: dict[str, str] = Field(default_factory=dict)  # the `Why` of each reason in `kept_on`
+    whys: dict[str, str] = Field(default_factory=dict)  # the `Why` of each reason for a node
+    kept_off: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # though they are needed
 
 
 def config_map_name(envelope: str) -> str:

@@ -155,6 +155,9 @@ class NodePower(Model):
     """How often one node may be powered off in 24 hours."""
     max_booting: int = Field(default=10, ge=1, le=1_000_000)
     """Nodes that may boot at once, which bounds inrush current."""
+    max_off: Duration = 7 * 86_400
+    """A node that has been off for this long is woken for a while, so that its certificates are
+    renewed and a dead BMC is found before it is needed. 0: never."""
     thresholds: Thresholds | None = None
 
     def value(self) -> plain.NodePower:
@@ -165,6 +168,7 @@ class NodePower(Model):
             max_draining=self.max_draining_percent / 100,
             max_cycles_per_day=self.max_cycles_per_day,
             max_booting=self.max_booting,
+            max_off_seconds=self.max_off or math.inf,
             thresholds=plain.Thresholds(**dict(self.thresholds)) if self.thresholds else None,
         )
 

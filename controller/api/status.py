@@ -61,8 +61,8 @@ class PowerEnvelopeStatus(Model):
     observed_generation: int | None = None
     """The generation of the spec that is in force."""
     conditions: Conditions = ()
-    """Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy,
-    TelemetryHealthy, and with a temperature ceiling WithinTemperature."""
+    """Ready, ForecastReady, WithinEnvelope, DueDatesMet, NeededNodesOn, Overlapping,
+    PolicyHealthy, TelemetryHealthy, and with a temperature ceiling WithinTemperature."""
     power_watts: float | None = None
     """The site's present draw, with PUE."""
     power_basis: Basis | None = None

@@ -1,6 +1,7 @@
 """The operator's one way to node power: it is told of nodes, profiles and decisions."""
 
 import asyncio
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
@@ -8,12 +9,14 @@ from collections.abc import Awaitable, Callable
 from controller.api.driver import DriverSpec
 from controller.background import contained, repeat
 from controller.drivers.client import Drivers
-from controller.kube.client import Api
+from controller.kube.client import Api, ApiError
 from controller.kube.events import Events, Subject
 from controller.kube.resources import NODES, Raw
 from controller.kube.secrets import Secrets
 from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import Machine, read_machine, twin_of
+from controller.nodepower.memory import DamagedMemory, ProfileMemory
+from controller.nodepower.needs.tracker import Needs
 from controller.nodepower.polling import SensorPolling
 from controller.nodepower.profiles import Profiles
 from controller.nodepower.record import Step
@@ -27,6 +30,8 @@ from policies.model.node import Node
 from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Readings, Snapshot
+
+log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 1.0
 SWEPT_PER_SECOND = 300  # nodes, so that a large cluster at rest costs little
@@ -71,9 +76,12 @@ class PowerControl:
             causes=causes,
             driver_errors=self.driver_errors,
         )
+        self.needs = Needs(self._context, self.nodes)
         self._sensors = SensorPolling(self._context.drivers, self._redfish_nodes)
         self._profiles = Profiles()
-        self._status_due = True
+        self._memory = ProfileMemory(api, secrets.namespace)
+        self._status_due = self._memory_due = True
+        self._recalled = False
         self._driver_failing: set[str] = set()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._group: asyncio.TaskGroup | None = None
@@ -90,7 +98,7 @@ class PowerControl:
         managed.watched(machine)
         if relabelled:
             managed.assign(self._profiles.assignments.of(node.name, machine.labels))
-            self._status_due = True
+            self._status_due = self._memory_due = True
         self._publish(managed)
         self._enqueue(managed)
 
@@ -128,10 +136,12 @@ class PowerControl:
         return self._sensors.readings
 
     async def run(self) -> None:
-        """Switch nodes, read their sensors and keep the profiles' status, until cancelled."""
+        """Switch nodes, follow their needs and sensors and write status, until cancelled."""
         async with asyncio.TaskGroup() as group:
+            group.create_task(self.needs.run())
             group.create_task(self.switch())
             group.create_task(repeat("profile status", self._write_status, SWEEP_SECONDS))
+            group.create_task(repeat("profile memory", self._remember, SWEEP_SECONDS))
             group.create_task(self._sensors.run())
 
     async def switch(self) -> None:
@@ -148,6 +158,27 @@ class PowerControl:
         finally:
             self._group = None
             self._tasks.clear()
+
+    async def recall_profiles(self) -> None:
+        """Find the drivers of nodes whose profile was deleted or edited while they were off."""
+        try:
+            await self._memory.recall(self.nodes.values())
+        except DamagedMemory as error:
+            log.warning("%s", error)
+        self._recalled = True
+        for managed in self.nodes.values():
+            self._publish(managed)
+
+    async def _remember(self) -> None:
+        if not self._recalled:  # first, or saving would forget those nodes
+            await self.recall_profiles()
+        if self._memory_due:
+            self._memory_due = False
+            try:
+                await self._memory.save(self.nodes.values())
+            except ApiError:
+                self._memory_due = True
+                raise
 
     async def _write_status(self) -> None:
         if self._status_due:
@@ -174,10 +205,10 @@ class PowerControl:
         for managed in off:
             name, machine = managed.node.name, managed.machine
             reason = _why_wake(managed, cluster)
-            if reason and managed.spec.driver is None:
+            if reason and managed.spec.driver is None and self._recalled:
                 message = f"it cannot be powered on, as it {managed.assignment.stays_on}"
                 self._context.events.warning(Subject(NODES, name, machine.uid), "Stranded", message)
-            elif reason and booting < machine.record.max_booting:
+            elif reason and managed.spec.driver and booting < machine.record.max_booting:
                 booting += 1
                 self._ask(managed, PowerOn(name, reason))
 
@@ -206,7 +237,7 @@ class PowerControl:
             self._group = None
 
     def _reassign(self) -> None:
-        self._status_due = True
+        self._status_due = self._memory_due = True
         for name, managed in self.nodes.items():
             managed.assign(self._profiles.assignments.of(name, managed.machine.labels))
             self._publish(managed)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from controller.cache.nodes import working_labels
+from controller.nodepower.marks import KEEP_ON_ANNOTATION, Marks, read_marks
 from controller.nodepower.record import (
     MAX_DEVICES,
     RECORD_ANNOTATION,
@@ -13,7 +15,6 @@ from controller.nodepower.record import (
 )
 from policies.model.reasons import Reason, Why
 
-KEEP_ON_ANNOTATION = "wattshed.dev/keep-on"
 MAINTENANCE_ANNOTATION = "wattshed.dev/maintenance"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -41,6 +42,7 @@ class Machine:
     uid: str
     resource_version: str
     labels: Mapping[str, str]
+    marks: Marks
     record: Record
     cordoned: bool
     ready: bool
@@ -55,7 +57,7 @@ class Machine:
     volumes: frozenset[str]  # attached or mounted
 
 
-def read_machine(raw: Mapping[str, Any]) -> Machine:
+def read_machine(raw: dict[str, Any]) -> Machine:
     metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
     record = parse_record(annotations.get(RECORD_ANNOTATION))
@@ -67,7 +69,8 @@ def read_machine(raw: Mapping[str, Any]) -> Machine:
         name=metadata["name"],
         uid=metadata.get("uid", ""),
         resource_version=metadata.get("resourceVersion", ""),
-        labels=labels,
+        labels=working_labels(raw),
+        marks=read_marks(labels, annotations),
         record=record or UNTOUCHED,
         cordoned=bool(spec.get("unschedulable")),
         ready=ready.get("status") == "True",

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from controller.cache.nodes import working_labels
 from controller.drivers.simulated import SIMULATED_POWER
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
@@ -13,6 +14,7 @@ from controller.kube.secrets import Secrets
 from controller.nodepower.control import PowerControl
 from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import UNREADABLE, read_machine
+from controller.nodepower.marks import WAKE_ANNOTATION
 from controller.nodepower.record import RECORD_ANNOTATION, UNTOUCHED, Step
 from controller.nodepower.steps.managed import ManagedNode
 from controller.nodepower.steps.table import Cause
@@ -55,16 +57,21 @@ async def restore_nodes(
     for raw in await api.items(NODES.path()):
         _put(control, raw)
     taken = [each for each in control.nodes.values() if each.step is not Step.ON]
+    unwritable = await _unwritable(api, taken)
+    taken = [each for each in taken if each.node.name not in unwritable]
     if taken:
-        for profile in await api.items(PROFILES.path()):
-            control.put_profile(profile)
+        await _find_drivers(api, control, progress)
         for managed in taken:
             control.release(managed.node.name)
             progress(f"node {managed.node.name} is {managed.step}; bringing it back")
         await _bring_back(api, control, events, list(taken))
     for name, managed in control.nodes.items():
-        if managed.machine.record != UNTOUCHED:
-            await _forget(api, name)
+        marked = managed.machine.record != UNTOUCHED or managed.machine.marks.wake
+        if marked and name not in unwritable:
+            try:
+                await _forget(api, name)
+            except ApiError as error:
+                unwritable[name] = f"keeps Wattshed's annotations: {error}"
     taken = [each for each in taken if each.node.name in control.nodes]
     done = [_outcome(each) for each in taken if each.step is Step.ON or each.machine.hands_off]
     left = [
@@ -75,13 +82,39 @@ async def restore_nodes(
         for name, managed in control.nodes.items()
         if managed.machine.stays_on == UNREADABLE
     ]
+    left += [f"node {name} {problem}" for name, problem in unwritable.items()]
     if left:
         raise NodesLeft(done, left)
     return done
 
 
 def _put(control: PowerControl, raw: Raw) -> None:
-    control.put_node(raw, Node(key_of(raw), 0, 0, labels=raw["metadata"].get("labels") or {}))
+    control.put_node(raw, Node(key_of(raw), 0, 0, labels=working_labels(raw)))
+
+
+async def _unwritable(api: Api, taken: list[ManagedNode]) -> dict[str, str]:
+    """What is left wrong with each Node that may not be changed. Its steps would never end."""
+    problems = {}
+    for managed in taken:
+        trial = {"metadata": {"annotations": {RECORD_ANNOTATION: None}}}
+        try:
+            await api.patch(f"{NODES.path(managed.node.name)}?dryRun=All", trial)
+        except ApiError as error:
+            problems[managed.node.name] = f"is still {managed.step}: {error}"
+    return problems
+
+
+async def _find_drivers(api: Api, control: PowerControl, say: Callable[[str], object]) -> None:
+    """Either source may be gone after an uninstall. Nodes that then have no driver are named."""
+    try:
+        for profile in await api.items(PROFILES.path()):
+            control.put_profile(profile)
+    except ApiError as error:
+        say(f"cannot read the NodePowerProfiles: {error}")
+    try:
+        await control.recall_profiles()
+    except ApiError as error:
+        say(f"cannot read the operator's copy of the NodePowerProfiles: {error}")
 
 
 async def _bring_back(
@@ -111,6 +144,8 @@ def _finished(managed: ManagedNode) -> bool:
         return True
     if record.step is Step.OFF and (managed.spec.driver is None or why_unavailable(machine)):
         return not managed.request
+    if record.step in (Step.STOPPING, Step.FORCING) and managed.spec.driver is None:
+        return True
     tried_for = time.time() - (managed.released_at or 0)
     if record.step is Step.STUCK:  # it gets the time to find out whether it is off by now
         return tried_for > EVENTS_SECONDS
@@ -127,6 +162,8 @@ def _outcome(managed: ManagedNode) -> str:
         return f"node {machine.name} is on and {cordon}"
     if record.step is Step.STUCK:
         return f"node {machine.name} is uncordoned but not Ready: {record.reason}"
+    if record.step is not Step.OFF:
+        return f"node {machine.name} was shutting down, and {managed.assignment.stays_on}"
     reason = managed.described().unavailable
     return f"node {machine.name} {reason or f'is still off: {record.reason}'}"
 
@@ -140,7 +177,8 @@ async def _forget(api: Api, name: str) -> None:
             return
         metadata = {
             "resourceVersion": machine.resource_version,
-            "annotations": {RECORD_ANNOTATION: None, SIMULATED_POWER: None},
+            "annotations": {RECORD_ANNOTATION: None, SIMULATED_POWER: None, WAKE_ANNOTATION: None},
+            "labels": machine.marks.label_patch(Step.ON),
         }
         own = machine.record.cordoned and machine.record.step is Step.STUCK
         try:

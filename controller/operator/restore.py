@@ -70,7 +70,10 @@ async def _take_lease(election: Election, api: Api, namespace: str, say: Say) ->
 
 async def _restore_all(api: Api, namespace: str, say: Say) -> None:
     problems = await _withdraw_webhook(api, say)  # first, or a standby would gate more pods
-    restored, pod_problems = await _restore_pods(api, say)
+    try:
+        restored, pod_problems = await _restore_pods(api, say)
+    except ApiError as error:  # the nodes matter more
+        restored, pod_problems = 0, [f"the pods cannot be listed: {error}"]
     problems += pod_problems
     try:
         nodes = await restore_nodes(api, Secrets(api, namespace), progress=say)

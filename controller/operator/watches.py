@@ -76,8 +76,10 @@ class Watches:
             subject = Subject(resource, key_of(raw), raw["metadata"]["uid"])
             self._events.warning(subject, "TooLarge", changed.warning)
         self._apply(changed)
+        self._power.needs.put(resource.kind, raw)
 
     def _remove(self, kind: str, key: str) -> None:
+        self._power.needs.remove(kind, key)
         self._apply(self._reader.remove(kind, key))
 
     def _apply(self, changed: Changed) -> None:

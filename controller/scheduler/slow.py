@@ -146,7 +146,7 @@ class SlowPath:
         for key in (decided.late.keys() - site.findings.at_risk.keys()) & pods.keys():
             subject = Subject(PODS, key, pods[key].uid)
             self._events.warning(subject, "DueDateAtRisk", decided.late[key])
-        site.findings = Findings(shown.kept_on, decided.late, shown.over_envelope)
+        site.findings = Findings(shown.kept_on, decided.late, shown.over_envelope, shown.kept_off)
 
     def _say_would(self, action: Action, cluster: Cluster) -> None:
         if isinstance(action, PowerOn | PowerOff):

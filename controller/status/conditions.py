@@ -10,6 +10,7 @@ from controller.scheduler.sites.planning import PATIENCE_SECONDS
 from controller.scheduler.sites.site import Site
 from controller.status.balance import Balance
 from policies.model.node import NO_PROFILE
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.model.wording import count, some
 
@@ -73,6 +74,17 @@ def due_dates_met(site: Site) -> Condition:
         return condition("DueDatesMet", True, "OnTime", "no job is expected to be late")
     message = f"{count(len(late), 'job')} may be late: {some(late, NAMED)}"
     return condition("DueDatesMet", False, "AtRisk", message)
+
+
+def needed_nodes_on(site: Site) -> Condition:
+    kind, kept_off = "NeededNodesOn", site.findings.kept_off
+    waiting = sorted(name for name, why in kept_off.items() if why.why is not Why.BOOT_BUDGET)
+    if not waiting:
+        return condition(kind, True, "NoneWaiting", "every node that is needed is on, or soon")
+    first = kept_off[waiting[0]]
+    reason = "WaitingForPower" if first.why is Why.NO_POWER_TO_WAKE else "CannotWake"
+    message = f"needed but off: {some(waiting, NAMED)} ({waiting[0]}: {first})"
+    return condition(kind, False, reason, message)
 
 
 def overlapping(site: Site, contested: Mapping[str, tuple[str, ...]]) -> Condition:

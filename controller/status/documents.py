@@ -72,12 +72,16 @@ def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
     starts = [(pod, start) for key, start in planned.items() if (pod := pods.get(key))]
     starts.sort(key=lambda each: (each[0].node is not None, each[1].at, each[0].key))
     node_limit = 4 * limit  # a node's name is much shorter than a start
+    by_node = findings.kept_on, findings.kept_off, off
     omitted = sum(max(len(each) - limit, 0) for each in (starts, findings.at_risk))
-    omitted += sum(max(len(each) - node_limit, 0) for each in (findings.kept_on, off))
+    omitted += sum(max(len(each) - node_limit, 0) for each in by_node)
     kept_on = _by_reason(findings.kept_on, node_limit)
+    kept_off = _by_reason(findings.kept_off, node_limit)
+    reasons = [*findings.kept_on.values(), *findings.kept_off.values()]
     return Decisions(
         kept_on=kept_on,
-        whys={each: each.why.name for each in findings.kept_on.values() if each in kept_on},
+        kept_off=kept_off,
+        whys={each: each.why.name for each in reasons if each in kept_on or each in kept_off},
         would_be_off=_by_reason(off, node_limit),
         at_risk=dict(islice(findings.at_risk.items(), limit)),
         starts=tuple(

@@ -114,6 +114,7 @@ class Reporter:
             conditions.within_envelope(site, power),
             conditions.within_temperature(site, snapshot),
             conditions.due_dates_met(site),
+            conditions.needed_nodes_on(site),
             conditions.overlapping(site, self._nodes.contested),
             conditions.policy_healthy(site),
             self._telemetry(site.name or ""),

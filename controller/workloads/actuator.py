@@ -9,6 +9,7 @@ from controller.kube.client import Api
 from controller.kube.events import Events, Subject
 from controller.kube.resources import PODS
 from controller.workloads.conditions import set_condition
+from controller.workloads.eviction import evict
 from controller.workloads.gating import lift_gate
 from controller.workloads.progress import hand_on_progress, progress_of
 from controller.workloads.provisioning import provision
@@ -84,13 +85,7 @@ class PodActuator:
 
     async def _evict(self, action: Evict, record: PodRecord, pod: Pod) -> None:
         await hand_on_progress(self._api, self._reader, pod)
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": _identity(record),
-            "deleteOptions": {"preconditions": {"uid": record.uid}},
-        }
-        await self._api.create(PODS.path(record.key, "eviction"), eviction)
+        await evict(self._api, record.key, record.uid)
         self._tell(record, "Paused" if pod.is_batch else "Evicted", action.reason)
 
     def _tell(self, record: PodRecord, reason: str, message: str) -> None:

@@ -640,6 +640,13 @@ spec:
                     minimum: 1
                     type: integer
                     default: 10
+                  maxOff:
+                    description: 'A node that has been off for this long is woken for a while, so that
+                      its certificates are renewed and a dead BMC is found before it is needed. 0: never.'
+                    maxLength: 64
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                    default: 168h
                   thresholds:
                     description: Switch by the share of powered nodes that have work (Berral's lambda
                       rule), in the policies that support it, instead of by idleAfter.
@@ -922,8 +929,8 @@ spec:
                 type: integer
                 description: The generation of the spec that is in force.
               conditions:
-                description: Ready, ForecastReady, WithinEnvelope, DueDatesMet, Overlapping, PolicyHealthy,
-                  TelemetryHealthy, and with a temperature ceiling WithinTemperature.
+                description: Ready, ForecastReady, WithinEnvelope, DueDatesMet, NeededNodesOn, Overlapping,
+                  PolicyHealthy, TelemetryHealthy, and with a temperature ceiling WithinTemperature.
                 items:
                   description: One aspect of an object's state.
                   properties:

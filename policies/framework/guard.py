@@ -31,8 +31,10 @@ def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
         row = cluster.rows.get(action.node)
         if row is None or not snapshot.members[row]:
             return Why.OTHER_ENVELOPE(node=action.node)
-        check = _why_not_on if isinstance(action, PowerOn) else _why_not_off
-        return check(cluster.nodes[row], snapshot)
+        node = cluster.nodes[row]
+        if isinstance(action, PowerOn):
+            return _why_not_on(node, snapshot)
+        return _why_needed(node, action) or _why_not_off(node, snapshot)
     pod = cluster.pods.get(action.pod)
     if pod is None or pod.terminating:
         return Why.GONE(pod=action.pod)
@@ -109,6 +111,13 @@ def _why_not_on(node: Node, snapshot: Snapshot) -> Reason | None:
     if booting >= snapshot.envelope.node_power.max_booting:
         return Why.BOOT_BUDGET(booting=booting)
     return None
+
+
+def _why_needed(node: Node, action: PowerOff) -> Reason | None:
+    """A need gives way only to the envelope, as a grid limit is physical."""
+    if node.needed is None or action.reason == Why.EMPTY_AND_OVER():
+        return None
+    return Why.ABOUT(subject="it", cause=node.stays_on or node.needed)
 
 
 def _why_not_off(node: Node, snapshot: Snapshot) -> Reason | None:

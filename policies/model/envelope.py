@@ -47,6 +47,7 @@ class NodePower:
     max_draining: float = 0.1  # share of the nodes, rounded up
     max_cycles_per_day: float = 12  # for each node
     max_booting: float = 10  # at once, which bounds inrush current
+    max_off_seconds: float = math.inf  # the operator then wakes a node; the simulator does not
     thresholds: Thresholds | None = None
 
 

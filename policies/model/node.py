@@ -98,6 +98,7 @@ class Node:
     state_since: float = 0.0
     unavailable: Reason | None = None  # why it takes no pods and is left alone
     stays_on: Reason | None = None  # why it is never drained or powered off
+    needed: Reason | None = None  # why it is to be on for now, though no pod may need it
     retry_at: float = 0.0  # it is neither woken nor drained before then
     powered_off_at: tuple[float, ...] = ()  # its power-offs of the last day
     start_up: StartUp | None = None

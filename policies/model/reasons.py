@@ -127,7 +127,19 @@ class Why(Enum):
         "{working} of the {on} nodes that are on have work, over the threshold of {at:.0%}"
     )
 
+    # A node is needed for a while. All but the last three follow its name, or "it".
+    ROLLOUT = "is needed for the rollout of DaemonSet {daemon_set}"
+    HALTS_ROLLOUT = "has a pod of DaemonSet {daemon_set} that holds up its rollout"
+    WAKE_ASKED = "is asked for by wattshed wake"
+    OFF_TOO_LONG = "is due a check after nodePower.maxOff"
+    HOLDS_REBOOT_LOCK = "holds the reboot lock of kured ({daemon_set})"
+    BEING_UPGRADED = "is being upgraded by Job {job}"
+    NEEDED_UNTIL = "{cause}, until {until:clock}"
+    NEEDED_BUT = "it {need}, but {cause}"
+    NO_POWER_TO_WAKE = "the envelope has no power to wake it"
+
     # A node is drained.
+    MAKES_WAY = "it is empty, and {node} is waiting for its power"
     IDLE = "too little to do for {seconds:span}"
     LIGHTLY_USED = "lightly used, and other working nodes have room for its {pods:count pod}"
     EMPTY_AND_OVER = "it is empty and the site is over its power envelope"
@@ -161,6 +173,8 @@ class Why(Enum):
     SHARED_ADDRESS = "has the same power address as {others}"
     TWO_PROFILES = "is selected by both NodePowerProfiles {profile} and {other}"
     RUNS_OPERATOR = "runs Wattshed"
+    SERVES_STORAGE = "serves storage for {system}, going by {mark}"
+    WOULD_BE_REMEDIATED = "belongs to a Cluster API Machine, which a health check may delete"
     CONTROL_PLANE = "is a control-plane node"
     ANNOTATED = "is annotated {key}"
     UNREADABLE_RECORD = "has a {key} annotation that this version cannot read"

@@ -25,8 +25,8 @@ class IdleFor:
         ripe = []
         for node in nodes:
             goes_off_at = self._since[node.name] + wait
-            if node.stays_on:
-                yield Keep(node.name, Why.ABOUT(subject="it", cause=node.stays_on))
+            if cause := node.stays_on or node.needed:
+                yield Keep(node.name, Why.ABOUT(subject="it", cause=cause))
             elif now < goes_off_at:
                 yield Keep(node.name, Why.IDLE_TOO_BRIEFLY(at=goes_off_at, now=now))
             else:

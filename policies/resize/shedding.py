@@ -23,15 +23,16 @@ CONSEQUENCES = {
 
 
 def stop_empty_nodes(transaction: Transaction, excess_watts: float) -> None:
-    """Power off empty nodes, hungriest first, without waiting for `nodePower.idleAfter`."""
+    """Power off empty nodes, hungriest first and needed ones last, ahead of `idleAfter`."""
     snapshot, drawn = transaction.snapshot, transaction.ledger.modelled_by_node
     saves = {
         node.name: drawn[snapshot.cluster.rows[node.name]] - node.profile.off_watts
         for node in snapshot.nodes(snapshot.usable() & snapshot.empty())
     }
-    for name in sorted(saves, key=lambda name: -saves[name]):
+    node = snapshot.cluster.node
+    for name in sorted(saves, key=lambda name: (node(name).needed is not None, -saves[name])):
         if excess_watts <= 0 or saves[name] <= 0:
-            break
+            continue
         if transaction.propose(PowerOff(name, Why.EMPTY_AND_OVER())):
             excess_watts -= saves[name] * snapshot.envelope.pue
         else:

@@ -16,7 +16,11 @@ from simulator.scenario.model import NodeGroup
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 PROFILE_FIELDS = ("watts", "off_watts", "boot", "shutdown", "devices")
 # The fields of nodePower that policies know under another name.
-RENAMED = {"idle_after": "idle_after_seconds", "max_draining_percent": "max_draining"}
+RENAMED = {
+    "idle_after": "idle_after_seconds",
+    "max_off": "max_off_seconds",
+    "max_draining_percent": "max_draining",
+}
 
 
 class Group(Model):

@@ -17,6 +17,7 @@ from wattshed.inspection.status.permissions import NEEDS
 pytestmark = pytest.mark.slow
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+REFUSAL = "node asleep is off, .* kubectl delete powerenvelopes --all"
 OPTIONS = (
     "admissionPolicy",
     "serviceMonitor",
@@ -44,7 +45,7 @@ def by_name(text):
 
 
 def chart(*settings, namespace=OPERATOR_NAMESPACE):
-    options = ["--namespace", namespace, "--include-crds", "--kube-version=1.34.0"]
+    options = ["--namespace", namespace, "--include-crds", "--no-hooks", "--kube-version=1.34.0"]
     options += [f"--set={setting}" for setting in settings]
     return by_name(run("helm", "template", "wattshed", "deploy", *options))
 
@@ -66,6 +67,23 @@ def leftovers(cluster):
     kinds += ("MutatingWebhookConfiguration",)
     names = [each["metadata"]["name"] for kind in kinds for each in cluster.list(kind)]
     return [name for name in names if "wattshed" in name]
+
+
+def may_uninstall(cluster, namespace):
+    trial = ["delete", "deployment/wattshed", f"--namespace={namespace}", "--dry-run=server"]
+    return cluster.kubectl(*trial, check=False).returncode == 0
+
+
+def put_to_sleep(cluster, namespace):
+    assert may_uninstall(cluster, namespace)
+    labels = {"wattshed.dev/power-state": "off"}
+    cluster.add(manifests.node("asleep", labels=labels, unschedulable=True))
+    eventually(lambda: not may_uninstall(cluster, namespace), interval=1)
+
+
+def wake_up(cluster, namespace):
+    cluster.patch("Node", "asleep", {"metadata": {"labels": {"wattshed.dev/power-state": None}}})
+    eventually(lambda: may_uninstall(cluster, namespace), interval=1)
 
 
 def test_the_chart_renders_what_kustomize_does():
@@ -176,7 +194,14 @@ def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_
     helm("upgrade", "wattshed", "deploy", "--reset-then-reuse-values", "--set=image.tag=next")
     eventually(lambda: "registry.example/wattshed:next" in images(cluster, "power"))
 
+    put_to_sleep(cluster, "power")
+    with pytest.raises(AssertionError, match=REFUSAL):
+        helm("uninstall", "wattshed")
+    assert cluster.get("Deployment", "wattshed", "power") and cluster.get("ClusterRole", "wattshed")
+    wake_up(cluster, "power")
+
     helm("uninstall", "wattshed")
+    assert "wattshed-uninstall" not in str(cluster.list("ConfigMap", "power"))
     assert cluster.list("Deployment", "power") == []
     assert len(cluster.list("PowerEnvelope")) == 1
     cluster.kubectl("delete", "--filename=deploy/crds/")
@@ -201,7 +226,15 @@ def test_kustomize_installs_and_removes_as_the_guide_says(start_cluster, tmp_pat
         assert images(cluster, OPERATOR_NAMESPACE) == {"registry.example/wattshed:0.1.0"}
         assert leftovers(cluster)
 
-        cluster.kubectl("delete", "-k", site)
+        put_to_sleep(cluster, OPERATOR_NAMESPACE)
+        before = leftovers(cluster)
+        assert re.search(REFUSAL, cluster.kubectl("delete", "-k", site, check=False).stderr)
+        assert leftovers(cluster) == before
+        assert available_replicas(cluster, OPERATOR_NAMESPACE) == 2
+        assert "deletionTimestamp" not in cluster.get("Namespace", OPERATOR_NAMESPACE)["metadata"]
+        wake_up(cluster, OPERATOR_NAMESPACE)
+
+        cluster.kubectl("delete", "--ignore-not-found", "-k", site)
         assert leftovers(cluster) == []
 
 

@@ -15,6 +15,7 @@ from controller.nodepower.profiles import Profiles
 from controller.nodepower.steps.managed import ManagedNode
 from controller.workloads.resizing import cluster_resizes
 from policies.model.node import Node
+from policies.model.reasons import Reason
 
 T = TypeVar("T")
 
@@ -59,9 +60,11 @@ async def read_assignments(api: Api) -> Assignments:
     return profiles.assignments
 
 
-def powered_node(raw: Raw, reader: Reader, assignments: Assignments) -> Node:
+def powered_node(
+    raw: Raw, reader: Reader, assignments: Assignments, storage: Reason | None = None
+) -> Node:
     """With its profile and power state."""
-    managed = ManagedNode(read_machine(raw), reader.node(raw), False)
+    managed = ManagedNode(read_machine(raw), reader.node(raw), storage=storage)
     managed.assign(assignments.of(managed.node.name, managed.node.labels))
     return managed.described()
 

@@ -35,6 +35,8 @@ class ManagedNode:
     assignment: Assignment = field(default_factory=Assignment)
     # The last profile that could reach it. Deleting a profile must not strand its nodes.
     spec: NodePowerProfileSpec = NO_SPEC
+    need: Reason | None = None  # why it is to be on for a while
+    storage: Reason | None = None  # how its pods show that it serves storage
     request: PowerOn | PowerOff | None = None
     writing: Record | None = None
     released_at: float | None = None  # since when no envelope has had a say over it
@@ -64,10 +66,19 @@ class ManagedNode:
         return self.machine.stays_on or own or self.assignment.stays_on
 
     @property
+    def relied_on(self) -> Reason | None:
+        """Why the cluster would suffer if it went off, unless the admin says otherwise."""
+        marks = self.machine.marks
+        return None if marks.may_sleep else marks.relied_on or self.storage
+
+    @property
     def must_run(self) -> Reason | None:
         """Why it has to be on, whatever a policy wants."""
         if self.stays_on:
             return Why.ABOUT(subject="it", cause=self.stays_on)
+        # If it is off already, it is woken as a needed node, within the envelope.
+        if self.relied_on and self.machine.record.step is not Step.OFF:
+            return Why.ABOUT(subject="it", cause=self.relied_on)
         if self.released_at is not None:
             return NO_ENVELOPE
         machine = self.machine
@@ -94,8 +105,13 @@ class ManagedNode:
         unavailable = node.unavailable
         if machine.record.step is Step.OFF and self.spec.driver is None:
             unavailable = unavailable or Why.STRANDED(cause=self.assignment.stays_on)
-        profile = self.assignment.profile
-        return replace(node, profile=profile, unavailable=unavailable, stays_on=self.stays_on)
+        return replace(
+            node,
+            profile=self.assignment.profile,
+            unavailable=unavailable,
+            stays_on=self.stays_on or self.relied_on,
+            needed=None if machine.hands_off else self.relied_on or self.need,
+        )
 
     def _assumed(self) -> Machine:
         machine = self.machine

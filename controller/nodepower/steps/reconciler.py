@@ -135,6 +135,7 @@ class NodeReconciler:
         metadata = {
             "resourceVersion": machine.resource_version,
             "annotations": {RECORD_ANNOTATION: record.annotation()},
+            "labels": machine.marks.label_patch(record.step),
         }
         leaves_on = machine.record.step is Step.ON and record.step is not Step.ON
         if record.cordoned == machine.record.cordoned and not leaves_on:

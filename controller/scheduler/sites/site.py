@@ -28,6 +28,7 @@ class Findings:
     kept_on: dict[str, Reason] = field(default_factory=dict)
     at_risk: dict[str, Reason] = field(default_factory=dict)
     over_envelope: Reason | None = None
+    kept_off: dict[str, Reason] = field(default_factory=dict)  # nodes that are needed
 
 
 @dataclass(eq=False)

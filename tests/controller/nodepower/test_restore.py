@@ -1,9 +1,13 @@
 """Giving nodes back when their envelope goes, or with no operator at all."""
 
+from functools import partial
+
 import pytest
 
+from controller.kube.client import ApiError
 from controller.nodepower.restore import NodesLeft, restore_nodes
 from tests.support import manifests
+from tests.support.cluster import OPERATOR_NAMESPACE
 from tests.support.power import (
     as_operator,
     bind,
@@ -13,6 +17,22 @@ from tests.support.power import (
     quick_profile,
     reaches,
 )
+from tests.support.waiting import eventually
+
+
+async def restore_without(plural, api, secrets):
+    """As if that kind's CRD had been deleted."""
+    items = api.items
+    api.items = lambda path: items(path.replace(plural, "deletedkinds"))
+    return await restore_nodes(api, secrets)
+
+
+async def restore_read_only(api, secrets):
+    async def refuse(path, body):
+        raise ApiError(403, "the user cannot patch nodes")
+
+    api.patch = refuse
+    return await restore_nodes(api, secrets)
 
 
 def test_restore_brings_back_every_step_and_staggers_the_boots(cluster, kubelets, start_power):
@@ -39,6 +59,7 @@ def test_restore_brings_back_every_step_and_staggers_the_boots(cluster, kubelets
         assert kubelets.machines[name].state == "on"
         assert "unschedulable" not in node["spec"]
         assert not [key for key in node["metadata"].get("annotations", {}) if "wattshed" in key]
+        assert "wattshed" not in str(node["metadata"]["labels"])
     assert machine(cluster, "theirs").cordoned
     assert kubelets.machines["mended"].state == "off"
     assert most_booting_at_once(kubelets) == 2
@@ -49,6 +70,7 @@ def test_restore_names_the_nodes_it_cannot_wake_and_a_second_run_finishes(cluste
     power.power_off("a", "b")
     for name in "ab":
         reaches(cluster, name, "off")
+    eventually(lambda: cluster.get("ConfigMap", "wattshed-profiles", OPERATOR_NAMESPACE))
     power.stop()
     pdu.faults["b"] = "deny"
     with pytest.raises(NodesLeft, match=r"node b is still off: .* answered 403") as left:
@@ -56,11 +78,18 @@ def test_restore_names_the_nodes_it_cannot_wake_and_a_second_run_finishes(cluste
     assert left.value.done == ["node a is on and uncordoned"]
 
     cluster.delete("NodePowerProfile", "server")
+    memory = cluster.get("ConfigMap", "wattshed-profiles", OPERATOR_NAMESPACE)
+    cluster.delete("ConfigMap", "wattshed-profiles", OPERATOR_NAMESPACE)
     with pytest.raises(NodesLeft, match="node b is off and has no NodePowerProfile"):
         as_operator(cluster, restore_nodes)
+    with pytest.raises(NodesLeft, match="node b is off and has no NodePowerProfile"):
+        as_operator(cluster, partial(restore_without, "nodepowerprofiles"))
+    with pytest.raises(NodesLeft, match=r"node b is still off: .*cannot patch"):
+        as_operator(cluster, restore_read_only)
 
     del pdu.faults["b"]
-    cluster.add(quick_profile(driver=pdu.driver))
+    del memory["metadata"]["resourceVersion"]
+    cluster.add(memory)
     assert as_operator(cluster, restore_nodes) == ["node b is on and uncordoned"]
 
 

@@ -9,11 +9,15 @@ from controller.kube.resources import PODS, Raw
 from controller.nodepower.assignment import Assignment
 from controller.nodepower.machine import (
     DO_NOT_DISRUPT,
-    KEEP_ON_ANNOTATION,
     MAINTENANCE_ANNOTATION,
     SCALE_DOWN_DISABLED,
     Machine,
     read_machine,
+)
+from controller.nodepower.marks import (
+    KEEP_ON_ANNOTATION,
+    SKIP_REMEDIATION,
+    why_storage_pod,
 )
 from controller.nodepower.record import Step
 from policies.framework.disruption import why_protected
@@ -29,8 +33,18 @@ from wattshed.inspection.objects import powered_node, read_assignments, read_pod
 from wattshed.terminal.wording import DAY_SECONDS, length, sentence, watts, when
 
 MOST_BLOCKERS = 3
-# By the reason for which a node is on: what to do about it.
+# By the reason for which a node is needed for a while: what ends that.
+NEEDS = {
+    Why.ROLLOUT: "Follow the rollout with kubectl rollout status; the node is let go when it ends.",
+    Why.HALTS_ROLLOUT: "Find out why that pod is not available, or run kubectl rollout undo.",
+    Why.WAKE_ASKED: "End that early with wattshed wake --cancel.",
+    Why.OFF_TOO_LONG: "Raise nodePower.maxOff in its envelope.",
+    Why.HOLDS_REBOOT_LOCK: "Wait for kured to reboot it, or read the log of kured's pod there.",
+    Why.BEING_UPGRADED: "Wait for that Job to end.",
+}
+# By the reason for which a node is on, or off: what to do about it.
 ADVICE = {
+    **NEEDS,
     Why.MIN_ON: "Lower nodePower.minOn in its envelope.",
     Why.SPARE: "Lower nodePower.spare in its envelope.",
     Why.IDLE_TOO_BRIEFLY: "Shorten nodePower.idleAfter in its envelope.",
@@ -48,6 +62,8 @@ ADVICE = {
     "if its data may be lost.",
     Why.NO_CONTROLLER: "Run that pod from a Deployment, so that it can be moved.",
     Why.NOWHERE_TO_GO: "Make room on another node, or loosen that pod's placement rules.",
+    Why.NO_POWER_TO_WAKE: "Raise grid.limitWatts in its envelope, or wait for renewable power.",
+    Why.BOOT_BUDGET: "Raise nodePower.maxBooting in its envelope.",
 }
 
 
@@ -73,9 +89,12 @@ class _NodeCase:
         return self.context.decisions.get(self.envelope.name) if self.envelope else None
 
     def listed(self, field: str) -> str | None:
-        """Its reason in `kept_on` or `would_be_off` of the published decisions."""
+        """Its reason in `kept_on`, `kept_off` or `would_be_off` of the published decisions."""
         by_reason: dict[str, tuple[str, ...]] = getattr(self.decisions, field, {})
         return next((why for why, nodes in by_reason.items() if self.node.name in nodes), None)
+
+    def why_name(self, listed: str | None) -> str | None:
+        return self.decisions.whys.get(listed or "") if self.decisions else None
 
 
 async def explain_node(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
@@ -83,6 +102,7 @@ async def explain_node(api: Api, raw: Raw, context: ExplainContext) -> Explanati
     here = f"spec.nodeName={machine.name},status.phase!=Succeeded,status.phase!=Failed"
     reader = await read_pods(api, await api.items(PODS.path(), {"fieldSelector": here}))
     tenants = [pod for pod in map(reader.describe, reader.records) if not pod.daemon]
+    storage = (why_storage_pod(key, pod.labels) for key, pod in reader.records.items())
     budgets = Cluster()
     budgets.disruptions_allowed = reader.disruptions_allowed
     envelope = owner_of(machine.labels, context.envelopes or ())
@@ -95,7 +115,7 @@ async def explain_node(api: Api, raw: Raw, context: ExplainContext) -> Explanati
     )
     case = _NodeCase(
         machine=machine,
-        node=powered_node(raw, reader, assignments),
+        node=powered_node(raw, reader, assignments, next(filter(None, storage), None)),
         assignment=assignments.of(machine.name, machine.labels),
         tenants=tenants,
         blockers=[why for pod in tenants if (why := why_protected([pod], budgets))],
@@ -138,6 +158,12 @@ def _on(case: _NodeCase) -> None:
         for key in (KEEP_ON_ANNOTATION, SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
             if node.stays_on == Why.ANNOTATED(key=key):
                 told.advise("Let it go off when it is not needed:", case.annotate(f"{key}-"))
+        if node.stays_on.why is Why.SERVES_STORAGE:
+            change = case.annotate(f"{KEEP_ON_ANNOTATION}=false")
+            told.advise("If it holds no data, let it go off when it is not needed:", change)
+        if node.stays_on.why is Why.WOULD_BE_REMEDIATED:
+            advice = f"Annotate its Machine {SKIP_REMEDIATION}, and then say so on the Node:"
+            told.advise(advice, case.annotate(f"{SKIP_REMEDIATION}="))
     elif not _is_never_switched(case):
         _still_on(case)
         told.advise("Keep it on for good:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
@@ -163,7 +189,9 @@ def _is_never_switched(case: _NodeCase) -> bool:
 
 def _still_on(case: _NodeCase) -> None:
     node, told, kept = case.node, case.told, case.listed("kept_on")
-    if kept:
+    if kept and case.why_name(kept) in {why.name for why in NEEDS}:
+        told.finds("KeptOn", "is needed for a while", sentence(kept))
+    elif kept:
         told.finds("KeptOn", "is not needed, but still on", sentence(kept))
     elif case.tenants:
         requested = sum(pod.cpu_request for pod in case.tenants)
@@ -176,10 +204,7 @@ def _still_on(case: _NodeCase) -> None:
         )
         told.finds("InUse", "is on and empty", why)
     told.why += [sentence(why) for why in case.blockers[:MOST_BLOCKERS] if why != kept]
-    whys = case.decisions.whys if case.decisions else {}
-    _advise(
-        case, {whys.get(kept or ""), *(each.why.name for each in case.blockers[:MOST_BLOCKERS])}
-    )
+    _advise(case, {case.why_name(kept), *(each.why.name for each in case.blockers[:MOST_BLOCKERS])})
     if node.retry_at > time.time():
         told.lasts("at the earliest, as it is left alone after its last change.", node.retry_at)
 
@@ -202,9 +227,19 @@ def _off(case: _NodeCase) -> None:
         told.lasts("its driver works again and a pod needs it.")
     elif record.retry_at > time.time():
         told.lasts("at the earliest, as it is left alone after a failure.", record.retry_at)
+    elif kept_off := case.listed("kept_off"):
+        told.why.append(sentence(kept_off))
+        told.lasts("there is power for it, and its turn to boot has come.")
+        _advise(case, {case.why_name(kept_off)})
+    elif case.machine.marks.wake:
+        told.why.append(f"It {Why.WAKE_ASKED()}.")
+        told.lasts("its batch's turn has come.")
+        _advise(case, {Why.WAKE_ASKED.name})
     else:
         boot = length(node.profile.boot_seconds)
         told.lasts(f"a pod needs it. It is woken ahead of a planned start, and boots in {boot}.")
+    selector = f"kubernetes.io/hostname={node.labels.get('kubernetes.io/hostname', node.name)}"
+    told.advise("Wake it for a while:", case.context.commands.wattshed("wake", "-l", selector))
     told.advise("Power it on and keep it on:", case.annotate(f"{KEEP_ON_ANNOTATION}=true"))
     if failed:
         told.advise("Test its driver:", case.context.commands.wattshed("status", "--check"))
@@ -244,6 +279,9 @@ def _add_facts(case: _NodeCase) -> None:
         )
     if case.envelope:
         facts["Envelope"] = envelope_fact(case.envelope)
+    longest = case.envelope.spec.node_power.max_off if case.envelope and case.envelope.spec else 0
+    if longest and case.machine.record.step is Step.OFF:
+        facts["Next check"] = f"{when(case.machine.record.since + longest)}, by nodePower.maxOff"
     cycles = sum(time.time() - at < DAY_SECONDS for at in case.node.powered_off_at)
     if cycles and case.envelope and case.envelope.spec:
         allowed = case.envelope.spec.node_power.max_cycles_per_day
