@@ -57,6 +57,7 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)
     method: str = "GET"
     body: Mapping[str, Any] | None = None
+    direct: bool = False  # whatever HTTPS_PROXY says
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,10 @@ async def send(request: Request, tls: Tls, seconds: float, max_mib: int) -> Repl
     It gets a connection of its own: BMCs allow only a few, and drop idle ones without notice.
     """
     try:
-        url, proxy = URL(request.url).extend_query(request.params), proxy_for(request.url)
+        url = URL(request.url).extend_query(request.params)
+        proxy = None if request.direct else proxy_for(request.url)
+        if tls.fingerprint and url.scheme != "https":
+            raise NotSent("a certificate is pinned, so the address must begin with https://")
         async with aiohttp.ClientSession(
             headers={**HEADERS, **request.headers}, timeout=aiohttp.ClientTimeout(seconds)
         ) as session:

@@ -1,4 +1,4 @@
-"""The one rule for proxies, which every outgoing request follows."""
+"""The one rule for which addresses are reached through a proxy."""
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network

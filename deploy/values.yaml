@@ -6,7 +6,7 @@ imagePullSecrets: []
 
 replicas: 2
 extraArgs: [] # more flags for `wattshed run`
-extraEnv: [] # such as HTTPS_PROXY, with your BMCs in NO_PROXY
+extraEnv: [] # such as HTTPS_PROXY, for forecast services
 podAnnotations: {}
 nodeSelector: {}
 

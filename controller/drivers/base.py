@@ -59,7 +59,11 @@ class Driver(ABC):
 
 
 class HttpDriver(Driver):
-    """A driver that speaks JSON over HTTP."""
+    """A driver that speaks JSON over HTTP.
+
+    It uses no proxy: one for the internet cannot reach a management network, and one that opens
+    TLS would get the password wherever `insecureSkipVerify` is set.
+    """
 
     def __init__(self, spec: DriverSpec, node: str, headers: dict[str, str]) -> None:
         fingerprint = (spec.fingerprints or {}).get(node)
@@ -73,7 +77,7 @@ class HttpDriver(Driver):
         return document
 
     async def _send(self, method: str, url: str, body: Document | None = None) -> object:
-        request = Request(url, headers=self._headers, method=method, body=body)
+        request = Request(url, headers=self._headers, method=method, body=body, direct=True)
         try:
             reply = await send(request, self._tls, self._seconds, MAX_REPLY_MIB)
         except RemoteError as error:

@@ -207,7 +207,9 @@ class Api:
                 yield response
         except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             cause = str(error) or "timed out"
-            raise ApiError(0, f"no answer from the API server at {server}: {cause}") from error
+            if isinstance(error, aiohttp.ClientHttpProxyError):  # its text has the proxy's password
+                cause = f"its proxy answered {error.status}; see HTTPS_PROXY and NO_PROXY"
+            raise ApiError(0, f"no answer from the API server at {server}: {cause}") from None
 
     async def _authorization(self) -> dict[str, str]:
         if time.monotonic() >= self._token_expires_at:

@@ -5,6 +5,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -12,6 +13,7 @@ from controller.errors import UserError
 from controller.proxy import proxy_for
 
 DEFAULT_NAMESPACE = "wattshed-system"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")  # which kubectl does not proxy either
 OWN_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -59,7 +61,8 @@ def load_credentials(
             config.load_incluster_config(configuration)
         else:
             config.load_kube_config(path, context, configuration, persist_config=False)
-            configuration.proxy = configuration.proxy or proxy_for(configuration.host)
+            if urlsplit(configuration.host).hostname not in LOOPBACK:
+                configuration.proxy = configuration.proxy or proxy_for(configuration.host)
     except (config.ConfigException, yaml.YAMLError, TypeError, AttributeError) as error:
         source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
         # A YAML error quotes the offending line, which may hold a token.

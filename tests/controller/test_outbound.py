@@ -1,12 +1,18 @@
 """Proxies and redirects, which all outgoing requests treat alike."""
 
+import json
+import traceback
+
 import pytest
 
-from controller.kube.client import connect
+from controller.api.driver import DriverSpec
+from controller.drivers.webhook import Webhook
+from controller.kube.client import ApiError, connect
 from controller.kube.credentials import load_credentials
 from controller.kube.resources import NODES
 from controller.outbound import NotSent, Request, Tls, send
 from controller.proxy import proxy_for
+from simulator.local.credentials import write_certificate, write_key
 from tests.support.bmcs import ScriptedServer
 
 PROXY = "http://127.0.0.1:1"
@@ -39,12 +45,49 @@ def test_no_proxy_holds_for_names_and_networks(proxied, url, expected):
     assert proxy_for(url) == expected
 
 
+def kubeconfig(folder, server, **more):
+    config = {
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": server, **more}}],
+    }
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return folder / "kubeconfig"
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"), [("api.example", PROXY), ("api.rack.example", None), ("[::1]", None)]
+)
+def test_a_kubeconfig_s_server_is_proxied_as_by_kubectl(proxied, tmp_path, host, expected):
+    proxied(".rack.example")
+    credentials = load_credentials(kubeconfig(tmp_path, f"https://{host}:6443"))
+    assert credentials.configuration.proxy == expected
+
+
 async def test_the_api_server_is_reached_directly_when_no_proxy_names_it(cluster, proxied):
-    proxied()
-    assert load_credentials(cluster.kubeconfig).configuration.proxy == PROXY
     proxied("127.0.0.1")
     async with connect(cluster.kubeconfig) as api:
         assert await api.items(NODES.path()) == []
+
+
+async def test_the_password_of_a_proxy_that_refuses_the_api_server_is_not_shown(tmp_path):
+    with ScriptedServer(lambda *_: {}) as proxy, ScriptedServer(lambda *_: {}) as target:
+        through = {"proxy-url": proxy.url.replace("//", "//me:hush@")}
+        path = kubeconfig(tmp_path, target.url.replace("http", "https"), **through)
+        async with connect(path) as api:
+            with pytest.raises(ApiError) as caught:
+                await api.get(NODES.path())
+    assert "hush" not in "".join(traceback.format_exception(caught.value))
+    assert "its proxy answered 501" in str(caught.value)
+
+
+async def test_a_driver_is_never_proxied(proxied, tmp_path):
+    tls = tmp_path / "bmc.crt", tmp_path / "bmc.key"
+    write_certificate(tls[0], write_key(tls[1]))
+    with ScriptedServer(lambda *_: {}) as proxy, ScriptedServer(lambda *_: {"power": "on"}, tls) as switch:
+        proxied(proxy=proxy.url)
+        spec = DriverSpec.model_validate({"type": "Webhook", "url": switch.url, "insecureSkipVerify": True})
+        assert (await Webhook(spec, "a").read()).powered
 
 
 def test_in_a_pod_the_api_server_is_never_proxied(proxied, monkeypatch, tmp_path):

@@ -115,6 +115,12 @@ async def test_a_pinned_certificate_needs_neither_a_signature_nor_the_right_name
             assert (await redfish(url, fingerprints={"a": spelling}).read()).powered
 
 
+async def test_a_pin_is_not_passed_over_for_a_plain_address():
+    with VendorBmc("iDRAC 9") as bmc, pytest.raises(CallRefused, match="must begin with https"):
+        await redfish(bmc.url, fingerprints={"a": "0" * 64}).read()
+    assert bmc.requests == []
+
+
 async def test_a_wrong_password_is_tried_once_by_all_callers_until_the_secret_changes():
     secret = {"username": USERNAME, "password": "old"}
     drivers = drivers_with(secret)
