@@ -11,6 +11,7 @@ import pandas as pd
 
 from controller.errors import UserError
 from controller.forecasts.curves import EARLIEST
+from controller.forecasts.units import unit_in
 from policies.model.arrays import Floats
 from simulator.files import listed, quoted
 from simulator.forecast_files.options import ReadOptions
@@ -27,6 +28,7 @@ _CENTRAL_EUROPE = re.compile(r"cet/cest|cest/cet|mez/mesz")
 _PART = re.compile(r"(year|month|day|hour|minute)( ending)?( [\[(].*)?")
 _CLOCK = r"\d\d?(?::\d\d(?::\d\d)?(?:\s*[ap]m)?|\.\d\d\s*[ap]m)"
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_MIDNIGHT = re.compile(r"0?0:00(:00)?")
 # Where a date precedes it, `06:00-07:00` is a time and its offset.
 _INTERVAL = re.compile(
     r"\s(?:-|to)\s|\N{EN DASH}|(?<=[\dZ])/(?=\d{4}-)|(?:(?<=^\d:\d\d)|(?<=^\d\d:\d\d))-"
@@ -64,7 +66,7 @@ def time_columns(table: Table) -> TimeColumns:
             found.of_day.append(name)
         elif any(reads) and (not is_number or _ABOUT_TIME.search(name.lower())):
             found.dated.append(name)
-        elif is_number and (part := _PART.fullmatch(name.lower())):
+        elif is_number and not unit_in(name) and (part := _PART.fullmatch(name.lower())):
             found.parts[part[1]] = name
     return found
 
@@ -72,7 +74,9 @@ def time_columns(table: Table) -> TimeColumns:
 def read_periods(table: Table, columns: TimeColumns, options: ReadOptions) -> Periods:
     year = options.year or datetime.now(UTC).year
     column, dates = _dates(table, columns, options, year)
-    starts, ends = _with_times_of_day(table, columns, dates)
+    starts, ends, are_ends = _with_times_of_day(
+        table, columns, dates, options.period_end or _is_end(column)
+    )
     named_ends = [n for n in columns.dated if _is_end(n) and column_key(n) != column_key(column)]
     if len(named_ends) == 1 and not _is_end(column):
         ends = table.texts(named_ends[0])
@@ -88,15 +92,19 @@ def read_periods(table: Table, columns: TimeColumns, options: ReadOptions) -> Pe
     first = _in_one_year(table, first, year)
     table.require(column, first["wall"].to_numpy() >= EARLIEST, f"is not {times.expected()}")
 
-    zone = _zone(table, column, first, options)
+    zone = _zone(table, column, columns, first, options)
     direction = -1 if np.sign(np.diff(first["wall"])).sum() < 0 else 1  # newest first
     rising = first.iloc[::direction]
     seconds = times.counted_through(rising, times.epoch_seconds(rising, zone), zone)
-    return Periods(column, seconds[::direction], lengths, options.period_end or _is_end(column))
+    return Periods(column, seconds[::direction], lengths, are_ends)
 
 
 def _is_end(name: str) -> bool:
     return bool(_END.search(_words(name)))
+
+
+def _in_utc(name: str) -> bool:
+    return bool(_UTC.search(_words(name)))
 
 
 def _words(name: str) -> str:
@@ -115,7 +123,7 @@ def _dates(
 ) -> tuple[str, list[str]]:
     """The column that dates the rows, and each row's date, which may include its time."""
     starts = [name for name in columns.dated if not _is_end(name)] or columns.dated
-    candidates = [name for name in starts if _UTC.search(_words(name))] or starts
+    candidates = [name for name in starts if _in_utc(name)] or starts
     if options.time_column or len(candidates) == 1:
         column = options.time_column or candidates[0]
         return column, table.texts(column)
@@ -131,27 +139,34 @@ def _dates(
 
 
 def _with_times_of_day(
-    table: Table, columns: TimeColumns, dates: list[str]
-) -> tuple[list[str], list[str]]:
-    """Each row's start and end as text; the end is empty if there is none."""
+    table: Table, columns: TimeColumns, dates: list[str], are_ends: bool
+) -> tuple[list[str], list[str], bool]:
+    """Each row's time and its end, if any, as text; and whether the times are ends themselves."""
     days = [re.sub(r"[T ]00:00(:00)?$", "", text) for text in dates]  # as a workbook has them
-    clocks = table.texts(columns.of_day[0]) if columns.of_day else _clocks(table, columns.parts)
-    if clocks and not any(":" in day for day in days):
+    if not (columns.of_day or "hour" in columns.parts) or any(":" in day for day in days):
+        pairs = list(map(_ends, dates))
+    else:
+        clocks, are_ends = _clocks(table, columns, are_ends)
         by_day = zip(days, map(_ends, clocks), strict=True)
         pairs = [(f"{day} {start}", end and f"{day} {end}") for day, (start, end) in by_day]
-    else:
-        pairs = list(map(_ends, dates))
-    return [start for start, _ in pairs], [end for _, end in pairs]
+    return [start for start, _ in pairs], [end for _, end in pairs], are_ends
 
 
-def _clocks(table: Table, parts: dict[str, str]) -> list[str]:
-    """Times of day from columns of hours and minutes. Hours from 1 to 24 name their ends."""
-    if "hour" not in parts:
-        return []
-    hours, minutes = table.numbers(parts["hour"]), table.numbers(parts.get("minute", "minute"), 0)
-    if hours.min() >= 1 and (hours.max() >= 24 or _is_end(parts["hour"])):
-        hours, minutes = hours - 1, np.where(minutes == 60, 0, minutes)
-    return [f"{hour:g}:{minute:02g}" for hour, minute in zip(hours, minutes, strict=True)]
+def _clocks(table: Table, columns: TimeColumns, are_ends: bool) -> tuple[list[str], bool]:
+    """The times of day, and whether they are ends, as they are if a day runs from 1 to 24."""
+    if columns.of_day:
+        name = min(columns.of_day, key=_is_end)
+        clocks = table.texts(name)
+        hours_seen = {clock.partition(":")[0].lstrip("0") for clock in clocks}
+        to_24 = {"1", "24"} <= hours_seen and not any(map(_MIDNIGHT.fullmatch, clocks))
+        return clocks, are_ends or _is_end(name) or to_24
+    hour, minute = columns.parts["hour"], columns.parts.get("minute", "minute")
+    hours, minutes = table.numbers(hour), table.numbers(minute, 0)
+    if hours.min() >= 1 and (hours.max() >= 24 or _is_end(hour)):
+        # Made into starts, which can be placed on the days when the clocks change.
+        hours, are_ends = hours - 1, False
+        minutes = minutes - minutes.min() if minutes.max() == 60 else minutes
+    return [f"{h:g}:{m:02g}" for h, m in zip(hours, minutes, strict=True)], are_ends
 
 
 def _lengths(
@@ -181,12 +196,16 @@ def _in_one_year(table: Table, found: pd.DataFrame, year: int) -> pd.DataFrame:
     return found.assign(day=moved, wall=found["wall"] - found["day"] + moved)
 
 
-def _zone(table: Table, column: str, found: pd.DataFrame, options: ReadOptions) -> tzinfo:
-    if zone := options.zone():
+def _zone(
+    table: Table, column: str, columns: TimeColumns, found: pd.DataFrame, options: ReadOptions
+) -> tzinfo:
+    """Beside a column in UTC, --timezone is about the column of local times."""
+    has_local = any(not _in_utc(name) and not _is_end(name) for name in columns.dated)
+    if (zone := options.zone()) and not (has_local and _in_utc(column)):
         return zone
     if _CENTRAL_EUROPE.search(column.lower()):
         return ZoneInfo("Europe/Brussels")
-    if not _UTC.search(_words(column)):
+    if not _in_utc(column):
         advice = "has no time zone; give --timezone, such as UTC or Europe/Brussels"
         table.require(column, found["offset"].notna().to_numpy(), advice)
     return UTC

@@ -150,9 +150,9 @@ def _is_meter(table: Table, column: str, unit: Unit, values: Floats, options: Re
     if options.cumulative and not unit.is_energy:
         raise UserError(f"{where} is not energy, as --cumulative needs; give --unit Wh, kWh or MWh")
     if options.cumulative is None and unit.is_energy:
-        if meters.are_running_totals(values[~np.isnan(values)]):
+        if meters.are_running_totals(column, values[~np.isnan(values)]):
             raise UserError(
-                f"{where} keeps rising, like a meter's running totals; give --cumulative to read "
+                f"{where} looks like a meter's running totals; give --cumulative to read "
                 "them so, or --no-cumulative if each is the energy of its own period"
             )
         return False
@@ -164,7 +164,7 @@ def _from_readings(table: Table, times: Floats, watt_hours: Floats) -> Series:
     known = ~meters.dropouts(watt_hours)
     times, energy = times[known], meters.energy_between(times[known], watt_hours[known])
     if unknown := int(np.isnan(energy).sum()):
-        note = "%s: the reading falls without a reset in %s, read as 0 W"
+        note = "%s: the reading jumps, or falls without a reset, in %s, read as 0 W"
         log.warning(note, table.source, count(unknown, "period"))
     return Series(times, np.where(np.isnan(energy), 0.0, energy) * 3600 / np.diff(times))
 

@@ -60,7 +60,10 @@ def find_header(rows: list[Row], required: Collection[str]) -> Header | None:
             candidates.append(Header(_rows_of_data(row, top[position + 1 :]), position))
     first = next((at for at, row in enumerate(top) if len(row.filled) > 1), 0)
     if top and not wanted and top[first].has_value:
-        candidates.append(Header(_rows_of_data(top[first], top[first + 1 :]), first, False))
+        # Lines such as `Latitude,50.1` above a header may outnumber the rows below it.
+        is_labelled = not Row(0, top[first].filled[:1]).has_value
+        if not (is_labelled and any(header.score for header in candidates)):
+            candidates.append(Header(_rows_of_data(top[first], top[first + 1 :]), first, False))
     return max(candidates, key=lambda header: header.score, default=None)
 
 
@@ -97,6 +100,11 @@ def _without_footer(body: list[Row], width: int) -> list[Row]:
             break
         if row.line > body[position - 1].line + 1 or row.filled == ["```"]:
             end = position
-    while end and body[end - 1].is_total:
-        end -= 1
-    return body[:end]
+    return _without_totals(body[:end])
+
+
+def _without_totals(body: list[Row]) -> list[Row]:
+    """A total and a grand total may end a table. Higher up, `Total` names an area or a series."""
+    last = [row.is_total for row in reversed(body[-HEAD_ROWS:])]
+    totals = len(list(takewhile(bool, last[:2])))
+    return body if any(last[totals:]) else body[: len(body) - totals]

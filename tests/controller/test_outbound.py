@@ -84,9 +84,14 @@ async def test_the_password_of_a_proxy_that_refuses_the_api_server_is_not_shown(
 async def test_a_driver_is_never_proxied(proxied, tmp_path):
     tls = tmp_path / "bmc.crt", tmp_path / "bmc.key"
     write_certificate(tls[0], write_key(tls[1]))
-    with ScriptedServer(lambda *_: {}) as proxy, ScriptedServer(lambda *_: {"power": "on"}, tls) as switch:
+    with (
+        ScriptedServer(lambda *_: {}) as proxy,
+        ScriptedServer(lambda *_: {"power": "on"}, tls) as switch,
+    ):
         proxied(proxy=proxy.url)
-        spec = DriverSpec.model_validate({"type": "Webhook", "url": switch.url, "insecureSkipVerify": True})
+        spec = DriverSpec.model_validate(
+            {"type": "Webhook", "url": switch.url, "insecureSkipVerify": True}
+        )
         assert (await Webhook(spec, "a").read()).powered
 
 

@@ -90,6 +90,11 @@ def test_a_refusal_names_the_flag_that_helps(words, message):
         ([900, 902, 0, 0, 908, 909, 910, 911], [2, 2, 1, 1, 1]),  # a sensor that dropped out
         ([900, 902, "", 908, 909, 910], [2, 3, 1, 1]),
         ([900, 901, 902, 903, 300, 301], [1, 1, 1, 0, 1]),  # a used meter in its place
+        ([0, 15200, 15201, 15203, 15204], [0, 1, 2, 1]),  # a sensor that starts late
+        ([15200, 15201, 9, 15203, 15205, 15206], [1, 0, 0, 2, 1]),  # a glitch
+        ([0, 1, 2, 2, 2, 0, 1, 3, 3], [1, 1, 0, 0, 0, 1, 2, 0]),  # a winter day's yield
+        ([900, 0, 0, 903, 0, 0, 906], [1, 1]),  # an inverter that sleeps
+        ([0, 2, 4, 6, 8, 9, 0, 2, 4, 6, 5, 7, 9], [2, 2, 2, 2, 1, 0, 2, 2, 2, 0, 2, 2]),
     ],
 )
 def test_a_meter_is_read_only_as_a_meter(readings, kilowatts):
@@ -109,6 +114,49 @@ def test_a_long_rise_can_be_declared_energy_by_period():
     assert show("- --no-cumulative", hourly(range(8)))[1] == [1000 * each for each in range(8)]
 
 
+@pytest.mark.parametrize("name", ["watt_hours_period", "PV [Wh per hour]", "Wh/15min"])
+def test_a_long_rise_is_energy_by_period_if_its_name_says_so_and_it_does_not_creep(name):
+    assert show("-", hourly(range(8), name))[1] == list(range(8))
+    with pytest.raises(UserError, match="--cumulative"):
+        show("-", hourly(range(15200, 15208), name))
+
+
+@pytest.mark.parametrize("name", ["Total yield [kWh]", "meter_kwh", "Interval reading (kWh)"])
+def test_a_meter_by_name_is_one_by_night_too_unless_it_falls_like_energy(name):
+    for readings in ([15200] * 4, [10, 12, 15]):
+        with pytest.raises(UserError, match="--cumulative"):
+            show("-", hourly(readings, name))
+    assert show("-", hourly([1, 3, 4, 3], name))[1] == [1000, 3000, 4000, 3000]
+
+
+@pytest.mark.parametrize(
+    ("header", "clock", "rows", "flags"),
+    [
+        ("Hour", lambda n: n + 1, 24, "--period-end"),
+        ("Time", lambda n: f"{n + 1:02}:00", 24, ""),
+        ("Hour Ending", lambda n: f"{n + 1:02}:00", 5, ""),
+        ("End,Start", lambda n: f"{n + 1:02}:00,{n:02}:00", 5, ""),
+        ("Hour,Minute", lambda n: f"{n // 4 + 1},{n % 4 * 15 + 15}", 96, ""),
+    ],
+)
+def test_a_day_that_is_told_by_its_periods_ends_starts_at_midnight(header, clock, rows, flags):
+    lines = [f"Date,{header},W", *(f"2027-06-21,{clock(n)},{n}" for n in range(rows))]
+    times, values = show(f"- --timezone UTC {flags}", "\n".join(lines))
+    assert (times[0], values) == ("2027-06-21T00:00", list(range(rows)))
+
+
+def test_the_zone_of_the_local_column_does_not_move_the_one_in_utc():
+    text = (
+        "HourUTC,HourDK,W\n2027-06-21T06:00,2027-06-21T08:00,1\n2027-06-21T07:00,2027-06-21T09:00,2"
+    )
+    assert show("- --timezone Europe/Copenhagen", text) == show("-", text)
+
+
+def test_rows_of_a_series_called_total_are_no_footer():
+    rows = (f"{1813557600 + 3600 * n},{area},{n}" for n in range(3) for area in ("East", "Total"))
+    assert show("- --where area=Total", "\n".join(["time,area,W", *rows]))[1] == [0, 1, 2]
+
+
 # Each says: 1,500 W from 06:00 UTC and 250 W from 07:00.
 @pytest.mark.parametrize(
     "text",
@@ -120,6 +168,8 @@ def test_a_long_rise_can_be_declared_energy_by_period():
         "Date;PV;Air|dd.MM.yyyy HH:mm;kW;°C|21.06.2027 06:00;1,5;9|21.06.2027 07:00;0,25;9",
         'time,W|"Mon, 21 Jun 2027 06:00:00 GMT",1500|"Mon, 21 Jun 2027 07:00:00 GMT",250',
         "date,time,W|20270621,06:00,1500|20270621,07:00,250",
+        "Lat,50.1|Lon,4.3|Tilt,30|Azimuth,180|t,W|2027-06-21 06:00,1500|2027-06-21 07:00,250",
+        "time,Day [Wh]|2027-06-21 06:00,1500|2027-06-21 07:00,250",
         "Our roof|1813557600;1,5 kW|1813561200;0,25 kW",
         json.dumps([{"t": "2027-06-21T06:00", "kW": 1.5}, {"t": "2027-06-21T07:00", "kW": 0.25}]),
     ],
