@@ -44,13 +44,14 @@ class CustomResources:
     async def _list(self) -> None:
         try:
             for resource, take in self._takers.items():
-                items = await self._api.items(resource.path())
-                with contained("read", resource.plural):
-                    take(items)
+                take(await self._api.items(resource.path()))
         except ApiError as error:
             if not (self.stale and self.synced.is_set()):
                 log.warning("cannot list %s: %s", resource.plural, error)
             self.stale = True
+        except Exception:
+            self.stale = True  # a limit may have been lowered unseen
+            raise
         else:
             self.stale = False
             self.synced.set()

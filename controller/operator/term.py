@@ -145,7 +145,8 @@ class LeaderTerm:
         self._sites.take(envelopes)
         if self._webhook and self._sites.enforcing != was_enforcing:
             self._webhook.changed.set()
-        self._feeds.follow_envelopes()
+        with contained("feeds"):
+            self._feeds.follow_envelopes()
 
     def _gating(self) -> Condition | None:
         return self._registration.condition if self._registration else NO_WEBHOOK

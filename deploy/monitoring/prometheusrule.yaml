@@ -23,6 +23,13 @@ spec:
           annotations:
             summary: No Wattshed replica leads, so its pods are not placed and no node is woken.
             runbook: docs/monitoring.md#wattshednoleader
+        - alert: WattshedInternalErrors
+          expr: sum by (step) (increase(wattshed_internal_errors_total[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The step {{ $labels.step }} of Wattshed keeps failing, so its work is not done.
+            runbook: docs/monitoring.md#wattshedinternalerrors
         - alert: WattshedEnvelopeExceeded
           expr: max by (envelope) (wattshed_over_envelope_watts) >= 1
           for: 2m

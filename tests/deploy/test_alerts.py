@@ -37,6 +37,12 @@ CASES = {
         13,
         ({}, "No Wattshed replica leads, so its pods are not placed and no node is woken."),
     ),
+    "WattshedInternalErrors": (
+        {'wattshed_internal_errors_total{step="route"}': "0 1x19 2+60x20"},
+        (5, 12, 25),
+        35,
+        ({"step": "route"}, "The step route of Wattshed keeps failing, so its work is not done."),
+    ),
     "WattshedEnvelopeExceeded": (
         {'wattshed_over_envelope_watts{envelope="a"}': "0 400 0 0.2x5 120.4x5"},
         (1, 8, 10),
