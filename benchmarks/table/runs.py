@@ -9,10 +9,8 @@ from typing import Any
 
 from benchmarks.table.referee import disagreements
 from benchmarks.table.variants import VARIANTS
-from policies.adaptive import adaptive
-from policies.adaptive.levers import Levers
 from simulator.bound.foresight import lower_bound
-from simulator.replay.run import replay, replay_preset
+from simulator.replay.run import replay_preset
 from simulator.scenario.reader import SETTINGS_FILE, read_scenario
 
 BOUND = "bound"
@@ -23,12 +21,11 @@ Figures = dict[str, Any]
 class Run:
     scenario: Path
     policy: str = "adaptive"
-    without: str = ""  # a lever of `adaptive`
     variant: str = ""
 
     @property
     def name(self) -> str:
-        parts = (self.scenario.name, self.policy, self.without, self.variant)
+        parts = (self.scenario.name, self.policy, self.variant)
         return re.sub(r"[^\w.]+", "-", ".".join(filter(None, parts)))
 
     def kept(self, folder: Path) -> Figures | None:
@@ -45,10 +42,7 @@ class Run:
         if self.policy == BOUND:
             return {"grid_kwh": lower_bound(scenario)}
         began = time.process_time()
-        if self.without:
-            result = replay(scenario, adaptive(Levers(**{self.without: False})))
-        else:
-            result = replay_preset(scenario, self.policy)
+        result = replay_preset(scenario, self.policy)
         days = scenario.hours / 24
         figures: Figures = {
             **result.summary,
@@ -56,6 +50,6 @@ class Run:
             "node_days": len(scenario.named_nodes()) * days,
             "service_days": len(scenario.services) * days,
         }
-        if referee and not (self.variant or self.without):
+        if referee and not self.variant:
             figures["referee"] = disagreements(referee, self.scenario / SETTINGS_FILE, result)
         return figures

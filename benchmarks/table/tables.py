@@ -1,13 +1,12 @@
 """Each table of the page. A table asks for the runs that it needs, which is how they are listed."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 from benchmarks.table.runs import BOUND, Figures, Run
 from benchmarks.table.variants import FORECASTS, NO_CONSENT, OBJECTIVES
-from policies.adaptive.levers import Levers
 from policies.presets import PRESETS
 
 NOT_RUN = "not run"
@@ -102,11 +101,7 @@ class Tables:
         return self._by_scenario("Policy", {"Lower bound": _runner(policy=BOUND), **rows})
 
     def _levers(self) -> str:
-        rows = {
-            f"Without {lever.name.replace('_', ' ')}": _runner(without=lever.name)
-            for lever in fields(Levers)
-        }
-        rows[NO_CONSENT.capitalize()] = _runner(variant=NO_CONSENT)
+        rows = {NO_CONSENT.capitalize(): _runner(variant=NO_CONSENT)}
         return self._by_scenario("`adaptive`", {"As shipped": Run, **rows})
 
     def _forecasts(self) -> str:

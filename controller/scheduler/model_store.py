@@ -76,7 +76,11 @@ class ModelStore:
         total, samples = self._job_cpu.pop(pod.key, (0.0, 0))
         if pod.is_batch and outcome.succeeded and outcome.at is not None:
             mean_cpu = total / samples if samples else None
-            self._learned.job_ended(pod, outcome.at, pod.work_done(outcome.at), mean_cpu)
+            seconds, cluster = pod.work_done(outcome.at), self._sites.cluster
+            self._learned.job_ended(pod, outcome.at, seconds, mean_cpu)
+            if pod.node in cluster.rows:
+                envelope = cluster.node(pod.node).envelope
+                self._learned.job_ran_in(envelope, pod, outcome.at, seconds, mean_cpu)
             self._unsaved_jobs += 1
 
     async def run(self, telemetry: Telemetry) -> None:

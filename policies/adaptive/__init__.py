@@ -1,15 +1,16 @@
-"""`adaptive`, the default policy: a rolling linear program above a fast packer."""
+"""`adaptive`, the default policy: a rolling linear program, and a packer that follows its prices.
 
-from policies.adaptive.choice import LeastEnergy
-from policies.adaptive.closing import MakeWay, Unwanted, jobs_to_pause
-from policies.adaptive.filling import Fill
-from policies.adaptive.lasting import Sustains
-from policies.adaptive.levers import Levers
-from policies.adaptive.pacing import Pace, paced_limit
-from policies.adaptive.planner import Planner
+`planner` states the problem that `program` solves. `admission` then says when each job starts,
+`packing` where, `pacing` how fast it runs, and `switching` which nodes go on and off.
+"""
+
+from policies.adaptive.admission import Admission, queue_order
+from policies.adaptive.pacing import Pacer
+from policies.adaptive.packing import Packer
+from policies.adaptive.planner import plan
 from policies.adaptive.reserving import unreserved
 from policies.adaptive.sizing import usual_use
-from policies.adaptive.starting import outdated, pressing_first, start
+from policies.adaptive.switching import OVERLOADED, Switcher, jobs_on, may_move
 from policies.model.actions import Wait
 from policies.model.reasons import Why
 from policies.nodes.idle import IdleFor
@@ -17,30 +18,26 @@ from policies.nodes.relief import Relieve
 from policies.policy import Filter, Policy
 from policies.resize.requests import RightSize
 
-ALL_LEVERS = Levers()
 
-
-def adaptive(levers: Levers = ALL_LEVERS) -> Policy:
-    choice = LeastEnergy(levers)
-    size = usual_use if levers.sizing else None
+def adaptive() -> Policy:
+    packer = Packer()
+    admission, pacer, switcher = Admission(packer), Pacer(packer), Switcher(packer)
     return Policy(
-        order=pressing_first,
-        score=choice,
+        planner=plan,
+        outdated=admission.outdated,
+        order=queue_order,
+        start=admission.start,
         filters=(
             Filter(unreserved, Wait.NODE, Why.ROOM_IS_KEPT()),
-            Filter(Sustains(choice), Wait.ENVELOPE, Why.NO_POWER()),
+            Filter(admission.power_lasts, Wait.ENVELOPE, Why.POWER_WOULD_NOT_LAST()),
         ),
-        start=start,
-        planner=Planner(levers, size),
-        outdated=outdated,
-        backfill=Fill(choice).backfill,
-        request=size,
-        limit=paced_limit,
-        sizes=(RightSize(), MakeWay(choice), Pace(choice)),
-        nodes=(Relieve(), Fill(choice).wake, IdleFor(Unwanted(choice), jobs_to_pause)),
+        preempts=admission.out_of_slack,
+        score=packer.score,
+        backfill=packer.backfill,
+        request=usual_use,
+        limit=pacer.limit,
+        sizes=(RightSize(), pacer.sizes),
+        nodes=(Relieve(OVERLOADED, may_move), switcher.wakes, IdleFor(switcher.unwanted, jobs_on)),
         keeps_envelope=True,
-        preempts=lambda pod, snapshot: (
-            choice.guide(snapshot).job(pod, snapshot).latest <= snapshot.now
-        ),
-        learns=levers.learning,
+        learns=True,
     )

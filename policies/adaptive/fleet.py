@@ -2,27 +2,25 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from policies.model.arrays import Ints
+from policies.adaptive.parameters import PARAMETERS
+from policies.model.arrays import Floats, Ints
 from policies.model.cluster import CPU, MEMORY
 from policies.model.node import PowerProfile
 from policies.model.snapshot import Snapshot
 
 # Without a profile the watts are unknown, but green hours are still better than dark ones.
 NOMINAL_WATTS_PER_CORE = 10.0
-# Of loads whose watts a core are this close to the best, the highest needs the fewest nodes.
-NEARLY_BEST = 1.02
-# Jobs' phases and services' bursts need somewhere to go.
-FULL_LOAD = 0.92
-# A node is worth keeping on only if there is power to load it this far.
-USEFUL_LOAD = 0.68
+# Sizes within this ratio are one: machines of one model report slightly different memory.
+SAME_SIZE = 1.25
 
 
 @dataclass(frozen=True)
 class Kind:
-    """Alike nodes. A node's curve is two straight parts that meet at its best load."""
+    """Nodes of one profile and size. Their curve is two lines that meet at `best_cores`."""
 
     rows: Ints
     cores: float
@@ -40,25 +38,51 @@ class Kind:
         return self.idle_watts / self.best_cores + self.watts_per_core_below
 
 
-def kinds(snapshot: Snapshot, use_best_load: bool) -> list[Kind]:
+class Curves(NamedTuple):
+    """The same for each row of the cluster."""
+
+    best_cores: Floats
+    idle_watts: Floats
+    watts_per_core_below: Floats
+    watts_per_core_above: Floats
+    best_watts_per_core: Floats
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        fleet = kinds(snapshot)
+        table = np.ones((len(cls._fields), len(snapshot.cluster.nodes)))
+        for kind in reversed(fleet):
+            # Nodes that are out of use count as the least efficient kind, in case they come back.
+            rows = slice(None) if kind is fleet[-1] else kind.rows
+            table[:, rows] = [[getattr(kind, name)] for name in cls._fields]
+        return cls(*table)
+
+
+def kinds(snapshot: Snapshot) -> list[Kind]:
     cluster = snapshot.cluster
     usable = snapshot.members & cluster.available & (cluster.allocatable[CPU] > 0)
+    cpu, memory = (
+        np.round(np.log1p(cluster.allocatable[resource]) / np.log(SAME_SIZE))
+        for resource in (CPU, MEMORY)
+    )
+    size = cpu * 1000 + memory
     found = [
-        _kind(snapshot, profile, rows[usable[rows]], use_best_load)
+        _kind(snapshot, profile, rows[usable[rows] & (size[rows] == each)])
         for profile, rows in cluster.rows_by_profile().items()
-        if usable[rows].any()
+        for each in np.unique(size[rows[usable[rows]]])
     ]
     return sorted(found, key=lambda kind: kind.best_watts_per_core)
 
 
-def _kind(snapshot: Snapshot, profile: PowerProfile, rows: Ints, use_best_load: bool) -> Kind:
+def _kind(snapshot: Snapshot, profile: PowerProfile, rows: Ints) -> Kind:
     allocatable = snapshot.cluster.allocatable
     cores = float(allocatable[CPU][rows].mean())
     if not any(profile.watts):
         profile = PowerProfile((0.0, NOMINAL_WATTS_PER_CORE * cores))
-    best = best_load(profile) if use_best_load else 1.0
-    full = FULL_LOAD if use_best_load else 1.0
-    best = min(best, full)
+    # Without measurements a node's load is what its pods declare, which says little of its watts.
+    measured = snapshot.cluster.measures_use
+    full = PARAMETERS.full_load if measured else 1.0
+    best = min(best_load(profile), full) if measured else 1.0
     idle, at_best, at_full = profile.watts_at(np.array([0.0, best, full]))
     below = max(at_best - idle, 0.0) / (best * cores)
     above = (at_full - at_best) / ((full - best) * cores) if full > best else below
@@ -84,7 +108,7 @@ def _kind(snapshot: Snapshot, profile: PowerProfile, rows: Ints, use_best_load: 
 
 @lru_cache(maxsize=256)
 def best_load(profile: PowerProfile) -> float:
-    """The share of a node's CPU at which a core costs the fewest watts."""
+    """The share of a node's CPU at which a core costs the fewest watts; of equals, the highest."""
     loads = np.linspace(0, 1, len(profile.watts))[1:]
     per_core = np.maximum(profile.watts_at(loads) - profile.off_watts, 0.0) / loads
-    return float(loads[per_core <= per_core.min() * NEARLY_BEST].max())
+    return float(loads[np.isclose(per_core, per_core.min(), rtol=0.01)].max())

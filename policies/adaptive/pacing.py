@@ -1,58 +1,170 @@
-"""Slowing or pausing running jobs whose work the plan would rather have done later."""
+"""Slowing and pausing running jobs whose work costs less later than now.
 
+A node's cores get dearer past its best load, and the site's watts past its renewable power. Cores
+are taken from jobs in the order of what that saves for each watt, for as long as it pays.
+"""
+
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from policies.adaptive.choice import LeastEnergy
-from policies.adaptive.closing import can_pause, current_plan
-from policies.adaptive.guide import ROUND_UP
-from policies.estimate.slack import settled
+import numpy as np
+
+from policies.adaptive.packing import Packer, Packing
+from policies.adaptive.parameters import PARAMETERS
+from policies.adaptive.plan import JobPlan
+from policies.adaptive.work import may_give_way, slows, unbroken_seconds
+from policies.model.cluster import CPU
 from policies.model.pod import Pod
-from policies.model.reasons import Why
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Pause, Policy, Size
+from policies.power.ledger import Ledger
 
-# A turn fewer slots ahead than this is not worth a resize, or the progress that a pause loses.
-LEAST_SLOTS = 3
-
-
-def paced_limit(pod: Pod, snapshot: Snapshot) -> float:
-    """A pod's limit when power is plentiful: one that was slowed stays so until its turn."""
-    plan = current_plan(snapshot)
-    job = plan.jobs.get(pod.key) if plan and plan.crowded else None
-    if job and job.slows and pod.throttled and job.turn > snapshot.now:
-        return pod.cpu_limit
-    return pod.declared_limit
+# Limits are set afresh this often, or sooner if the plan's first slot is short.
+PERIOD_SECONDS = 300.0
+# A job that uses this share of its limit may want any amount more.
+AT_LIMIT = 0.98
 
 
-@dataclass(frozen=True)
-class Pace:
-    """Bring the load down to the plan's, starting with the job whose turn is furthest off."""
+class _Offer(NamedTuple):
+    """Cores that a job can give up, and what each will cost when it makes up for them."""
 
-    choice: LeastEnergy
+    price: float
+    key: str
+    cores: float
 
-    def __call__(self, policy: Policy, snapshot: Snapshot) -> Iterator[Size | Pause]:
-        cluster, now = snapshot.cluster, snapshot.now
-        plan = current_plan(snapshot)
-        if plan is None or not plan.crowded:
-            return
-        running = [pod for pod in snapshot.running() if pod.key in plan.jobs]
-        running = [pod for pod in running if not pod.terminating]
-        excess = float(cluster.load[snapshot.members].sum()) - sum(plan.cores)
-        guide = self.choice.guide(snapshot)
-        later = plan.edges[min(LEAST_SLOTS, len(plan.edges) - 1)]
-        waiters = [pod for pod in running if plan.jobs[pod.key].turn >= later and not pod.throttled]
-        for pod in sorted(waiters, key=lambda pod: -plan.jobs[pod.key].turn):
-            job, used = plan.jobs[pod.key], cluster.use(pod)
-            if excess < used / 2:
+
+class _Cut(NamedTuple):
+    price: float  # of a watt, above which the cut pays
+    key: str
+    cores: float
+    watts: float
+    past_best_load: bool
+
+
+class _Pace(NamedTuple):
+    cores: float  # none: a pause
+    until: float
+    cause: Reason
+
+
+@dataclass
+class Pacer:
+    packer: Packer
+    _paces: dict[str, _Pace] = field(default_factory=dict)
+    _set_for: tuple[float, float] | None = None  # a plan and a period
+
+    def limit(self, pod: Pod, snapshot: Snapshot) -> float:
+        """The resizer lifts a throttle this far."""
+        pace = self._current(snapshot).get(pod.key)
+        paced = pace is not None and snapshot.now < pace.until and may_give_way(pod, snapshot.now)
+        return max(pace.cores, pod.least_cpu or 0.0) if pace and paced else pod.declared_limit
+
+    def sizes(self, policy: Policy, snapshot: Snapshot) -> Iterator[Size | Pause]:
+        cluster = snapshot.cluster
+        for key, pace in self._current(snapshot).items():
+            pod = cluster.pods.get(key)
+            if pod is None or pod.node is None or pod.terminating or snapshot.stale:
                 continue
-            until = Why.UNTIL_ITS_TURN(until=job.turn, now=now, cause=plan.why)
-            # A slowed job would keep on a node that could otherwise have gone off.
-            wanted = guide.wanted[cluster.rows[pod.node or ""], plan.edges[:-1] < job.turn]
-            slows = job.slows and wanted.min() >= ROUND_UP
-            if slows and pod.min_cpu is not None and used > pod.min_cpu:
-                yield Size(pod.key, Why.CAN_CATCH_UP(cause=until), limit=pod.min_cpu)
-                excess -= used - cluster.use(cluster.pods[pod.key])
-            elif can_pause(pod, snapshot, plan) and settled(pod, snapshot):
-                yield Pause(pod.key, until)
-                excess -= used * cluster.pods[pod.key].terminating
+            if not pace.cores and unbroken_seconds(pod, snapshot.now) == 0:
+                yield Pause(key, pace.cause)
+            elif slows(pod) and cluster.use(pod) >= pace.cores:
+                limit = self.limit(pod, snapshot)
+                if cluster.use(pod) - limit >= PARAMETERS.least_resize * pod.cpu:
+                    yield Size(key, Why.CAN_CATCH_UP(cause=pace.cause), limit=limit)
+
+    def _current(self, snapshot: Snapshot) -> dict[str, _Pace]:
+        if (packing := self.packer.of_plan(snapshot)) is None:
+            return {}
+        period = min(PERIOD_SECONDS, packing.plan.prices.slots.seconds[0] / 3)
+        if (moment := (packing.plan.made_at, snapshot.now // period)) != self._set_for:
+            self._set_for = moment
+            self._paces = _paces(snapshot, self.packer.current(snapshot) or packing)
+        return self._paces
+
+
+def _paces(snapshot: Snapshot, packing: Packing) -> dict[str, _Pace]:
+    cluster, prices, pue = snapshot.cluster, packing.plan.prices, snapshot.envelope.pue
+    ledger = Ledger(snapshot)
+    cuts: list[_Cut] = []
+    left: dict[str, float] = {}
+    grid_watts = ledger.committed_watts - snapshot.renewable_watts  # if no job were slowed
+    for row in np.flatnonzero(snapshot.usable() & ~snapshot.empty()).tolist():
+        jobs = [pod for pod in cluster.pods_on(cluster.nodes[row].name) if pod.is_batch]
+        left |= {pod.key: _wants(pod, snapshot) for pod in jobs}
+        load, withheld = cluster.load[row], sum(left[pod.key] - cluster.use(pod) for pod in jobs)
+        grid_watts += ledger.watts_between(row, load, withheld) if withheld else 0.0
+        offers = (_offer(pod, left[pod.key], snapshot, packing) for pod in jobs)
+        cuts += _cuts(sorted(filter(None, offers)), row, load + withheld, snapshot, packing)
+
+    # With a battery, a watt is worth the same whether it would be stored or taken from the store.
+    green, grid = PARAMETERS.green_price, float(prices.slots.tariff[0])
+    if snapshot.envelope.battery:
+        green = grid = min(float(prices.watt[0]), grid)
+    paces = {}
+    for cut in sorted(cuts):
+        share = 1.0 if cut.price < green else min(grid_watts / pue / cut.watts, 1.0)
+        if cut.price >= max(grid, green) or share <= 0:
+            break
+        left[cut.key] -= share * cut.cores
+        grid_watts -= share * cut.watts * pue
+        pod = cluster.pods[cut.key]
+        cause = Why.PAST_BEST_LOAD(node=pod.node) if cut.past_best_load else prices.why
+        paces[cut.key] = _Pace(round(left[cut.key], 3), packing.job(pod, snapshot).latest, cause)
+    return paces
+
+
+def _wants(pod: Pod, snapshot: Snapshot) -> float:
+    used = snapshot.cluster.use(pod)
+    return max(pod.peak_cpu, used) if pod.throttled and used >= AT_LIMIT * pod.cpu_limit else used
+
+
+def _offer(pod: Pod, wants: float, snapshot: Snapshot, packing: Packing) -> _Offer | None:
+    job, now = packing.job(pod, snapshot), snapshot.now
+    if now >= job.latest or pod.terminating or not may_give_way(pod, now):
+        return None
+    price = job.later_price * (1 if pod.throttled else 1 + PARAMETERS.least_gain)
+    sits_out = min(job.turn, job.latest) - now >= PARAMETERS.least_pause_seconds
+    if sits_out and unbroken_seconds(pod, now) == 0:
+        return _Offer(price, pod.key, wants)
+    if not slows(pod) or (spare := wants - (pod.least_cpu or 0.0)) <= 0:
+        return None
+    if not pod.interruptible:
+        price += _keeping_on(job, packing.rows[pod.node or ""], packing)
+    return _Offer(price, pod.key, spare)
+
+
+def _keeping_on(job: JobPlan, row: int, packing: Packing) -> float:
+    """For each core: a slowed job ends later, and may then be all that keeps its node on."""
+    if packing.for_services[row]:
+        return 0.0
+    others_gone = np.minimum(packing.committed.emptied[row] / np.maximum(1 - job.pinning, 1e-9), 1)
+    wasted = others_gone * (1 - packing.wanted[row]) * packing.plan.prices.watt
+    ends = job.running[:-1] - job.running[1:]
+    return float(packing.curves.idle_watts[row] * (wasted[1:] @ ends)) / job.cores
+
+
+def _cuts(
+    offers: list[_Offer], row: int, load: float, snapshot: Snapshot, packing: Packing
+) -> Iterator[_Cut]:
+    """Down one node's curve, with the job whose work is cheapest later going first."""
+    curves = packing.curves
+    below, above = curves.watts_per_core_below[row], curves.watts_per_core_above[row]
+    parts = (
+        (
+            snapshot.cluster.allocatable[CPU][row],
+            math.inf,
+        ),  # past this services would be slowed too
+        (curves.best_cores[row], above),
+        (0.0, below),
+    )
+    for offer in offers:
+        end = load - offer.cores
+        for floor, saves in parts:
+            if (cores := load - max(floor, end)) > 0 and min(saves, above) > 0:
+                yield _Cut(
+                    offer.price / saves, offer.key, cores, cores * min(saves, above), floor > 0
+                )
+                load -= cores

@@ -1,36 +1,53 @@
-"""A Plan with what the packer needs: which nodes to fill, how far, and with which jobs."""
+"""A Plan with what the packer needs: prices, and what they mean for each job and node."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
-import numpy as np
-
-from policies.model.arrays import Floats
+from policies.adaptive.parameters import PARAMETERS
+from policies.adaptive.slots import Slots
+from policies.model.arrays import Floats, Mask
 from policies.model.plan import Plan
-from policies.model.reasons import Reason, Why
+from policies.model.reasons import Reason
+
+
+@dataclass(frozen=True)
+class Prices:
+    """By slot, in watts of grid power at the usual price. The last slot lies past the horizon."""
+
+    slots: Slots
+    watt: Floats  # of one more watt
+    core: Floats  # of one more core in use
+    strain: float  # from 0 to 1: how likely jobs that are yet to come will use up the grid limit
+    turnover_at: float  # by when a node's worth of jobs will have come or gone
+    why: Reason  # some times are cheaper than others
+
+    @property
+    def shortage(self) -> Mask:
+        """The slots in which a watt is priced by the lateness that the grid limit causes."""
+        return self.watt > self.slots.tariff + PARAMETERS.breach_price / 4
 
 
 @dataclass(frozen=True, slots=True)
 class JobPlan:
     cores: float
-    turn: float  # when the program would start it
+    seconds: float
+    turn: float  # when the program would have it run; past `latest` if power is short
     latest: float  # to start, or to go on after a pause
-    pausable: bool
-    slows: bool  # it cannot pause, but it runs and may be slowed until its turn
+    patient: bool  # from its turn on, it waits for room on a node that is on
+    later_price: float  # of a core, for work that it puts off
     running: Floats  # for each slot, the share of it that the job would still run, from now
     pinning: Floats  # the same, but only for as long as it could not be paused
     at_worst: Floats  # like `running`, if it takes as long as its due date must allow for
 
+    def seeks_room(self, now: float) -> bool:
+        return self.patient and self.turn <= now < self.latest
+
 
 @dataclass(frozen=True, slots=True)
 class NodePlan:
-    kind: int
     wanted: Floats  # for each slot, the share of this node that the program counts on
-    ceiling_cores: float
+    ceiling_cores: Floats  # and the load to fill it to
     for_services: bool  # one of those that services are to be on
-    serves: bool
-    closed: bool = False  # there is not the power to keep it on now
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,22 +57,12 @@ class Reservation:
     at: float  # when the node is expected to have room
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CapacityPlan(Plan):
-    edges: Floats = field(default_factory=lambda: np.array([0.0, 1.0]))
-    jobs: Mapping[str, JobPlan] = field(default_factory=dict)
-    nodes: Mapping[str, NodePlan] = field(default_factory=dict)
-    queue: tuple[str, ...] = ()  # the jobs that may fill room early, in their turn
-    cores: tuple[float, ...] = ()  # the load to run now on each kind of node
-    most_watts: Floats = field(default_factory=lambda: np.array([np.inf]))  # for nodes that are on
-    service_cores: Floats = field(default_factory=lambda: np.zeros(1))  # at their likely peak
-    reservation: Reservation | None = None
-    why: Reason = field(default_factory=Why.EVEN_LOAD)  # a job is made to wait
-    spreads_services: bool = False  # some are sized by use, so their nodes have idle cores
-    short_of_power: bool = False  # jobs have lately had to wait for the envelope
-    crowded: bool = False  # enough jobs come and go that room is worth waiting for
-
-    @cached_property
-    def shares(self) -> Floats:
-        """Each slot's share of the horizon."""
-        return np.diff(self.edges) / float(self.edges[-1] - self.edges[0])
+    prices: Prices
+    jobs: Mapping[str, JobPlan]
+    nodes: Mapping[str, NodePlan]
+    most_watts: Floats  # for the nodes that are on, in each slot
+    service_cores: Floats  # at their likely peak
+    reservation: Reservation | None
+    core_seconds: float  # of all its jobs

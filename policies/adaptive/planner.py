@@ -1,214 +1,252 @@
-"""The slow half of `adaptive`: solve the program, then share its totals out to jobs and nodes."""
+"""The slow half of `adaptive`: state the problem, solve it, and share the solution out."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from policies.adaptive import problem as problems
-from policies.adaptive.fleet import kinds
-from policies.adaptive.levers import Levers
-from policies.adaptive.plan import CapacityPlan
-from policies.adaptive.program import Problem, solve
-from policies.adaptive.ranking import node_plans
+from policies.adaptive import program
+from policies.adaptive.admission import queue_order, start_of
+from policies.adaptive.fleet import Kind, kinds
+from policies.adaptive.parameters import PARAMETERS
+from policies.adaptive.plan import CapacityPlan, Prices
+from policies.adaptive.program import Problem, Room, Solution
+from policies.adaptive.ranking import node_plans, service_nodes
 from policies.adaptive.reserving import reserve
-from policies.adaptive.slots import signals, slot_edges
-from policies.adaptive.turns import bring_forward, share_out
-from policies.adaptive.work import Arrivals, Work, describe, job_plans
-from policies.model.actions import Wait
-from policies.model.arrays import Floats, Mask
-from policies.model.envelope import Objective
+from policies.adaptive.sizing import usual_use
+from policies.adaptive.slots import signals, slots_until, why_prices_differ
+from policies.adaptive.turns import bring_forward, job_plans, share_out, together
+from policies.adaptive.work import Work, describe, expected, later_waves
+from policies.model.arrays import Floats
 from policies.model.estimator import DAY_SECONDS
 from policies.model.plan import Plan, Start
 from policies.model.pod import Control, Pod
-from policies.model.reasons import Reason, Why
+from policies.model.reasons import Why
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
-from policies.policy import Sizing
-from policies.scheduling.filters.fit import could_ever_fit
+from policies.scheduling.fair_sharing import as_if_all_fit
+from policies.scheduling.filters.fit import could_ever_fit, feasible
 
-# With this many jobs running, or five times as many arrived this week, one ends soon enough that
-# its room is worth waiting for.
-CROWDED_JOBS = 20
-# How long a job whose turn has come waits for such room, as a share of the horizon.
-PATIENCE = 1 / 24
-# The shortest life of a plan in which nothing changes, so that an idle cluster stays idle.
+# The shortest life of a plan without jobs, so that an idle cluster stays idle.
 REST_SECONDS = 300.0
-# Once a job on a crowded site has had to wait for power, the site is short of it for this long.
-SHORTAGE_SECONDS = 3 * DAY_SECONDS
-# A new planner does not know whether a grid limit binds, and assumes so for this long.
-DOUBT_SECONDS = 2 * DAY_SECONDS
-# Where power is short, services are expected to return to their peak of the last this long.
-PEAK_SECONDS = 3 * 3600.0
-
-REASONS = {
-    Objective.GRID_ENERGY: Why.RENEWABLE_POWER(),
-    Objective.CARBON: Why.CLEANER_POWER(),
-    Objective.COST: Why.CHEAPER_POWER(),
-}
 
 
-@dataclass
-class Planner:
-    levers: Levers
-    size: Sizing | None
-    arrivals: Arrivals = field(default_factory=Arrivals)
-    service_use: list[tuple[float, float]] = field(default_factory=list)  # (when, cores)
-    short_until: float | None = None
+def plan(snapshot: Snapshot) -> Plan:
+    now, fleet = snapshot.now, kinds(snapshot)
+    waiting = [pod for pod in snapshot.waiting() if not pod.terminating]
+    at_once = {pod.key: Start(now, Why.AT_ONCE()) for pod in waiting}
+    if not fleet:
+        return Plan(now, now + REST_SECONDS, at_once)
+    pods = [pod for pod in snapshot.running() if not pod.terminating]
+    planning = _Planning(snapshot, fleet, pods + _able_to_start(waiting, snapshot))
+    problem = planning.problem()
+    made = planning.plan(problem, program.solve(problem, snapshot))
+    return replace(made, starts=at_once | dict(made.starts))
 
-    def __call__(self, snapshot: Snapshot) -> Plan:
-        now = snapshot.now
-        pods = [pod for pod in snapshot.running() + snapshot.waiting() if not pod.terminating]
-        unfit = {pod.key: Start(now, Why.AT_ONCE()) for pod in pods if not _can_run(pod, snapshot)}
-        jobs = [pod for pod in pods if pod.is_batch and pod.key not in unfit]
-        services = [pod for pod in pods if not pod.is_batch and pod.key not in unfit]
-        running = np.array([pod.node is not None for pod in jobs], dtype=bool)
-        crowded = max(running.sum(), len(self.arrivals.past or ()) / 5) >= CROWDED_JOBS
-        short = self._short_of_power(jobs, snapshot, bool(crowded))
-        work = self._work(jobs, snapshot, bool(crowded), short)
-        self.arrivals.note(jobs, work, now)
-        fleet = kinds(snapshot, snapshot.cluster.measures_use and self.levers.best_load)
-        if not fleet:
-            return CapacityPlan(
-                now, now + REST_SECONDS, dict.fromkeys(_keys(pods), Start(now, Why.AT_ONCE()))
-            )
 
-        edges = slot_edges(snapshot, _planning_until(snapshot, work, short))
-        horizon = edges[-1] - now
-        flows = work.pausable & (work.release <= now) | (work.elastic > 0)
-        coming = self.arrivals.expected(now, edges[-1]) if crowded and self.levers.arrivals else []
-        every = Work.join(work, *coming)
-        starting = np.append(~running & ~flows, np.ones(len(every) - len(work), dtype=bool))
-        blocks = problems.groups(every, starting, horizon, by_slack=False)
-        every = replace(every, cores=every.cores * np.where(every.elastic > 0, every.elastic, 1))
-        fluids = problems.groups(every[: len(work)], flows, horizon, by_slack=True)
-        plans = dict(
-            zip((pod.key for pod in jobs), job_plans(work, work.latest, edges), strict=True)
+class _Planning:
+    def __init__(self, snapshot: Snapshot, fleet: list[Kind], pods: list[Pod]) -> None:
+        self.snapshot, self.fleet = snapshot, fleet
+        jobs = [pod for pod in pods if pod.is_batch]
+        jobs.sort(key=lambda pod: (-pod.priority, queue_order(pod, snapshot)))
+        self.jobs = as_if_all_fit(jobs, snapshot.cluster)
+        self.services = [pod for pod in pods if not pod.is_batch]
+        self.usual_cores, self.present_cores = _service_use(self.services, snapshot)
+        self.batch_cores = _usual_batch_cores(snapshot)
+        self.strain = self._strain()
+        self.work = work = describe(self.jobs, snapshot, self.strain)
+        waves = later_waves(self.jobs, work, snapshot.now)
+        self.slots = slots_until(_planning_until(self.jobs, work + waves, snapshot), snapshot)
+        arrivals = snapshot.estimator.arrivals_ahead(snapshot.envelope, self.slots.edges)
+        self.coming = waves + expected(arrivals, self.slots) if arrivals else waves
+
+        self.running = np.array([pod.node is not None for pod in self.jobs], dtype=bool)
+        self.starts = ~self.running & ~(work.pausable & (work.release <= snapshot.now))
+        # Of a job that runs and cannot pause, only what slowing would free can be moved.
+        self.fixed = np.where(self.running & ~work.pausable, work.least_cores, 0.0)
+        self.flows = ~self.starts & (self.fixed < work.cores)
+        self.blocks, self.block_of = (work[self.starts] + self.coming).grouped(self.slots)
+        self.movable = replace(work, cores=work.cores - self.fixed)[self.flows]
+        self.fluids, self.fluid_of = self.movable.grouped(self.slots)
+
+        self.rooms = self._rooms()
+        self.for_services = service_nodes(
+            snapshot, fleet, self.rooms, self.usual_cores + self.batch_cores
         )
-        busy = problems.busy_chance(snapshot, plans, len(edges) - 1)
-        problem = problems.build(
-            snapshot,
-            edges,
-            fleet,
-            busy,
-            self.size,
-            services,
-            jobs,
-            work,
-            [every[group] for group in blocks],
-            [every[group] for group in fluids],
-        )
-        solution = solve(problem, snapshot)
+        self.held = self._held()
 
-        turns = share_out(every, blocks, fluids, solution, edges)[: len(work)]
-        if not crowded:
-            turns = bring_forward(work, turns, ~running, problem, solution.watts, snapshot.envelope)
-        patient = np.array([crowded and _fits_anywhere(pod) for pod in jobs], dtype=bool)
-        starts = _starts(snapshot, jobs, work, turns, patient, horizon)
-        if (reservation := reserve(jobs, work, snapshot)) and reservation.pod in starts:
+    def problem(self) -> Problem:
+        awake = self.snapshot.awake()
+        return Problem(
+            slots=self.slots,
+            kinds=self.fleet,
+            nodes_now=np.array([awake[kind.rows].sum() for kind in self.fleet], dtype=float),
+            nodes_least=np.array([self.held[kind.rows, :-1].sum(axis=0) for kind in self.fleet]),
+            rooms=self.rooms,
+            service_cores=self._service_cores(),
+            committed=replace(self.work, cores=self.fixed)[self.fixed > 0],
+            blocks=self.blocks,
+            fluids=self.fluids,
+            strain=self.strain,
+        )
+
+    def plan(self, problem: Problem, solution: Solution) -> CapacityPlan:
+        snapshot, slots, work = self.snapshot, self.slots, self.work
+        now, pue = snapshot.now, snapshot.envelope.pue
+        prices = self._prices(solution)
+        plans = job_plans(self.jobs, work, prices, self._turns(solution, prices))
+        expires_at = max(slots.edges[1], now + snapshot.step_seconds)
+        starts = {
+            pod.key: start_of(job, prices, snapshot)
+            for pod, job in zip(self.jobs, plans, strict=True)
+            if pod.node is None and pod.control is not Control.NONE
+        }
+        if reservation := reserve(self.jobs, work, snapshot):
             starts[reservation.pod] = Start(now, Why.AT_ONCE())
-        in_turn = np.lexsort((-work.cores, work.latest, turns))
-        most_watts = _most_watts(problem, snapshot)
+        most = slots.renewable_watts + slots.limit_watts + np.maximum(solution.battery_watts, 0)
+        most = most / pue - sum(kind.off_watts * len(kind.rows) for kind in self.fleet)
+        services = np.maximum(problem.service_cores, self._service_peak())
+        held = self.held @ prices.slots.seconds
         return CapacityPlan(
             made_at=now,
-            expires_at=edges[2] if jobs else max(edges[2], now + REST_SECONDS),
-            starts=starts | unfit,
-            demand=Series(edges, solution.watts),
-            supply=Series(edges, problem.renewable_watts),
-            edges=edges,
-            jobs={
-                key: replace(job, turn=turn)
-                for (key, job), turn in zip(plans.items(), turns.tolist(), strict=True)
-            },
-            nodes=node_plans(snapshot, problem, solution, busy, most_watts if short else None),
-            queue=tuple(jobs[index].key for index in in_turn if patient[index]),
-            cores=tuple(solution.cores[:, 0].tolist()),
-            most_watts=most_watts,
-            service_cores=np.maximum(problem.service_cores, self._service_peak(problem, now)),
+            expires_at=expires_at if self.jobs else max(expires_at, now + REST_SECONDS),
+            starts=starts,
+            demand=Series(slots.edges, solution.watts),
+            supply=Series(slots.edges, slots.renewable_watts),
+            prices=prices,
+            most_watts=np.append(most, math.inf),
+            service_cores=np.append(services, 0.0),
+            jobs={pod.key: job for pod, job in zip(self.jobs, plans, strict=True)},
+            nodes=node_plans(snapshot, self.fleet, solution, held, self.for_services),
             reservation=reservation,
-            why=_why(snapshot),
-            spreads_services=self.size is not None and any(pod.resizable for pod in services),
-            short_of_power=short,
-            crowded=bool(crowded),
+            core_seconds=float(work.cores @ work.mean_seconds),
         )
 
-    def _service_peak(self, problem: Problem, now: float) -> float:
-        recent = [seen for seen in self.service_use if 0 <= now - seen[0] < PEAK_SECONDS]
-        self.service_use = [*recent, (now, float(problem.service_cores[0]))]
-        return max(cores for _, cores in self.service_use)
+    def _prices(self, solution: Solution) -> Prices:
+        slots = self.slots.with_tail()
+        watt = np.append(solution.watt_price, slots.tariff[-1])
+        core = np.append(solution.core_price, slots.tariff[-1] * self.fleet[0].best_watts_per_core)
+        why = why_prices_differ(self.snapshot)
+        return Prices(slots, watt, core, self.strain, self._turnover_at(), why)
 
-    def _short_of_power(self, jobs: list[Pod], snapshot: Snapshot, crowded: bool) -> bool:
-        now, limited = snapshot.now, math.isfinite(snapshot.envelope.grid_limit_watts)
-        if crowded and any(map(_waits_for_power, jobs)):
-            self.short_until = now + SHORTAGE_SECONDS
-        elif crowded and limited and self.short_until is None:
-            self.short_until = now + DOUBT_SECONDS
-        return limited and self.short_until is not None and now < self.short_until
+    def _turns(self, solution: Solution, prices: Prices) -> Floats:
+        work, slots, turns = self.work, self.slots, self.work.release.copy()
+        started = solution.started.cumsum(axis=1)
+        blocks = share_out(work[self.starts] + self.coming, self.block_of, started, slots)
+        turns[self.starts] = blocks[: np.count_nonzero(self.starts)]
+        # A fluid may never run whole, and then all of it has its turn when the most does.
+        flowing = np.maximum.accumulate(solution.flowing, axis=1)
+        flowing /= np.maximum(flowing[:, -1:], 1e-9)
+        turns[self.flows] = share_out(self.movable, self.fluid_of, flowing, slots)
+        if not slots.limited:
+            turns = np.minimum(turns, work.latest)
+        alone = ~self.running & (work.latest <= prices.turnover_at)
+        pue = self.snapshot.envelope.pue
+        turns = bring_forward(work, turns, alone, slots, solution.watts, self.fleet[0], pue)
+        return together(self.jobs, turns)
 
-    def _work(self, jobs: list[Pod], snapshot: Snapshot, crowded: bool, short: bool) -> Work:
-        work = describe(jobs, snapshot, short_of_power=short)
-        if short or not (crowded and self.levers.slowing and self.levers.shifting):
-            work = replace(work, elastic=np.zeros(len(work)))
-        if not self.levers.pausing:
-            work = replace(work, pausable=np.zeros(len(work), dtype=bool))
-        if not self.levers.shifting or not _has_reason_to_wait(snapshot):
-            work = replace(work, latest=work.release)
-        return replace(work, pausable=work.pausable & (work.latest > work.release))
+    def _strain(self) -> float:
+        """From 0 to 1, as a usual day's jobs go from a quarter to half of the grid power that the
+        services leave."""
+        envelope, kind = self.snapshot.envelope, self.fleet[0]
+        left = (
+            envelope.grid_limit_watts / envelope.pue / kind.best_watts_per_core - self.usual_cores
+        )
+        share = self.batch_cores / max(left, 1e-9)
+        return min(max(4 * share - 1, 0.0), 1.0)
+
+    def _service_cores(self) -> Floats:
+        """Their present use, tending to their usual use; declared phases are followed."""
+        slots, estimator = self.slots, self.snapshot.estimator
+        fading = np.exp(-slots.elapsed[:-1] / PARAMETERS.service_memory_seconds)
+        cores: Floats = self.usual_cores + (self.present_cores - self.usual_cores) * fading
+        for pod in self.services:
+            if pod.phases:
+                cores += estimator.cpu_ahead(pod, slots.edges, 0.5)
+        return cores
+
+    def _service_peak(self) -> float:
+        if not self.slots.limited:
+            return 0.0
+        estimator, now = self.snapshot.estimator, self.snapshot.now
+        peaks = sum(estimator.peak_cpu(pod, now, 0.5) for pod in self.services if not pod.phases)
+        return max(peaks, self.present_cores) if self.snapshot.cluster.measures_use else 0.0
+
+    def _rooms(self) -> list[Room]:
+        def request(pod: Pod) -> float:
+            resized = pod.node is None and pod.min_cpu is not None
+            return usual_use(pod, self.snapshot) if resized else pod.cpu_request
+
+        cores = max(float(self.work.cores.sum()), 1e-9)
+        return [
+            Room(
+                np.array([kind.cores for kind in self.fleet]),
+                sum(map(request, self.services)),
+                sum(map(request, self.jobs)) / cores,
+            ),
+            Room(
+                np.array([kind.memory_bytes for kind in self.fleet]),
+                sum(pod.memory_bytes for pod in self.services),
+                sum(pod.memory_bytes for pod in self.jobs) / cores,
+            ),
+        ]
+
+    def _held(self) -> Floats:
+        """For each node and slot, the chance that something there keeps it on."""
+        cluster, slots = self.snapshot.cluster, self.slots.with_tail()
+        rows = np.array([cluster.rows[pod.node] for pod in self.jobs if pod.node], dtype=np.intp)
+        emptied = np.ones((len(cluster.nodes), len(slots)))
+        np.multiply.at(emptied, rows, 1 - self.work[self.running].pinning(slots))
+        emptied[self.for_services | (self.snapshot.usable() & (cluster.anchors > 0))] = 0.0
+        return 1 - emptied
+
+    def _turnover_at(self) -> float:
+        running, coming = self.work[self.running], self.coming
+        times = np.append(self.snapshot.now + running.mean_seconds, coming.release)
+        order = times.argsort()
+        cores = np.append(running.cores, coming.cores)[order].cumsum()
+        enough = cores.searchsorted(self.fleet[0].best_cores, "right")
+        return float(np.append(times[order], math.inf)[enough])
 
 
-def _waits_for_power(pod: Pod) -> bool:
-    return pod.node is None and pod.hold is not None and pod.hold.cause is Wait.ENVELOPE
+def _able_to_start(waiting: list[Pod], snapshot: Snapshot) -> list[Pod]:
+    """Only these are load. A job waits for room, but a service that fits nowhere may never run."""
+    cluster, able = snapshot.cluster, []
+    reachable = snapshot.reachable()
+    for pod in waiting:
+        if pod.is_batch:
+            soon = pod.not_before < snapshot.now + PARAMETERS.horizon_seconds or pod.run_now
+            fits = could_ever_fit(pod, cluster, snapshot.members)
+        else:
+            soon = pod.not_before <= snapshot.now or pod.run_now
+            fits = feasible(pod, cluster, reachable)
+        if soon and fits.any():
+            able.append(pod)
+    return able
 
 
-def _why(snapshot: Snapshot) -> Reason:
-    return REASONS[snapshot.envelope.objective] if signals(snapshot) else Why.EVEN_LOAD()
+def _usual_batch_cores(snapshot: Snapshot) -> float:
+    day = snapshot.now + np.array([0, DAY_SECONDS])
+    arrivals = snapshot.estimator.arrivals_ahead(snapshot.envelope, day)
+    return float(arrivals.core_seconds[0]) / DAY_SECONDS if arrivals else 0.0
 
 
-def _most_watts(problem: Problem, snapshot: Snapshot) -> Floats:
-    envelope = snapshot.envelope
-    stored = envelope.battery.max_watts if envelope.battery else 0.0
-    site = problem.renewable_watts + envelope.grid_limit_watts + stored
-    return site / envelope.pue - sum(kind.off_watts * len(kind.rows) for kind in problem.kinds)
+def _service_use(services: list[Pod], snapshot: Snapshot) -> tuple[float, float]:
+    """The usual and the present cores of those that declare no phases."""
+    usual = present = 0.0
+    for pod in services:
+        if not pod.phases:
+            mean = snapshot.estimator.mean_cpu(pod, 0.5)
+            measured = snapshot.cluster.measured_use(pod.key)
+            usual, present = usual + mean, present + (mean if measured is None else measured)
+    return usual, present
 
 
-def _keys(jobs: list[Pod]) -> list[str]:
-    return [pod.key for pod in jobs if pod.node is None]
-
-
-def _has_reason_to_wait(snapshot: Snapshot) -> bool:
-    """With no forecast, tariff, meter or limit, pods start at once."""
-    limited = math.isfinite(snapshot.envelope.grid_limit_watts)
-    return bool(signals(snapshot)) or limited or snapshot.readings.renewable_watts is not None
-
-
-def _planning_until(snapshot: Snapshot, work: Work, short: bool) -> float:
-    """The last due date; with no job, the forecast's end, for the demand curve."""
-    if len(work):
-        seconds = np.maximum(work.seconds[:, -1], work.longest * short)
-        return float((work.latest + seconds).max())
-    return max((series.end for series in signals(snapshot)), default=snapshot.now + 3600)
-
-
-def _fits_anywhere(pod: Pod) -> bool:
-    """The program counts cores only, so it cannot promise room to a pod that needs more."""
-    return pod.may_wait and not (pod.constraints.choosy or pod.extended)
-
-
-def _starts(
-    snapshot: Snapshot, jobs: list[Pod], work: Work, turns: Floats, patient: Mask, horizon: float
-) -> dict[str, Start]:
-    now = snapshot.now
-    times = np.where(patient, np.minimum(turns + PATIENCE * horizon, work.latest), turns)
-    ends = times + work.mean_seconds
-    why = _why(snapshot)
-    starts = {}
-    for pod, turn, at, end in zip(jobs, turns.tolist(), times.tolist(), ends.tolist(), strict=True):
-        if pod.node is None and pod.control is not Control.NONE:
-            reason = why if turn > now else Why.ROOM_ON_RUNNING_NODE()
-            starts[pod.key] = Start(at, reason, end)
-    return starts
-
-
-def _can_run(pod: Pod, snapshot: Snapshot) -> bool:
-    """A pod that no node could ever hold would otherwise fill the whole plan."""
-    return bool(pod.node or could_ever_fit(pod, snapshot.cluster, snapshot.members).any())
+def _planning_until(jobs: list[Pod], work: Work, snapshot: Snapshot) -> float:
+    """The last due date. The forecast's end if there is no job, for the demand curve, or if one
+    has no due date and may have to wait for power."""
+    ends = work.latest + np.maximum(work.seconds[:, -1], work.longest)
+    undated = any(pod.due_at is None and pod.node is None for pod in jobs)
+    if not jobs or (undated and math.isfinite(snapshot.envelope.grid_limit_watts)):
+        ends = np.append(ends, [series.end for series in signals(snapshot)])
+    return float(ends.max()) if len(ends) else snapshot.now + PARAMETERS.unknown_job_seconds

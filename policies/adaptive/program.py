@@ -1,37 +1,27 @@
-"""How much work to start, and how many nodes to keep on, in each slot.
+"""The linear program: how much work runs, and how many nodes are on, in each slot.
 
-Jobs enter in a few groups of like length, and nodes in kinds, so the program's size does not
-depend on the cluster's. Costs are in watts of grid power held for the whole horizon.
+Jobs enter in groups and nodes in kinds, so its size does not depend on the cluster's. A cost is in
+watts of grid power, at the usual price, held for the whole horizon.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from policies.adaptive.fleet import Kind
-from policies.adaptive.linear import LinearProgram
+from policies.adaptive.parameters import PARAMETERS
+from policies.adaptive.slots import Slots
 from policies.adaptive.work import Work
 from policies.model.arrays import Floats, Ints
+from policies.model.envelope import Battery, Precedence
+from policies.model.estimator import DAY_SECONDS
+from policies.model.linear import LinearProgram
 from policies.model.snapshot import Snapshot
 
-# Renewable energy counts for this much of grid energy, so that a surplus is not wasted for fun.
-GREEN_COST = 0.02
-# Waiting the whole horizon counts for this share of a job's energy: of equals, the earliest wins.
-IMPATIENCE = 0.02
-# The share of a grid limit that is planned on; the rest is for what the plan cannot foresee.
-LIMIT_SHARE = 0.95
-# Of later slots' grid power this share is kept free if at all possible, since a burst of jobs or a
-# dull day cannot be made up for. So under a tight limit work is done as early as power allows.
-RESERVED_SHARE = 0.7
-RESERVE_COST = 1.0
-OVER_LIMIT_COST = 20.0
-NO_ROOM_COST = 100.0
-# A node's jobs do not end together, so each time that it is woken it later spends about this
-# share of a job's run time part empty.
-EMPTYING_SHARE = 0.2
-# The share of requested CPU and memory that packing achieves.
-PACKING = 0.95
+# A program of this size takes some milliseconds; this only ends a runaway.
+TIME_LIMIT_SECONDS = 30.0
+# Every slot has this much load, as the price of a core is undefined where there is none.
+PROBE_CORES = 1e-4
 
 
 @dataclass(frozen=True)
@@ -45,188 +35,220 @@ class Room:
 
 @dataclass(frozen=True)
 class Problem:
-    edges: Floats
-    renewable_watts: Floats
-    grid_cost: Floats
+    slots: Slots
     kinds: list[Kind]
     nodes_now: Floats  # by kind
     nodes_least: Floats  # by kind and slot: those that cannot be emptied yet
     rooms: list[Room]
     service_cores: Floats
-    committed_cores: Floats  # running jobs that cannot pause
-    device_watts_per_core: float
-    job_seconds: float  # the run time of a typical core-second of work
-    blocks: list[Work]  # each job runs to its end once started
-    fluids: list[Work]  # these may pause
+    committed: Work  # what running jobs can give up neither by slowing nor by pausing
+    blocks: Work  # groups of jobs that run to their end once started
+    fluids: Work  # groups of jobs, or parts of jobs, that can stop and go on
+    strain: float
 
 
 @dataclass(frozen=True)
 class Solution:
-    nodes: Floats  # by kind and slot, as are the next
+    nodes: Floats  # by kind and slot, as is the next
     cores: Floats
-    started: list[Floats]  # for each block: the cores that start in each slot
-    flowing: list[Floats]  # for each fluid: the cores that run in each slot
-    watts: Floats
+    started: Floats  # by block and slot: the share that starts
+    flowing: Floats  # by fluid and slot: the share that runs
+    watts: Floats  # the site's draw
+    battery_watts: Floats  # what the battery gives
+    watt_price: Floats  # of one more watt, where grid power at the usual price costs 1
+    core_price: Floats  # of one more core in use, in such watts at its node
 
 
 def solve(problem: Problem, snapshot: Snapshot) -> Solution:
-    return _Program(problem, snapshot).solve()
+    """Wattshed does not dispatch the battery. Under a flat tariff and no limit its own rule is the
+    best there is. Otherwise the program, which would save it up, is held to that rule."""
+    slots, battery = problem.slots, snapshot.envelope.battery
+    solution = _Program(problem, snapshot).solve(battery)
+    if battery is None or not (slots.limited or np.ptp(slots.tariff)):
+        return solution
+    given = slots.battery_watts(battery, snapshot.battery_wh, solution.watts)
+    supplied = replace(slots, renewable_watts=slots.renewable_watts + given)
+    solution = _Program(replace(problem, slots=supplied), snapshot).solve(None)
+    return replace(solution, battery_watts=given)
 
 
 class _Program:
     def __init__(self, problem: Problem, snapshot: Snapshot) -> None:
-        self.problem, self.snapshot = problem, snapshot
-        self.lp = LinearProgram()
-        self.seconds = np.diff(problem.edges)
-        self.horizon = self.seconds.sum()
-        self.share = self.seconds / self.horizon
-        self.slots = len(self.seconds)
-        self.pue = snapshot.envelope.pue
+        self.problem, self.snapshot, self.slots = problem, snapshot, problem.slots
+        self.lp, self.pue = LinearProgram(), snapshot.envelope.pue
+        self.horizon = float(self.slots.elapsed[-1])
         self.core_watts = self.pue * problem.kinds[0].best_watts_per_core
+        self.waited = PARAMETERS.impatience * self.slots.elapsed[:-1] / self.horizon
         # Work that is left when the horizon ends is charged as ordinary grid work.
-        usual = float(np.maximum(problem.grid_cost, 0) @ self.share)
-        self.leftover_cost = self.core_watts * (usual + GREEN_COST) / self.horizon
-        self.delay_cost = (
-            IMPATIENCE * self.core_watts * (problem.edges[:-1] - problem.edges[0]) / self.horizon**2
-        )
+        usual = float(self.slots.tariff @ self.slots.shares)
+        self.leftover = usual + PARAMETERS.green_price + PARAMETERS.impatience
+        self.late, self.over = PARAMETERS.breach_price, PARAMETERS.breach_price**2
+        if snapshot.envelope.precedence is Precedence.DUE_DATE:
+            self.late, self.over = self.over, self.late
 
-    def solve(self) -> Solution:
-        problem, lp = self.problem, self.lp
-        draw = self._supply()
+        committed = problem.committed.cores[:, None] * problem.committed.running(self.slots)
         off = sum(kind.off_watts * len(kind.rows) for kind in problem.kinds)
-        idle = self.pue * (off - problem.device_watts_per_core * problem.service_cores)
-        self.power = lp.rows(self.slots, idle, idle)
-        lp.add(self.power, draw)
-        fixed = problem.service_cores + problem.committed_cores
-        self.load = lp.rows(self.slots, fixed, fixed)
-        lp.add(self.load, lp.variables(self.slots, NO_ROOM_COST * self.core_watts * self.share))
-        nodes, cores = zip(*(self._kind(index) for index in range(len(problem.kinds))), strict=True)
-        self._rooms(np.array(nodes), np.array(cores))
-        started = [self._block(block) for block in problem.blocks]
-        flowing = [self._fluid(fluid) for fluid in problem.fluids]
-        values = lp.minimise()
+        fixed_watts = self.pue * (off + problem.committed.device_watts @ committed)
+        self.power = self.lp.at_most(-fixed_watts)  # the draw, less what covers it
+        self.load = self.lp.exactly(-problem.service_cores - committed.sum(axis=0) - PROBE_CORES)
+
+    def solve(self, battery: Battery | None) -> Solution:
+        sources = self._sources()
+        flows = self._battery(battery) if battery else np.zeros((2, 0), dtype=np.intp)
+        nodes, cores_each = self._nodes()
+        self._rooms(nodes, cores_each)
+        group, slot, started = self._blocks()
+        flowing = self._fluids()
+        optimum = self.lp.minimise(seconds=TIME_LIMIT_SECONDS)
+        values, shares = optimum.values, self.slots.shares
+        starts = np.zeros((len(self.problem.blocks), len(self.slots)))
+        starts[group, slot] = values[started]
+        given = values[flows[1]] - values[flows[0]] if battery else np.zeros(len(shares))
         return Solution(
-            nodes=values[np.array(nodes)],
-            cores=values[np.array(cores)].sum(axis=1),
-            started=[values[variables] for variables in started],
-            flowing=[values[variables] for variables in flowing],
-            watts=values[draw],
+            nodes=values[nodes].sum(axis=1),
+            cores=(values[nodes] * cores_each).sum(axis=1),
+            started=starts,
+            flowing=values[flowing],
+            watts=values[sources].sum(axis=0) + given,
+            battery_watts=given,
+            watt_price=-optimum.prices[self.power] / shares,
+            core_price=-optimum.prices[self.load] / shares / self.pue,
         )
 
-    def _supply(self) -> Ints:
-        """The site's draw, which renewable power, the battery and the grid must cover."""
-        problem, lp, envelope = self.problem, self.lp, self.snapshot.envelope
-        draw = lp.variables(self.slots, GREEN_COST * self.share)
-        covered = lp.rows(self.slots, most=problem.renewable_watts)
-        cost = np.maximum(problem.grid_cost, 0) * self.share
-        limit = envelope.grid_limit_watts * LIMIT_SHARE
-        grid = lp.variables(self.slots, cost, most=limit * (1 - RESERVED_SHARE))
-        if math.isfinite(limit):
-            ahead = (problem.edges[:-1] - problem.edges[0]) / self.horizon
-            dearer = cost + RESERVE_COST * np.sqrt(ahead) * self.share
-            lp.add(covered, lp.variables(self.slots, dearer, most=limit * RESERVED_SHARE), -1)
-        over = lp.variables(self.slots, cost + OVER_LIMIT_COST * self.share)
-        lp.add(covered, draw)
-        lp.add(covered, np.array([grid, over]), -1)
-        if battery := envelope.battery:
-            most_in = np.minimum(problem.renewable_watts, battery.max_watts)
-            charge = lp.variables(self.slots, most=most_in)
-            discharge = lp.variables(self.slots, most=battery.max_watts)
-            kept = np.append(np.zeros(self.slots - 1), -0.5 * 3600 / self.horizon)
-            stored_wh = lp.variables(
-                self.slots, kept, most=battery.capacity_wh - battery.reserve_wh
-            )
-            before = np.append(self.snapshot.battery_wh, np.zeros(self.slots - 1))
-            before = np.minimum(before, battery.capacity_wh - battery.reserve_wh)
-            level = lp.rows(self.slots, before, before)
-            lp.add(level, stored_wh)
-            lp.add(level[1:], stored_wh[:-1], -1)
-            lp.add(level, charge, -battery.efficiency * self.seconds / 3600)
-            lp.add(level, discharge, self.seconds / 3600)
-            lp.add(covered, charge)
-            lp.add(covered, discharge, -1)
-        return draw
+    def _sources(self) -> Ints:
+        """Power in tiers of rising price.
 
-    def _kind(self, index: int) -> tuple[Ints, Ints]:
-        """The nodes of a kind that are on, and their cores below and above the best load."""
-        problem, lp, kind = self.problem, self.lp, self.problem.kinds[index]
-        nodes = lp.variables(self.slots, least=problem.nodes_least[index], most=len(kind.rows))
-        lp.add(self.power, nodes, -self.pue * kind.idle_watts)
-        # A negative price pays for work done, not for nodes left idling.
-        paid = np.minimum(problem.grid_cost, 0) * self.share * self.core_watts
-        parts = []
-        for width, watts in (
-            (kind.best_cores, kind.watts_per_core_below),
-            (kind.full_cores - kind.best_cores, kind.watts_per_core_above),
-        ):
-            cores, within = lp.variables(self.slots, paid), lp.rows(self.slots, most=0)
-            lp.add(within, cores)
-            lp.add(within, nodes, -width)
-            lp.add(self.load, cores)
-            lp.add(self.power, cores, -self.pue * (watts + problem.device_watts_per_core))
-            parts.append(cores)
-        waste = kind.cycle_joules + kind.idle_watts * EMPTYING_SHARE * problem.job_seconds
-        woken = lp.variables(self.slots, self.pue * waste / self.horizon)
-        before = np.append(problem.nodes_now[index], np.zeros(self.slots - 1))
-        rise = lp.rows(self.slots, most=before)
-        lp.add(rise, nodes)
-        lp.add(rise[1:], nodes[:-1], -1)
+        The further off a slot is, the wider the band around its forecast in which a watt may or may
+        not be renewable, so a surplus that is here counts for more than one that is promised.
+        """
+        slots, limit = self.slots, self.slots.limit_watts * PARAMETERS.limit_share
+        lead = np.sqrt(np.minimum(slots.elapsed[:-1] / DAY_SECONDS, 1))
+        renewable, tariff = slots.renewable_watts, slots.tariff
+        doubt = PARAMETERS.supply_error * lead * renewable
+        safe = limit * (1 - PARAMETERS.power_reserve * self.problem.strain)
+        tiers = [
+            (renewable - doubt, 0 * tariff),
+            (renewable, tariff / 4),
+            (renewable + np.minimum(doubt, safe), tariff * 3 / 4),
+            (renewable + safe, tariff),
+            (renewable + limit, tariff + lead),
+            (np.inf * slots.shares, tariff + self.over),
+        ]
+        tops, prices = np.array(tiers).transpose(1, 0, 2)
+        floors = np.vstack([0 * tariff, tops[:-1]])
+        widths = np.subtract(tops, floors, out=np.zeros_like(tops), where=tops > floors)
+        sources = self.lp.variables(widths, (prices + PARAMETERS.green_price) * slots.shares)
+        self.lp.add(self.power, sources, -1)
+        return sources
+
+    def _battery(self, battery: Battery) -> Ints:
+        """The watts that charge it, and that drain it."""
+        lp, hours, none = self.lp, self.slots.seconds / 3600, np.zeros(len(self.slots))
+        charge = lp.variables(np.minimum(self.slots.renewable_watts, battery.max_watts))
+        drain = lp.variables(none + battery.max_watts, self.waited * self.slots.shares / 10)
+        lp.add(self.power, charge)
+        lp.add(self.power, drain, -1)
+        room_wh = battery.capacity_wh - battery.reserve_wh
+        # What is left at the end may yet save grid energy, or may be in the way of a surplus.
+        stored = lp.variables(room_wh, np.append(none[1:], -0.5 * 3600 / self.horizon))
+        level = lp.exactly(np.append(min(self.snapshot.battery_wh, room_wh), none[1:]))
+        lp.add(level, stored)
+        lp.add(level[1:], stored[:-1], -1)
+        lp.add(level, charge, -battery.efficiency * hours)
+        lp.add(level, drain, hours)
+        return np.array([charge, drain])
+
+    def _nodes(self) -> tuple[Ints, Floats]:
+        """By kind, point and slot: the nodes that are idle, at their best load, and full."""
+        problem, lp, kinds = self.problem, self.lp, self.problem.kinds
+        cores = np.array([[0, kind.best_cores, kind.full_cores] for kind in kinds])
+        slopes = np.array([[0, k.watts_per_core_below, k.watts_per_core_above] for k in kinds])
+        idle = np.array([[kind.idle_watts] for kind in kinds])
+        watts = idle + (slopes * np.diff(cores, prepend=0)).cumsum(axis=1)
+        nodes = lp.variables(np.full((*cores.shape, len(self.slots)), np.inf))
+        lp.add(self.load, nodes, -cores[..., None])
+        lp.add(self.power, nodes, self.pue * watts[..., None])
+        # Load that no node has room for must not make the program infeasible.
+        homeless = PARAMETERS.breach_price**3 * self.core_watts * self.slots.shares
+        lp.add(self.load, lp.variables(np.inf, homeless), -1)
+
+        least = problem.nodes_least
+        more = lp.variables(np.maximum([[len(kind.rows)] for kind in kinds] - least, 0))
+        counted = lp.exactly(least)
+        lp.add(counted[:, None], nodes)
+        lp.add(counted, more, -1)
+        cycle = np.array([[kind.cycle_joules] for kind in kinds])
+        waste = cycle + idle * PARAMETERS.emptying * _typical_seconds(problem)
+        woken = lp.variables(np.inf + least, self.pue * waste / self.horizon)
+        rise = lp.at_most(-np.diff(least, prepend=problem.nodes_now[:, None]))
+        lp.add(rise, more)
+        lp.add(rise[:, 1:], more[:, :-1], -1)
         lp.add(rise, woken, -1)
-        return nodes, np.array(parts)
+        return nodes, cores[..., None]
 
-    def _rooms(self, nodes: Ints, cores: Ints) -> None:
-        """Enough nodes for the pods' requests, and for `minOn`."""
+    def _rooms(self, nodes: Ints, cores: Floats) -> None:
+        """Enough nodes for the pods' requests."""
         problem, lp = self.problem, self.lp
-        total = sum(len(kind.rows) for kind in problem.kinds)
-        lp.add(lp.rows(self.slots, min(self.snapshot.envelope.node_power.min_on, total)), nodes)
         for room in problem.rooms:
+            free = PARAMETERS.packing * room.per_node[:, None, None] - room.per_core * cores
+            fixed = room.fixed - room.per_core * problem.service_cores
+            if (free.min(axis=1) * problem.nodes_least).sum(axis=0).min() >= max(fixed.max(), 0):
+                continue
             unit = max(float(room.per_node.mean()), 1e-9)
-            enough = lp.rows(
-                self.slots, (room.fixed - room.per_core * problem.service_cores) / unit
-            )
-            lp.add(enough, nodes, PACKING * room.per_node[:, None] / unit)
-            lp.add(enough, cores, -room.per_core / unit)
-            node_watts = self.core_watts * problem.kinds[0].best_cores
-            lp.add(enough, lp.variables(self.slots, NO_ROOM_COST * node_watts * self.share))
+            enough = lp.at_most(-fixed / unit)
+            lp.add(enough, nodes, -free / unit)
+            homeless = PARAMETERS.breach_price**3 * self.core_watts * problem.kinds[0].cores
+            lp.add(enough, lp.variables(np.inf, homeless * self.slots.shares), -1)
 
-    def _block(self, work: Work) -> Ints:
-        """The cores that start in each slot: none before release, all by their latest start."""
-        lp, edges = self.lp, self.problem.edges
-        total = work.cores.sum()
-        done = work.core_seconds_by(edges[:, None] - edges[:-1]) / total
-        whole = float(work.cores @ work.mean_seconds) / total
-        unstarted = self.leftover_cost * whole + 1.05 * self.delay_cost[-1] * whole
-        cost = self.leftover_cost * (whole - done[-1]) + self.delay_cost * whole - unstarted
-        started = lp.variables(self.slots, cost)
-        lp.add(self.load[:, None], started, -np.diff(done, axis=0) / self.seconds[:, None])
-        first, last = slot_range(work, edges)
-        released, due = (
-            np.bincount(slot, work.cores, self.slots + 1)[:-1].cumsum() for slot in (first, last)
-        )
-        so_far = lp.variables(self.slots, least=np.minimum(due, released), most=released)
-        sums = lp.rows(self.slots, 0, 0)
-        lp.add(sums, so_far)
-        lp.add(sums[1:], so_far[:-1], -1)
-        lp.add(sums, started, -1)
-        return started
+    def _blocks(self) -> tuple[Ints, Ints, Ints]:
+        """The share of a block that starts in a slot, for each pair that is possible."""
+        lp, slots, work = self.lp, self.slots, self.problem.blocks
+        last, index = slots.at(work.latest), np.arange(len(slots))
+        first = np.minimum(slots.edges.searchsorted(work.release), last)
+        in_time = index <= last[:, None]
+        group, slot = np.nonzero((index >= first[:, None]) & (in_time | slots.limited))
+        running = work[group].running(slots, slots.elapsed[slot])
+        length = work.mean_seconds / self.horizon
+        cost = self.leftover * (length[group] - running @ slots.shares)
+        cost += length[group] * (self.waited[slot] + self._lateness(work)[group, slot])
+        watts = self.core_watts * work.cores
+        started = lp.variables(1.0, watts[group] * cost)
+        self._runs(started[:, None], work[group], running)
+        whole = lp.exactly(np.ones(len(work)))
+        lp.add(whole[group], started)
+        undone = self.leftover + np.where(last < len(slots), 3 * self.late, 0)
+        lp.add(whole, lp.variables(1.0, watts * length * undone))
+        return group, slot, started
 
-    def _fluid(self, work: Work) -> Ints:
-        """The cores that run in each slot: enough to finish with no more pause than is safe."""
-        lp, edges = self.lp, self.problem.edges
-        total = work.cores.sum()
-        whole = float(work.cores @ work.mean_seconds)
-        ends_by = float(work.cores @ (work.latest + work.mean_seconds)) / total
-        allowed = np.clip((ends_by - edges[:-1]) / self.seconds, 0, 1)
-        cost = (self.delay_cost - 1.05 * self.delay_cost[-1] - self.leftover_cost) * self.seconds
-        running = lp.variables(self.slots, cost, most=total * allowed)
-        lp.add(self.load, running, -1)
-        inside = whole - total * max(ends_by - edges[-1], 0.0)
-        least = min(inside, total * float(allowed @ self.seconds)) * (1 - 1e-9)
-        lp.add(lp.rows(1, least / self.horizon, whole / self.horizon), running, self.share)
-        return running
+    def _fluids(self) -> Ints:
+        """The share of each fluid's cores that run in each slot."""
+        lp, slots, work = self.lp, self.slots, self.problem.fluids
+        window = work.latest - slots.edges[0] + work.mean_seconds
+        in_time, watts = slots.covered(window), self.core_watts * work.cores
+        late = self._lateness(replace(work, latest=slots.edges[0] + window))
+        most = np.where(late > 0, float(slots.limited), in_time)
+        flowing = lp.variables(most, watts[:, None] * (self.waited + late) * slots.shares)
+        self._runs(flowing, work, 1.0)
+        whole = lp.exactly(work.mean_seconds / self.horizon)
+        lp.add(whole[:, None], flowing, slots.shares)
+        beyond = np.maximum(window / self.horizon - 1, 0)
+        lp.add(whole, lp.variables(beyond, watts * self.leftover))
+        lp.add(whole, lp.variables(np.inf, watts * (self.leftover + 3 * self.late)))
+        return flowing
+
+    def _lateness(self, work: Work) -> Floats:
+        """By group and slot: nothing until `latest`, then a price that grows with the delay."""
+        delay = (self.slots.edges[:-1] - work.latest[:, None]) / self.horizon
+        return np.where(delay > 0, self.late * (1 + delay), 0.0)
+
+    def _runs(self, variables: Ints, work: Work, running: Floats | float) -> None:
+        cores = work.cores[:, None] * running
+        self.lp.add(self.load, variables, cores)
+        self.lp.add(self.power, variables, self.pue * work.device_watts[:, None] * cores)
 
 
-def slot_range(work: Work, edges: Floats) -> tuple[Ints, Ints]:
-    """The first and last slot in which each job may start; one past the end for "later"."""
-    last = edges.searchsorted(work.latest, "right") - 1
-    return np.minimum(edges.searchsorted(work.release), last), last
+def _typical_seconds(problem: Problem) -> float:
+    """The run time of the job that a typical core-second belongs to."""
+    work = problem.committed + problem.blocks + problem.fluids
+    effort = work.cores * work.mean_seconds
+    return float(effort @ work.mean_seconds / effort.sum()) if effort.any() else 0.0

@@ -1,87 +1,72 @@
-"""Which nodes of each kind the program's node counts fall on."""
+"""Which nodes the services live on, and which nodes the program's counts fall on."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from policies.adaptive.fleet import USEFUL_LOAD, Kind
+from policies.adaptive.fleet import Kind
+from policies.adaptive.parameters import PARAMETERS
 from policies.adaptive.plan import NodePlan
-from policies.adaptive.program import Problem, Solution
-from policies.model.arrays import Floats
+from policies.adaptive.program import Room, Solution
+from policies.model.arrays import Floats, Mask
 from policies.model.node import NodeState
 from policies.model.snapshot import Snapshot
 
-# Services leave cores idle that only jobs can use, so they get nodes enough to fill this share.
-SERVICES_SHARE = 0.85
-# Moving a full node's services counts as much as this much idling.
-MOVING_SECONDS = 24 * 3600.0
+# Services hold memory and leave cores idle. Where jobs keep nodes on anyway, services take only
+# this share of each, so that jobs can fill the cores.
+SHARE_BESIDE_JOBS = 0.6
+
+
+def service_nodes(
+    snapshot: Snapshot, fleet: list[Kind], rooms: list[Room], steady_cores: float
+) -> Mask:
+    """The most efficient nodes that hold the services and make up `minOn`.
+
+    Within a kind they are those that hold the most services already, as each move is an outage.
+    """
+    cluster, chosen = snapshot.cluster, np.zeros(len(snapshot.cluster.nodes), dtype=bool)
+    unhoused, missing = 1.0, snapshot.envelope.node_power.min_on
+    placing = any(not pod.is_batch for pod in snapshot.waiting())
+    for index, kind in enumerate(fleet):
+        served = np.array([_served(snapshot, row, kind) for row in kind.rows.tolist()])
+        fill = max(room.fixed / max(room.per_node[index], 1e-9) for room in rooms)
+        # A node that has services already is given the benefit of the doubt.
+        busy = steady_cores / kind.best_cores
+        anyway = max(min(round(busy), int(np.count_nonzero(served))), int(busy) * placing)
+        spread = min(math.ceil(unhoused * fill / SHARE_BESIDE_JOBS), anyway)
+        count = max(math.ceil(unhoused * fill / PARAMETERS.packing), spread, missing)
+        count = min(count, len(kind.rows))
+        on = cluster.in_state[NodeState.ON][kind.rows]
+        order = np.lexsort((-cluster.load[kind.rows], ~on, -served, cluster.anchors[kind.rows] < 1))
+        chosen[kind.rows[order[:count]]] = True
+        unhoused -= count * PARAMETERS.packing / max(fill, 1e-9)
+        missing -= count
+        if unhoused <= 0 and missing <= 0:
+            break
+    return chosen
 
 
 def node_plans(
-    snapshot: Snapshot, problem: Problem, solution: Solution, busy: Floats, most: Floats | None
+    snapshot: Snapshot, fleet: list[Kind], solution: Solution, held: Floats, for_services: Mask
 ) -> dict[str, NodePlan]:
-    """The nodes that would be hardest to empty are the ones that are wanted longest.
-
-    `most` is given where power is short: the watts for nodes that are on, in each slot.
-    """
-    plans = {}
-    held = busy @ np.diff(problem.edges)  # by row: what emptying it would take, in seconds
-    unhoused = 1.0  # the share of the services that has no node yet
-    for index, kind in enumerate(problem.kinds):
-        nodes, cores = solution.nodes[index], solution.cores[index]
-        ceiling = max(kind.best_cores, cores[0] / nodes[0] if nodes[0] > 1e-6 else 0.0)
-        fill = max(room.fixed / max(room.per_node[index], 1e-9) for room in problem.rooms)
-        homes = min(math.ceil(unhoused * fill / SERVICES_SHARE), len(kind.rows))
-        unhoused = max(unhoused - homes * SERVICES_SHARE / fill, 0.0) if fill else 0.0
-        served = {row: _served(snapshot, row, kind) for row in kind.rows.tolist()}
-        held[kind.rows] += MOVING_SECONDS * np.array(list(served.values()))
-        for rank, row in enumerate(_ranked(snapshot, served, held, homes)):
-            plans[row] = NodePlan(
-                index, np.clip(nodes - rank, 0, 1), ceiling, rank < homes, served[row] > 0
-            )
-    if most is not None:
-        plans = _within(most, plans, held, problem.kinds)
-    return {snapshot.cluster.nodes[row].name: plan for row, plan in plans.items()}
-
-
-def _within(
-    most: Floats, plans: dict[int, NodePlan], held: Floats, fleet: list[Kind]
-) -> dict[int, NodePlan]:
-    """Want no node from the first slot in which there is not the power to give it a useful load.
-
-    With more work than power the program plans over the limit, and wants nodes for all of it. Were
-    those kept on, their idle draw would take the power that the work needs.
-    """
-
-    def claim(row: int) -> tuple[float, ...]:
-        plan = plans[row]
-        return plan.for_services, held[row], -plan.kind, plan.wanted.sum()
-
-    within, watts = dict(plans), 0.0
-    least_yet = np.minimum.accumulate(most)
-    for rank, row in enumerate(sorted(plans, key=claim, reverse=True)):
-        plan, kind = plans[row], fleet[plans[row].kind]
-        watts += kind.idle_watts + USEFUL_LOAD * kind.full_cores * kind.watts_per_core_below
-        if rank and not plan.for_services:
-            carried = watts <= least_yet
-            within[row] = replace(plan, wanted=plan.wanted * carried, closed=not carried[0])
-    return within
-
-
-def _ranked(snapshot: Snapshot, served: dict[int, float], held: Floats, homes: int) -> list[int]:
-    cluster, rows = snapshot.cluster, list(served)
-    fullest = {row for row in sorted(rows, key=lambda row: -served[row])[:homes] if served[row]}
+    """The nodes that are `held` longest by their pods are the ones that are wanted longest."""
+    cluster, plans = snapshot.cluster, {}
 
     def claim(row: int) -> tuple[float, ...]:
         node = cluster.nodes[row]
         awake = node.state in (NodeState.ON, NodeState.BOOTING)
         wakeable = node.state is NodeState.OFF and node.retry_at <= snapshot.now
-        rested = -len(node.powered_off_at)
-        load = cluster.load[row]
-        return bool(node.stays_on), row in fullest, held[row], load, awake, wakeable, rested
+        return held[row], cluster.load[row], awake, wakeable, -len(node.powered_off_at)
 
-    return sorted(rows, key=claim, reverse=True)
+    for kind, nodes, cores in zip(fleet, solution.nodes, solution.cores, strict=True):
+        ceiling = np.maximum(kind.best_cores, cores / np.maximum(nodes, 1e-6))
+        ceiling = np.append(ceiling, kind.best_cores)
+        for rank, row in enumerate(sorted(kind.rows.tolist(), key=claim, reverse=True)):
+            wanted = np.clip(nodes - rank, 0, 1)
+            # Past the horizon it is as likely wanted as not, if it still is at its end.
+            wanted = np.append(wanted, 1.0 if for_services[row] else wanted[-1] / 2)
+            plans[cluster.nodes[row].name] = NodePlan(wanted, ceiling, bool(for_services[row]))
+    return plans
 
 
 def _served(snapshot: Snapshot, row: int, kind: Kind) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.adaptive.plan import CapacityPlan, Reservation
 from policies.adaptive.work import Work
-from policies.estimate.slack import SAFE_QUANTILE, seconds_left
+from policies.estimate.slack import SAFE_QUANTILE, boot_seconds, promised_start, work_left
 from policies.model.actions import Wait
 from policies.model.arrays import Mask
 from policies.model.cluster import CPU
@@ -15,7 +15,22 @@ from policies.model.snapshot import Snapshot
 from policies.scheduling.filters.fit import could_ever_fit, feasible
 
 MOST_NODES_TRIED = 20
-LARGE_SHARE = 0.5  # of the largest node
+
+
+def unreserved(pod: Pod, snapshot: Snapshot) -> Mask | None:
+    """Every node but one that is kept for a more pressing job, unless this one ends in time."""
+    cluster = snapshot.cluster
+    if not pod.is_batch or (kept := _reservation(snapshot)) is None:
+        return None
+    holder, left = cluster.pending[kept.pod], work_left(pod, snapshot, SAFE_QUANTILE)
+    if _claim(pod) <= _claim(holder) or (left is not None and snapshot.now + left <= kept.at):
+        return None
+    # One tenant's jobs, which may overrun for ever, must not make another's late.
+    foreign = pod.namespace != holder.namespace and pod.priority >= holder.priority
+    if foreign and promised_start(pod, snapshot) <= snapshot.now + boot_seconds(snapshot):
+        return None
+    others: Mask = np.arange(len(cluster.nodes)) != cluster.rows[kept.node]
+    return others
 
 
 def reserve(jobs: list[Pod], work: Work, snapshot: Snapshot) -> Reservation | None:
@@ -27,7 +42,7 @@ def reserve(jobs: list[Pod], work: Work, snapshot: Snapshot) -> Reservation | No
     # Room takes about as long to come free as the running jobs have left.
     soon = now + 2 * float(np.median(work.mean_seconds[running]))
     pressed = [jobs[index] for index in np.flatnonzero(~running & (work.latest <= soon))]
-    large = LARGE_SHARE * cluster.allocatable[CPU][snapshot.members].max()
+    large = cluster.allocatable[CPU][snapshot.members].max() / 2
     pressed = [
         pod
         for pod in pressed
@@ -44,19 +59,6 @@ def reserve(jobs: list[Pod], work: Work, snapshot: Snapshot) -> Reservation | No
     options = [(_room_at(pod, row, ends, snapshot), row) for row in rows.tolist()]
     at, row = min(options, default=(math.inf, 0))
     return None if math.isinf(at) else Reservation(pod.key, cluster.nodes[row].name, at)
-
-
-def unreserved(pod: Pod, snapshot: Snapshot) -> Mask | None:
-    """Every node but one that is kept for a more pressing job, unless this one ends in time."""
-    cluster = snapshot.cluster
-    if not pod.is_batch or (kept := _reservation(snapshot)) is None:
-        return None
-    left = seconds_left(pod, snapshot, SAFE_QUANTILE)
-    ends_first = left is not None and snapshot.now + left <= kept.at
-    if ends_first or _claim(pod) <= _claim(cluster.pending[kept.pod]):
-        return None
-    others: Mask = np.arange(len(cluster.nodes)) != cluster.rows[kept.node]
-    return others
 
 
 def _reservation(snapshot: Snapshot) -> Reservation | None:

@@ -1,18 +1,87 @@
-"""The planner's time slots, and what power costs in each."""
+"""The planner's time slots, and the power that each has to offer."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from policies.model.arrays import Floats
-from policies.model.envelope import Objective
+from policies.adaptive.parameters import PARAMETERS
+from policies.model.arrays import Floats, Ints
+from policies.model.envelope import Battery, Objective
 from policies.model.estimator import DAY_SECONDS
+from policies.model.reasons import Reason, Why
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 
-# A day of forecast, and half a day more for the jobs that start at its end to run into.
-MAX_HORIZON_SECONDS = 1.5 * DAY_SECONDS
-# Slots widen with distance, from 1/144 of the horizon, to give about 25 of them.
-FIRST_SLOT_SHARE = 1 / 144
-SLOT_GROWTH = 0.12
+# A slot lasts at least this many cycles, so that plans do not follow each other without a break.
+LEAST_STEPS = 5
+REASONS = {
+    Objective.GRID_ENERGY: Why.RENEWABLE_POWER,
+    Objective.CARBON: Why.CLEANER_POWER,
+    Objective.COST: Why.CHEAPER_POWER,
+}
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Watts are the site's, with PUE."""
+
+    edges: Floats
+    renewable_watts: Floats
+    limit_watts: Floats  # of the grid
+    tariff: Floats  # what grid energy costs, scaled so that its usual size is 1
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @cached_property
+    def seconds(self) -> Floats:
+        return np.diff(self.edges)
+
+    @cached_property
+    def elapsed(self) -> Floats:
+        """The edges, in seconds from the first."""
+        elapsed: Floats = self.edges - self.edges[0]
+        return elapsed
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each slot's share of the horizon."""
+        return self.seconds / float(self.elapsed[-1])
+
+    @cached_property
+    def limited(self) -> bool:
+        return bool(np.isfinite(self.limit_watts).any())
+
+    def with_tail(self) -> "Slots":
+        """With one more slot for all that lies past the horizon, at the usual price."""
+        return Slots(
+            np.append(self.edges, self.edges[-1] + 2 * self.elapsed[-1]),
+            np.append(self.renewable_watts, 0.0),
+            np.append(self.limit_watts, np.inf),
+            np.append(self.tariff, self.tariff @ self.shares),
+        )
+
+    def at(self, times: Floats) -> Ints:
+        """The slot of each time; one past the last for those beyond the horizon."""
+        return np.maximum(self.edges.searchsorted(times, "right") - 1, 0)
+
+    def covered(self, seconds: Floats, delay: Floats | float = 0.0) -> Floats:
+        """The share of each slot that runs of these lengths cover, along a new last axis."""
+        ends = np.clip(self.elapsed - np.asarray(delay)[..., None], 0, seconds[..., None])
+        shares: Floats = (ends[..., 1:] - ends[..., :-1]) / self.seconds
+        return shares
+
+    def battery_watts(self, battery: Battery, stored_wh: float, draw: Floats) -> Floats:
+        """What the battery gives at this draw: a surplus charges it and a deficit drains it."""
+        given, room_wh = [], battery.capacity_wh - battery.reserve_wh
+        wanted = np.clip(draw - self.renewable_watts, -battery.max_watts, battery.max_watts)
+        for watts, hours in zip(wanted.tolist(), (self.seconds / 3600).tolist(), strict=True):
+            wh_per_watt = hours * (battery.efficiency if watts < 0 else 1.0)
+            after = min(max(stored_wh - watts * wh_per_watt, 0.0), max(room_wh, stored_wh))
+            given.append((stored_wh - after) / wh_per_watt)
+            stored_wh = after
+        return np.array(given)
 
 
 def signals(snapshot: Snapshot) -> list[Series]:
@@ -20,39 +89,52 @@ def signals(snapshot: Snapshot) -> list[Series]:
     return [series for series in (snapshot.envelope.renewable, _tariff(snapshot)) if series]
 
 
-def slot_edges(snapshot: Snapshot, until: float) -> Floats:
+def why_prices_differ(snapshot: Snapshot) -> Reason:
+    return REASONS[snapshot.envelope.objective]() if signals(snapshot) else Why.EVEN_LOAD()
+
+
+def slots_until(until: float, snapshot: Snapshot) -> Slots:
+    edges = _edges(until, snapshot)
+    limits = snapshot.envelope.grid_limits(edges)
+    return Slots(edges, _renewable_watts(snapshot, edges), limits, _scaled_tariff(snapshot, edges))
+
+
+def _edges(until: float, snapshot: Snapshot) -> Floats:
     """Edges from now on. One moves to a nearby step of the data, so that starts fall on those."""
     now = snapshot.now
-    horizon = min(max(until - now, 4 * snapshot.step_seconds), MAX_HORIZON_SECONDS)
-    first = max(horizon * FIRST_SLOT_SHARE, snapshot.step_seconds)
-    steps = np.unique(np.concatenate([[np.inf], *map(_changes, signals(snapshot))]))
+    horizon = min(max(until - now, LEAST_STEPS * snapshot.step_seconds), PARAMETERS.horizon_seconds)
+    first = max(horizon * PARAMETERS.first_slot, LEAST_STEPS * snapshot.step_seconds)
+    curtailed = [(each.start, each.end) for each in snapshot.envelope.curtailments]
+    steps = np.unique(np.concatenate([[np.inf], *map(_changes, signals(snapshot)), *curtailed]))
     edges = [now]
     while edges[-1] < now + horizon:
         last = edges[-1]
-        width = first + SLOT_GROWTH * (last - now)
+        width = first + PARAMETERS.slot_growth * (last - now)
         near = steps[steps.searchsorted(last + width / 4) : steps.searchsorted(last + 1.5 * width)]
+        if not len(near) and last == now:  # or a job would start just before the sun is up
+            near = steps[steps.searchsorted(now, "right") : steps.searchsorted(now + width)]
         edges.append(near[np.abs(near - last - width).argmin()] if len(near) else last + width)
     return np.array(edges)
 
 
-def renewable_watts(snapshot: Snapshot, edges: Floats) -> Floats:
+def _renewable_watts(snapshot: Snapshot, edges: Floats) -> Floats:
     """The expected supply. Past the forecast's end, each hour is taken to repeat the day before."""
     envelope = snapshot.envelope
     watts = snapshot.estimator.renewable_ahead(envelope, snapshot.readings.renewable_watts, edges)
     if envelope.renewable is None:
         return watts
-    return np.where(
-        edges[1:] > envelope.renewable.end, _repeated(envelope.renewable, edges, 0), watts
-    )
+    beyond = edges[1:] > envelope.renewable.end
+    return np.where(beyond, _repeated(envelope.renewable, edges, 0), watts)
 
 
-def grid_cost(snapshot: Snapshot, edges: Floats) -> Floats:
-    """What a unit of grid energy costs in each slot, scaled so that its usual size is 1."""
+def _scaled_tariff(snapshot: Snapshot, edges: Floats) -> Floats:
+    """Prices are raised until none is negative: cheap hours are for work, not for idle nodes."""
     tariff = _tariff(snapshot)
     if tariff is None or not tariff.values.any():
         return np.ones(len(edges) - 1)
-    cost = _repeated(tariff, edges, float(tariff.values.mean()))
-    return cost / float(np.abs(tariff.values).mean())
+    prices = _repeated(tariff, edges, float(tariff.values.mean()))
+    raised: Floats = prices - min(prices.min(), 0.0)
+    return raised / float(np.abs(tariff.values).mean())
 
 
 def _tariff(snapshot: Snapshot) -> Series | None:

@@ -1,187 +1,188 @@
-"""Batch jobs as arrays: how many cores each takes, for how long, and when it may start."""
+"""Batch jobs as arrays: how many cores each takes, for how long, and how far it can give way."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
-from policies.adaptive.plan import JobPlan
-from policies.estimate.slack import SAFE_QUANTILE, boot_seconds
+from policies.adaptive.parameters import PARAMETERS
+from policies.adaptive.slots import Slots
+from policies.estimate.slack import LEAST_RUN_SECONDS, SAFE_QUANTILE, promised_start, work_left
 from policies.framework.disruption import why_pinned
 from policies.model.arrays import Floats, Ints, Mask
-from policies.model.estimator import DAY_SECONDS
-from policies.model.node import Node
-from policies.model.pod import Pod
+from policies.model.estimator import Arrivals, Estimator
+from policies.model.pod import Control, Pod
 from policies.model.snapshot import Snapshot
 
 # A run time is a spread of equally likely values, one at each of these quantiles.
-QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
-# For the room that a job of unknown length takes; such a job is never held.
-UNKNOWN_SECONDS = 3600.0
-# The share of its slack that a job never spends waiting: its estimate may be short, and many
-# jobs may want a node at once.
-KEPT_SLACK = 0.1
-# The same where power has lately run short. The less a job can give way once it runs, the sooner
-# it is fitted in, and the others fill the room around it.
-KEPT_IF_PAUSABLE, KEPT_IF_SLOWABLE, KEPT_IF_RIGID = 0.5, 0.9, 1.0
-# There, a job that may be slowed is expected to take this many times as long.
-SLOWED = 1.3
-ARRIVAL_DAYS = 7
-MAX_ARRIVALS = 50_000
+QUANTILES = (1 / 8, 3 / 8, 5 / 8, 7 / 8)
 
 
 @dataclass(frozen=True)
 class Work:
     cores: Floats  # mean use
+    least_cores: Floats  # when it is slowed as far as it allows
+    device_watts: Floats  # what its GPUs and the like add, for each core
     seconds: Floats  # still to run: a row of QUANTILES for each job
     longest: Floats  # the same, if it takes as long as its due date must allow for
+    unbroken: Floats  # the seconds that it must still run before a pause; infinite if it cannot
     release: Floats
     latest: Floats  # to start, or to go on after a pause
-    pausable: Mask
-    elastic: Floats  # the share of its cores that slowing it would free
 
     def __len__(self) -> int:
         return len(self.cores)
 
-    def __getitem__(self, index: Mask | Ints | slice) -> Self:
-        return type(self)(*(getattr(self, each.name)[index] for each in fields(self)))
+    def __getitem__(self, index: Mask | Ints) -> Self:
+        return type(self)(*(column[index] for column in self._columns()))
 
-    @classmethod
-    def join(cls, *parts: Self) -> Self:
-        columns = ([getattr(part, each.name) for part in parts] for each in fields(cls))
-        return cls(*(np.concatenate(column) for column in columns))
+    def __add__(self, other: Self) -> Self:
+        pairs = zip(self._columns(), other._columns(), strict=True)
+        return type(self)(*map(np.concatenate, pairs))
 
     @property
     def mean_seconds(self) -> Floats:
         mean: Floats = self.seconds.mean(axis=1)
         return mean
 
-    def core_seconds_by(self, elapsed: Floats) -> Floats:
-        """The work that all these jobs have done, this long after starting together."""
-        order = self.seconds.argsort(axis=None)
-        ends = np.append(0.0, self.seconds.ravel()[order])
-        cores = np.repeat(self.cores / len(QUANTILES), len(QUANTILES))[order]
-        running = cores[::-1].cumsum()[::-1]
-        done: Floats = np.interp(elapsed, ends, np.append(0.0, (running * np.diff(ends)).cumsum()))
-        return done
+    @property
+    def pausable(self) -> Mask:
+        return np.isfinite(self.unbroken)
+
+    def running(self, slots: Slots, delay: Floats | float = 0.0) -> Floats:
+        """For each job and slot, the share of the slot that it would be running."""
+        shares: Floats = slots.covered(self.seconds, np.asarray(delay)[..., None]).mean(axis=1)
+        return shares
+
+    def pinning(self, slots: Slots) -> Floats:
+        """The same, but only for as long as it could not be paused."""
+        shares: Floats = np.minimum(self.running(slots), slots.covered(self.unbroken))
+        return shares
+
+    def grouped(self, slots: Slots) -> tuple[Self, Ints]:
+        """Jobs of like length and slack as one job each, and the group of every job."""
+        length = np.log2(np.maximum(self.mean_seconds / slots.seconds[0], 1.0)) // 1.5
+        key = (length * 100 + slots.at(self.release)) * 100 + (slots.at(self.latest) + 1) // 2
+        _, first, group = np.unique(key, return_index=True, return_inverse=True)
+        cores = np.bincount(group, self.cores, len(first)).astype(float)
+
+        def mean(values: Floats) -> Floats:
+            means: Floats = np.bincount(group, self.cores * values, len(first)) / cores
+            return means
+
+        merged = replace(
+            self[first],
+            cores=cores,
+            device_watts=mean(self.device_watts),
+            seconds=np.column_stack([mean(each) for each in self.seconds.T]),
+            latest=np.maximum(mean(self.latest - slots.edges[0]), 0) + slots.edges[0],
+        )
+        return merged, group
+
+    def _columns(self) -> list[Floats]:
+        return [getattr(self, each.name) for each in fields(self)]
 
 
-def describe(pods: list[Pod], snapshot: Snapshot, *, short_of_power: bool = False) -> Work:
-    now, estimator = snapshot.now, snapshot.estimator
-    left = np.array([_seconds_left(pod, snapshot) for pod in pods]).reshape(-1, len(QUANTILES) + 1)
-    release = np.array([now if pod.run_now else max(pod.not_before, now) for pod in pods])
-    due = np.array([pod.due_at if pod.may_wait else -math.inf for pod in pods], dtype=float)
-    window = due - np.array([max(pod.created_at, pod.not_before) for pod in pods])
-    safe = left[:, -1]
-    pausable = np.array([why_pinned(pod) is None for pod in pods], dtype=bool)
-    kept = np.array([kept_when_short(pod) for pod in pods]) if short_of_power else KEPT_SLACK
-    margin = kept * np.maximum(window - safe, 0) + boot_seconds(snapshot)
-    latest = np.fmax(due - safe - margin - snapshot.step_seconds, release)
-    cores = np.array([estimator.mean_cpu(pod, 0.5) for pod in pods])
-    seconds = np.nan_to_num(left[:, :-1], nan=UNKNOWN_SECONDS)
-    if short_of_power:
-        seconds *= np.where(
-            np.array([pod.resizable for pod in pods], bool) & ~pausable, SLOWED, 1.0
-        )[:, None]
-    floors = np.maximum([_floor(pod) for pod in pods], 1e-9)
+def describe(pods: list[Pod], snapshot: Snapshot, strain: float) -> Work:
+    """`strain`, from 0 to 1, is how likely jobs that are yet to come will use up the grid limit."""
+    steps = {
+        device.resource: device.busy_watts - device.idle_watts
+        for profile in snapshot.cluster.rows_by_profile()
+        for device in profile.devices
+    }
+    rows = [_describe(pod, snapshot, strain, steps) for pod in pods]
+    table = np.array(rows, dtype=float).reshape(len(pods), len(QUANTILES) + 7)
+    cores, least_cores, device_watts, *seconds, longest, unbroken, release, latest = table.T
+    spread = np.maximum(np.column_stack(seconds), snapshot.step_seconds)
+    return Work(cores, least_cores, device_watts, spread, longest, unbroken, release, latest)
+
+
+def expected(arrivals: Arrivals, slots: Slots) -> Work:
+    """One job for each slot, which stands for all that will be submitted during the last."""
+    cores = arrivals.core_seconds[:-1] / arrivals.run_seconds
+    release, each = slots.edges[1:-1], np.ones(len(cores))
     return Work(
         cores=cores,
-        seconds=np.maximum(seconds, snapshot.step_seconds),
-        longest=np.nan_to_num(safe, nan=UNKNOWN_SECONDS),
+        least_cores=cores,
+        device_watts=0 * each,
+        seconds=np.outer(each, 2 * np.array(QUANTILES) * arrivals.run_seconds),
+        longest=each * arrivals.run_seconds,
+        unbroken=each * math.inf,
         release=release,
-        latest=latest,
-        pausable=pausable,
-        elastic=np.where(pausable | (latest <= release), 0, 1 - floors / np.maximum(cores, floors)),
+        latest=release + arrivals.slack_seconds * (1 - PARAMETERS.kept_slack),
+    )[cores > 0]
+
+
+def later_waves(pods: list[Pod], work: Work, now: float) -> Work:
+    """The runs that Jobs will make once these pods have ended, as one more job for each pod."""
+    runs = np.array([pod.runs_after for pod in pods])
+    done = np.array([pod.work_done(now) for pod in pods])
+    waves = replace(
+        work,
+        seconds=runs[:, None] * (work.seconds + done[:, None]),
+        unbroken=np.full(len(pods), math.inf),
+        release=work.release + work.mean_seconds,
+        latest=work.latest + work.longest,
     )
+    return waves[runs > 0]
 
 
-def kept_when_short(pod: Pod) -> float:
-    if why_pinned(pod) is None:
-        return KEPT_IF_PAUSABLE
-    return KEPT_IF_SLOWABLE if pod.resizable and pod.min_cpu != pod.cpu else KEPT_IF_RIGID
+def slows(pod: Pod) -> bool:
+    """A Guaranteed pod's request would fall with its limit, and might find no room to rise again.
+    A gang runs at the pace of its slowest member."""
+    return pod.resizable and not (pod.guaranteed or pod.gang)
 
 
-def floor_cores(pod: Pod) -> float:
+def may_give_way(pod: Pod, now: float) -> bool:
+    """Whether a job may be slowed or paused to save energy, as far as it consents.
+
+    Not if it may have overrun its estimate, as nothing is known of its end then. `work_done` counts
+    a throttled job as wanting its peak, so in lighter phases it got further than that says.
+    """
+    done = pod.work_done(now)
+    if pod.phases and pod.started_at is not None and (lost := now - pod.started_at - done) > 0:
+        done += lost * (1 - Estimator().mean_cpu(pod, 0.5) / max(pod.peak_cpu, 1e-9))
+    return pod.may_wait and done < (pod.estimate_seconds or math.inf)
+
+
+def unbroken_seconds(pod: Pod, now: float) -> float:
+    """How much longer a job must run before it may be paused."""
+    if pod.control is Control.NONE or why_pinned(pod) or not may_give_way(pod, now):
+        return math.inf
+    whole = pod.estimate_seconds or pod.work_done(now)
+    ran = 0.0 if pod.started_at is None else now - pod.started_at
+    return max(max(PARAMETERS.least_run * whole, LEAST_RUN_SECONDS) - ran, 0.0)
+
+
+def least_cores(pod: Pod) -> float:
     """The most that a job may still use when it has been slowed as far as it allows."""
-    return min(pod.peak_cpu, pod.min_cpu) if pod.min_cpu is not None else pod.peak_cpu
+    return min(pod.peak_cpu, pod.least_cpu or math.inf)
 
 
-def _floor(pod: Pod) -> float:
-    slows = pod.node is not None and pod.resizable and not pod.guaranteed
-    return pod.min_cpu if slows and pod.min_cpu is not None else pod.cpu
+def _describe(
+    pod: Pod, snapshot: Snapshot, strain: float, device_steps: dict[str, float]
+) -> list[float]:
+    """One job's row of `Work`."""
+    now = snapshot.now
+    if pod.started_at is not None:  # once here, and not for each quantile
+        pod = replace(pod, work_seconds=pod.work_done(now), work_counted_at=now)
+    cores = max(snapshot.estimator.mean_cpu(pod, 0.5), 1e-3)
+    least = min(least_cores(pod), cores) if slows(pod) and may_give_way(pod, now) else cores
+    devices = sum(count * device_steps.get(name, 0.0) for name, count in pod.extended.items())
+    lefts = [work_left(pod, snapshot, each) for each in (*QUANTILES, SAFE_QUANTILE)]
+    *seconds, longest = (PARAMETERS.unknown_job_seconds if s is None else s for s in lefts)
+    longest = max(longest, (pod.estimate_seconds or 0.0) - pod.work_seconds)
+    unbroken = unbroken_seconds(pod, now)
+    release = now if pod.run_now else max(pod.not_before, now)
+    # Power that is short now cannot be made up for, least of all by a job that cannot give way.
+    rigidity = 0.5 if math.isfinite(unbroken) else 0.9 if least < cores else 1.0
+    latest = max(_latest(pod, snapshot, max(PARAMETERS.kept_slack, strain * rigidity)), release)
+    return [cores, least, devices / cores, *seconds, longest, unbroken, release, latest]
 
 
-def _seconds_left(pod: Pod, snapshot: Snapshot) -> list[float]:
-    """At each of QUANTILES, then the time that its due date must allow for."""
-    done = pod.work_done(snapshot.now)
-    if done != pod.work_seconds:
-        pod = replace(pod, work_seconds=done, work_counted_at=snapshot.now)
-    run_seconds = snapshot.estimator.run_seconds
-    safe = run_seconds(pod, SAFE_QUANTILE)
-    if safe is None:
-        return [math.nan] * (len(QUANTILES) + 1)
-    wholes = [run_seconds(pod, quantile) or safe for quantile in QUANTILES]
-    return [whole - done for whole in (*wholes, max(safe, pod.estimate_seconds or 0.0))]
-
-
-def job_plans(work: Work, turns: Floats, edges: Floats) -> list[JobPlan]:
-    def running(seconds: Floats) -> Floats:
-        shares = (seconds[:, :, None] - (edges[:-1] - edges[0])) / np.diff(edges)
-        mean: Floats = np.clip(shares, 0, 1).mean(axis=1)
-        return mean
-
-    # A pausable job can wait out its slack, so only what is left after that pins a node.
-    slack = np.where(work.pausable, work.latest - work.release, 0.0)
-    columns = (work.cores, turns, work.latest, work.pausable, work.elastic > 0)
-    pinning = work.seconds * (slack <= 0)[:, None]
-    curves = map(running, (work.seconds, pinning, work.longest[:, None]))
-    return [
-        JobPlan(*row) for row in zip(*(each.tolist() for each in columns), *curves, strict=True)
-    ]
-
-
-def chance_of_emptying(node: Node, pods: list[Pod], jobs: list[JobPlan]) -> Floats | float:
-    """For each slot, the chance that nothing on a node keeps it on."""
-    if node.stays_on or any(pod.pinned and not (pod.daemon or pod.is_batch) for pod in pods):
-        return 0.0
-    pinning = [job.pinning for job in jobs if not job.pausable]
-    return (1 - np.array(pinning)).prod(axis=0) if pinning else 1.0
-
-
-@dataclass
-class Arrivals:
-    """Expects each coming day to bring the mean of the last few days' jobs."""
-
-    since: float | None = None
-    seen: set[str] = field(default_factory=set)
-    past: Work | None = None
-
-    def note(self, pods: list[Pod], work: Work, now: float) -> None:
-        """Remember those of the present jobs that were not here last time."""
-        if self.since is None:  # these gathered over an unknown time
-            self.since, self.past = now, work[:0]
-        elif self.past is not None:
-            fresh = [pod.key not in self.seen and not pod.work_seconds for pod in pods]
-            recent = self.past[self.past.release > now - ARRIVAL_DAYS * DAY_SECONDS]
-            self.past = Work.join(recent, work[np.array(fresh, dtype=bool)])[-MAX_ARRIVALS:]
-        self.seen = {pod.key for pod in pods}
-
-    def expected(self, now: float, until: float) -> list[Work]:
-        if self.since is None or self.past is None or not len(self.past):
-            return []
-        days = np.clip((now - self.since) / DAY_SECONDS, 1, ARRIVAL_DAYS)
-        past, coming = self.past, []
-        for day in range(math.ceil((until - now) / DAY_SECONDS)):
-            shift = (np.floor((now - past.release) / DAY_SECONDS) + 1 + day) * DAY_SECONDS
-            again = Work(
-                past.cores / days,
-                past.seconds,
-                past.longest,
-                past.release + shift,
-                past.latest + shift,
-                np.zeros(len(past), dtype=bool),
-                np.zeros(len(past)),
-            )
-            coming.append(again[(again.release > now) & (again.release < until)])
-        return coming
+def _latest(pod: Pod, snapshot: Snapshot, kept: float) -> float:
+    if not may_give_way(pod, snapshot.now):
+        return snapshot.now
+    promised = promised_start(pod, snapshot)
+    whole_slack = promised - pod.work_seconds - max(pod.created_at, pod.not_before)
+    return promised - kept * max(whole_slack, 0.0)

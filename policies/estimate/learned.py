@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from policies.estimate import state
+from policies.estimate.arrivals import ArrivalModel
 from policies.estimate.jobs.devices import JobDevices
 from policies.estimate.jobs.distribution import Distribution
 from policies.estimate.jobs.history import Ended, Submission
@@ -23,7 +24,7 @@ from policies.estimate.usage import Usage, UsageModel, slot_of, week_of, workloa
 from policies.model.arrays import Floats
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope
-from policies.model.estimator import Estimator
+from policies.model.estimator import Arrivals, Estimator
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
@@ -50,6 +51,7 @@ class Learned(Estimator):
         self._job_devices = JobDevices()
         self._usage = UsageModel()
         self._renewable: dict[str, RenewableModel] = {}  # by envelope
+        self._arrivals: dict[str, ArrivalModel] = {}  # likewise
         self._sampled_at = -math.inf
 
     # Feeding
@@ -117,6 +119,16 @@ class Learned(Estimator):
             model.forget(pod)
             outcome = math.log(amount / declared)
             model.add(Ended(Submission.of(pod, declared), started_at, now, outcome))
+
+    def job_ran_in(
+        self, envelope: str | None, pod: Pod, now: float, run_seconds: float, cores: float | None
+    ) -> None:
+        """Count a job that has ended towards the work that its envelope can expect each day."""
+        name, models = envelope or "", self._arrivals
+        cores = super().mean_cpu(pod, 0.5) if cores is None else cores
+        if 0 < run_seconds * cores < math.inf and (name in models or len(models) < MAX_SITES):
+            model = models.get(name) or ArrivalModel(since=now - run_seconds, counted_at=now)
+            self._arrivals = {**models, name: model.with_job(pod, now, run_seconds, cores)}
 
     @property
     def training_due(self) -> bool:
@@ -191,6 +203,10 @@ class Learned(Estimator):
             return declared
         return model.ahead(max(measured, 0.0), envelope.renewable, edges, declared)
 
+    def arrivals_ahead(self, envelope: Envelope, edges: Floats) -> Arrivals | None:
+        model = self._arrivals.get(envelope.name or "")
+        return model.ahead(edges) if model else None
+
     def scores(self, envelope: str | None = None) -> list[Report]:
         """The standing of each model that has been scored: the cluster's, and this envelope's."""
         usage = self._usage
@@ -231,6 +247,10 @@ class Learned(Estimator):
             for name, stored in document["renewable"].items():
                 with losses.skipping(f"the renewable power of {name}"):
                     learned._renewable[name] = state.load_renewable(stored)
+        with losses.skipping("arrivals"):
+            for name, stored in document.get("arrivals", {}).items():
+                with losses.skipping(f"the arrivals at {name}"):
+                    learned._arrivals[name] = state.load_arrivals(stored)
         with losses.skipping("training"):
             learned.train()
         return learned
@@ -242,6 +262,7 @@ class Learned(Estimator):
             "usage": state.dump_usage(self._usage, share),
             "nodes": state.dump_nodes(self.nodes, share),
             "renewable": {name: state.dump_renewable(model, share) for name, model in sites},
+            "arrivals": {name: state.dump_arrivals(each) for name, each in self._arrivals.items()},
         }
 
     def _job_models(self) -> dict[str, JobModel]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from policies.model.estimator import Estimator
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
@@ -58,3 +59,9 @@ def latest_start(pod: Pod, snapshot: Snapshot) -> float:
     if slack is None:
         return snapshot.now
     return snapshot.now + slack - boot_seconds(snapshot) - snapshot.step_seconds
+
+
+def promised_start(pod: Pod, snapshot: Snapshot) -> float:
+    """`latest_start`, or sooner if the job could still take all of its owner's estimate."""
+    declared = replace(snapshot, estimator=Estimator()) if pod.estimate_seconds else snapshot
+    return min(latest_start(pod, snapshot), latest_start(pod, declared))

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from policies.estimate import renewable, usage
+from policies.estimate import arrivals, renewable, usage
 from policies.estimate.jobs.history import Ended, Submission
 from policies.estimate.jobs.model import JobModel
 from policies.estimate.nodes.examples import Regression
@@ -164,6 +164,20 @@ def load_renewable(stored: Document) -> renewable.RenewableModel:
         load_score(score, kept)
     model.unfitted = renewable.REFIT_AFTER
     return model
+
+
+def dump_arrivals(model: arrivals.ArrivalModel) -> Document:
+    return {
+        "times": [model.since, model.counted_at],
+        "core_seconds": model.core_seconds.tolist(),
+        "sums": [model.run_seconds, model.slack_seconds],
+    }
+
+
+def load_arrivals(stored: Document) -> arrivals.ArrivalModel:
+    since, counted_at = map(_sane, stored["times"])
+    by_hour = _amounts(stored["core_seconds"], arrivals.HOURS)
+    return arrivals.ArrivalModel(since, counted_at, by_hour, *_amounts(stored["sums"], 2).tolist())
 
 
 def dump_nodes(models: NodeModels, share: float) -> Document:

@@ -15,7 +15,7 @@ from policies.model.workloads import GangState, units
 from policies.policy import Policy
 from policies.scheduling.filters.fit import feasible
 from policies.scheduling.queue import units_in_order
-from policies.scheduling.scheduler import NO_POWER, Placement, Scheduler, Unplaced, as_a_gang
+from policies.scheduling.scheduler import Placement, Scheduler, Unplaced, as_a_gang
 
 # A start is announced again once it has moved by this share of the wait that is left.
 NOTABLE_MOVE = 0.05
@@ -89,7 +89,7 @@ def _place_pod(
         if not feasible(outcome.pod, snapshot.cluster, snapshot.usable()).any():
             hopeless[kind] = NODE_ASLEEP
         outcome = NODE_ASLEEP
-    elif outcome is NO_POWER or outcome.cause is Wait.UNSCHEDULABLE:
+    elif outcome.cause in (Wait.ENVELOPE, Wait.UNSCHEDULABLE):
         hopeless[kind] = outcome
     _say_why_not(transaction, pod, outcome)
     return 0

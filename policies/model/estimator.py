@@ -4,6 +4,8 @@
 `policies.estimate` answers from history wherever that has proved better.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from policies.model.arrays import Floats
@@ -11,6 +13,14 @@ from policies.model.envelope import Envelope
 from policies.model.pod import Pod
 
 DAY_SECONDS = 86_400.0
+
+
+class Arrivals(NamedTuple):
+    """Batch work that has not been submitted yet."""
+
+    core_seconds: Floats  # by slot
+    run_seconds: float  # of the job that a typical core-second belongs to, as is the next
+    slack_seconds: float
 
 
 class Estimator:
@@ -47,6 +57,10 @@ class Estimator:
         if envelope.renewable is not None:
             return envelope.renewable.means(edges)
         return np.full(len(edges) - 1, measured or 0.0)
+
+    def arrivals_ahead(self, envelope: Envelope, edges: Floats) -> Arrivals | None:
+        """The jobs that are expected to come between each pair of `edges`, if any are."""
+        return None
 
 
 def repeating_peaks(pod: Pod, edges: Floats) -> Floats:

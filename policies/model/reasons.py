@@ -61,6 +61,7 @@ class Why(Enum):
     NO_COOL_NODE = "waiting for a node that would stay under the temperature ceiling"
     ROOM_IS_KEPT = "waiting, as the only room is kept for a larger job that is more pressing"
     NO_POWER = "held because it would exceed the power envelope"
+    POWER_WOULD_NOT_LAST = "held because it would exceed the power envelope before it ends"
 
     # A gang.
     GANG_GATHERS = "waiting for the other pods of its gang to be created"
@@ -100,7 +101,6 @@ class Why(Enum):
     URGENT_WORK = "to free power for urgent work"
     PREEMPTING = "so that {pod} can start in time"
     OVER_CEILING = "as {node} is at {celsius:.0f} °C, over the ceiling of {ceiling:g} °C"
-    UNTIL_ITS_TURN = "until {until:clock} {cause}"
     PAST_BEST_LOAD = "as {node} is past its most efficient load"
     NODE_GOES_OFF = "so that {node} can be powered off"
     LOSES_NOTHING = "{cause}; it loses nothing by that"

@@ -1,6 +1,6 @@
 """Moving a pod off a node whose lowered requests can no longer be raised, before it overloads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from policies.estimate.slack import latest_start
@@ -28,6 +28,8 @@ CANDIDATES = 5
 class Relieve:
     """The wanted moves that go with `RightSize`, for what raising in place could not settle."""
 
+    hot: float = HOT
+    movable: Callable[[Pod, Snapshot], bool] = lambda pod, snapshot: True  # beyond the usual rules
     _due: dict[str, float] = field(default_factory=dict)  # when to look at each troubled node
     _moved_at: dict[tuple[str, str], float] = field(default_factory=dict)
 
@@ -35,12 +37,12 @@ class Relieve:
         cluster, now = snapshot.cluster, snapshot.now
         cpu = cluster.allocatable[CPU]
         # A Guaranteed pod can be starved on an idle node, if that has no room to raise it.
-        tight = (cluster.load > HOT * cpu) | (cluster.requested[CPU] > HOT * cpu)
+        tight = (cluster.load > self.hot * cpu) | (cluster.requested[CPU] > HOT * cpu)
         nodes = snapshot.nodes(snapshot.usable() & tight)
         due = self._due = {node.name: self._due.get(node.name, now) for node in nodes}
         for node in [node for node in nodes if now >= due[node.name]]:
-            pods, cause = _suffering(node, policy, snapshot)
-            hot = cluster.load[cluster.rows[node.name]] > HOT * node.cpu
+            pods, cause = _suffering(node, policy, snapshot, self.hot)
+            hot = cluster.load[cluster.rows[node.name]] > self.hot * node.cpu
             due[node.name] = now + (HOT_LOOK_SECONDS if hot and not pods else NODE_REST_SECONDS)
             if pods:
                 yield from self._move_one(Scheduler(policy, snapshot), pods, cause)
@@ -68,20 +70,22 @@ class Relieve:
             return False
         if pod.is_batch and latest_start(pod, snapshot) < snapshot.now + NODE_REST_SECONDS:
             return False
-        return why_protected([pod], snapshot.cluster) is None
+        return self.movable(pod, snapshot) and why_protected([pod], snapshot.cluster) is None
 
 
-def _suffering(node: Node, policy: Policy, snapshot: Snapshot) -> tuple[list[Pod], Reason]:
+def _suffering(
+    node: Node, policy: Policy, snapshot: Snapshot, hot: float
+) -> tuple[list[Pod], Reason]:
     """The pods whose leaving would help, the most suitable first, and what is wrong."""
     cluster = snapshot.cluster
     use = {pod.key: _seen_use(pod, cluster) for pod in cluster.pods_on(node.name)}
     load, pods = sum(use.values()), tenants(cluster, node.name)
     lowered = [pod for pod in pods if pod.resized_request is not None]
     owed = sum(max(use[pod.key] - pod.cpu_request, 0.0) for pod in lowered)
-    if load <= HOT * node.cpu or owed <= OWED * node.cpu:
+    if load <= hot * node.cpu or owed <= OWED * node.cpu:
         starved = [pod for pod in lowered if _starved(pod, policy, snapshot)]
         return starved, Why.NODE_FULL(node=node.name)
-    pods.sort(key=lambda pod: _unsuitability(use[pod.key], load - HOT * node.cpu))
+    pods.sort(key=lambda pod: _unsuitability(use[pod.key], load - hot * node.cpu))
     large_enough = [pod for pod in pods if use[pod.key] > OWED * node.cpu]
     return large_enough, Why.NODE_OVERLOADED(node=node.name, share=load / node.cpu)
 

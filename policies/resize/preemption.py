@@ -1,6 +1,7 @@
 """Under a grid limit, a job that can wait no longer takes power from jobs that can."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 from policies.estimate.slack import slack_seconds
 from policies.framework.placing import bind
@@ -25,7 +26,8 @@ USUAL, LONG = 0.5, 0.9  # quantiles of run time
 ROUNDING_WATTS = 1.0
 
 
-def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> None:
+def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> bool:
+    """Returns whether any job asked for power."""
     snapshot = transaction.snapshot
     preemptors = [
         (pod, _slack(pod, snapshot, LONG))
@@ -35,19 +37,20 @@ def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> Non
         if _slack(pod, snapshot, USUAL) >= 0  # no other job is put at risk for a lost one
     ]
     if not preemptors:
-        return
+        return False
     preemptors.sort(key=lambda each: (-each[0].priority, each[1]))
     scheduler = Scheduler(replace(policy, keeps_envelope=False), snapshot)
-    donors = _donors(snapshot)
+    donors = cache(partial(_donors, snapshot))
     for pod, slack in preemptors[:MOST_PER_CYCLE]:
         placements = scheduler.schedule_unit(pod)
         if isinstance(placements, Unplaced) or not _is_worth_power(placements, snapshot):
             continue
         least = CLEARLY_MORE * max(slack, 0.0) + MORE_SECONDS
-        cuts = [cut for cut in donors if -cut.loss > least and cut.pod.priority <= pod.priority]
+        cuts = [cut for cut in donors() if -cut.loss > least and cut.pod.priority <= pod.priority]
         with transaction.atomic() as keep:
             if _make_way(transaction, scheduler, placements, cuts, releases):
                 keep()
+    return True
 
 
 def _is_worth_power(placements: list[Placement], snapshot: Snapshot) -> bool:

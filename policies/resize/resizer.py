@@ -29,6 +29,8 @@ from policies.resize.sizes import pause, resize
 LIFT_TO = 0.98
 # After a lift had to be taken back, lifts count only on power that has lasted, for this long.
 WARY_SECONDS = 300.0
+# Finding out that no job can give way to another is dear, so the answer stands for a while.
+RETRY_STEPS = 5
 
 
 def follow_wanted_sizes(transaction: Transaction, policy: Policy) -> None:
@@ -48,6 +50,7 @@ class Resizer:
     _allowed: deque[tuple[float, float]] = field(default_factory=deque)  # (when, watts)
     _wary_until: float = -math.inf
     _shed_at: float = -math.inf
+    _preempt_at: float = -math.inf
 
     def shed(self, transaction: Transaction, policy: Policy) -> None:
         """Cut until the draw is inside the envelope, counting only on cuts that are coming."""
@@ -72,8 +75,11 @@ class Resizer:
         releases.follow(snapshot)
 
     def preempt(self, transaction: Transaction, policy: Policy) -> None:
-        if policy.preempts and _sheds(transaction, policy):
-            preempt(transaction, policy, self._releases)
+        snapshot, before = transaction.snapshot, len(transaction.groups)
+        if policy.preempts and _sheds(transaction, policy) and snapshot.now >= self._preempt_at:
+            tried = preempt(transaction, policy, self._releases)
+            if tried and len(transaction.groups) == before:
+                self._preempt_at = snapshot.now + RETRY_STEPS * snapshot.step_seconds
 
     def lift(self, transaction: Transaction, policy: Policy) -> None:
         """Give CPU back as far as there is power, or all of it where no limit is kept."""

@@ -2,7 +2,7 @@
 
 from policies.estimate.learned import Learned
 from policies.model.pod import Pod
-from simulator.replay.view import job_pod, service_pod
+from simulator.replay.view import ENVELOPE, job_pod, service_pod
 from simulator.scenario.model import Job, Scenario
 
 
@@ -25,6 +25,7 @@ def teach_job(
 ) -> None:
     """What a job's devices drew is given for history alone. Later it must come from the meters."""
     learned.job_ended(pod, now, job.runtime_s, job.mean_cpu, device_share)
+    learned.job_ran_in(ENVELOPE, pod, now, job.runtime_s, job.mean_cpu)
     if learned.training_due:
         learned.train()
 

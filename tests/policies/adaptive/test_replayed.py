@@ -7,7 +7,6 @@ import pytest
 
 from policies.adaptive import adaptive
 from policies.adaptive.fleet import best_load
-from policies.adaptive.levers import Levers
 from policies.model.node import PowerProfile
 from simulator.replay.run import replay, replay_preset
 from simulator.scenario.model import Job, NodeGroup, Scenario, Service
@@ -17,7 +16,6 @@ pytestmark = pytest.mark.slow
 
 # 100 W idle and 10 W a core.
 PROFILE = PowerProfile((100, 260), 5, 120, 150, 30, 80)
-ON_OFF = (True, False)
 
 
 def site(hours, jobs, watts, forecast=None, count=8, **more):
@@ -47,31 +45,31 @@ def test_the_best_load_is_where_a_core_costs_the_fewest_watts():
     assert best_load(PowerProfile((100, 200))) == 1.0
 
 
-def through_a_lull(terms, levers, services=()):
+def through_a_lull(terms, services=()):
     """24 jobs begun at once, so that only giving way in mid-run can save anything."""
     work = [known(f"j{n}", 0, 4, 4, 12, **terms) for n in range(24)]
     scenario = site(12, work, [3000] * 3 + [0] * 3 + [3000] * 30, services=services)
-    summary = replay(scenario, replace(adaptive(levers), start=_first_run)).summary
+    summary = replay(scenario, replace(adaptive(), start=_first_run)).summary
     assert summary["jobs_late"] == summary["jobs_restarted"] == 0
     return summary
 
 
 def test_interruptible_jobs_sit_out_a_lull_and_their_nodes_go_off():
-    own, without = (through_a_lull({"interruptible": True}, Levers(pausing=on)) for on in ON_OFF)
+    own, without = through_a_lull({"interruptible": True}), through_a_lull({})
     assert own["grid_kwh"] < 0.5 * without["grid_kwh"]
     assert 24 <= own["evictions"] <= 2 * 24
 
 
 def test_consenting_jobs_slow_down_in_a_lull_on_nodes_that_are_on_anyway():
     fixtures = tuple(Service(f"s{n}", 1, 50) for n in range(8))
-    own, without = (through_a_lull({"min_cpu": 1}, Levers(slowing=on), fixtures) for on in ON_OFF)
+    own, without = through_a_lull({"min_cpu": 1}, fixtures), through_a_lull({}, fixtures)
     # At a quarter of their speed, at most 15 minutes of 96 cores are left for the sun: 0.24 kWh.
     assert 0.12 < without["grid_kwh"] - own["grid_kwh"] <= 0.24
     assert own["evictions"] == 0
 
 
 def test_jobs_are_not_slowed_if_that_would_keep_their_nodes_on_through_the_lull():
-    own, without = (through_a_lull({"min_cpu": 1}, Levers(slowing=on)) for on in ON_OFF)
+    own, without = through_a_lull({"min_cpu": 1}), through_a_lull({})
     # Six nodes idling for the lull's last two hours would cost 1.2 kWh. `minOn` keeps one on.
     assert own["grid_kwh"] - without["grid_kwh"] < 0.2
 

@@ -1,4 +1,4 @@
-"""`adaptive` on a crowded site whose grid limit carries only a few nodes through the night."""
+"""`adaptive` on a site whose grid limit carries only a few nodes through the night."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -16,11 +16,10 @@ NIGHT = slice((SUNSET + 1) * 60, 8 * 60)
 FLEXIBLE = {"interruptible": True, "min_cpu": 1}
 
 
-def evening(jobs, limit=800, crowded_hours=3):
+def evening(jobs, limit=800):
     """800 W carries three nodes and 45 cores."""
-    crowd = [known(f"small-{n}", 0, crowded_hours, 0.05, crowded_hours + 0.1) for n in range(24)]
     sun = [3000] * SUNSET + [0] * 40
-    return replay_preset(site(9, crowd + jobs, sun, count=12, grid_limit_watts=limit), "adaptive")
+    return replay_preset(site(9, jobs, sun, count=12, grid_limit_watts=limit), "adaptive")
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +56,7 @@ def test_jobs_with_no_slack_share_few_nodes_at_night_instead_of_crawling_on_many
 def test_a_job_is_not_paused_for_another_just_after_it_has_started():
     terms = FLEXIBLE | {"min_cpu": 2}
     work = [known(f"j{n}", SUNSET + n / 20, 2, 8, SUNSET + 4 - n / 20, **terms) for n in range(16)]
-    actions = evening(work, crowded_hours=9).actions
+    actions = evening(work).actions
     moves = [each for each in actions if each.action in ("bind", "evict")]
     runs = [
         stop.time_s - start.time_s

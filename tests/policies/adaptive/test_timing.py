@@ -50,7 +50,10 @@ def test_the_objective_picks_the_hour_and_a_negative_price_beats_a_free_one(obje
     carbon = hourly(400, 400, 400, 50, *[400] * 20)
     price = hourly(0.3, 0.3, 0.3, 0.3, 0.3, 0.0, 0.3, -0.1, *[0.3] * 16)
     snapshot = site([job("a", 8)], carbon=carbon, price=price, objective=objective)
-    assert start_of("a", snapshot) == pytest.approx(hour * HOUR, abs=0.3 * HOUR)
+    # Slots that are far off are wide, so the start settles as it comes nearer.
+    while (start := start_of("a", snapshot)) > snapshot.now:
+        snapshot = replace(snapshot, now=start)
+    assert start == pytest.approx(hour * HOUR, abs=0.3 * HOUR)
 
 
 @pytest.mark.parametrize("giant", [service("giant", 64), job("giant", 64, hours=20)])

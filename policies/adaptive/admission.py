@@ -1,0 +1,156 @@
+"""When a job starts, and whether power will last for it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from policies.adaptive.packing import Packer, Packing
+from policies.adaptive.parameters import PARAMETERS
+from policies.adaptive.plan import CapacityPlan, JobPlan, Prices
+from policies.adaptive.work import least_cores
+from policies.estimate.slack import boot_seconds
+from policies.model.actions import Wait
+from policies.model.arrays import Floats, Mask
+from policies.model.plan import Start
+from policies.model.pod import Pod
+from policies.model.reasons import Why
+from policies.model.snapshot import Snapshot
+from policies.scheduling.admission import is_exempt
+from policies.scheduling.queue import as_planned
+
+# A slot in which a job is less likely than this to be running does not count.
+LIKELY = 0.25
+
+
+def queue_order(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
+    """Services from the largest, which packs them best; then jobs, the least slack first.
+
+    A job's place does not change as it waits, so none is passed over for ever.
+    """
+    if not pod.is_batch:
+        return (0, -pod.cpu_request, -pod.memory_bytes)
+    return (1, _place(pod), pod.created_at)
+
+
+def start_of(job: JobPlan, prices: Prices, snapshot: Snapshot) -> Start:
+    at, why = job.turn, prices.why
+    if job.patient and job.turn <= snapshot.now:
+        at, why = job.latest, Why.ROOM_ON_RUNNING_NODE()
+    elif job.patient:  # so that no node is woken for it before the plan of that time is made
+        at += 2 * boot_seconds(snapshot)
+    at = min(at, job.latest)
+    return Start(at, why, at + job.seconds)
+
+
+@dataclass(frozen=True)
+class Admission:
+    packer: Packer
+
+    def start(self, pod: Pod, snapshot: Snapshot) -> Start | None:
+        planned = as_planned(pod, snapshot) if pod.may_wait else None
+        if planned or not pod.may_wait or (packing := self.packer.of_plan(snapshot)) is None:
+            return planned
+        return start_of(packing.job(pod, snapshot), packing.plan.prices, snapshot)
+
+    def out_of_slack(self, pod: Pod, snapshot: Snapshot) -> bool:
+        packing = self.packer.of_plan(snapshot)
+        return packing is not None and packing.job(pod, snapshot).latest <= snapshot.now
+
+    def outdated(self, snapshot: Snapshot) -> bool:
+        """Whether enough work has come since the plan to change its prices, or lies beyond them."""
+        plan = snapshot.plan
+        known = plan.starts if plan else {}
+        new = [pod for pod in snapshot.waiting() if pod.is_batch and pod.key not in known]
+        if not new or not isinstance(plan, CapacityPlan):
+            return bool(new)
+        new = [pod for pod in new if pod.key not in plan.jobs]
+        end = min(plan.made_at + PARAMETERS.horizon_seconds, max(map(_place, new), default=0.0))
+        unknown = PARAMETERS.unknown_job_seconds
+        work = sum(pod.cpu * (pod.estimate_seconds or unknown) for pod in new)
+        return work > PARAMETERS.news * plan.core_seconds or end > plan.prices.slots.edges[-2]
+
+    def power_lasts(self, pod: Pod, snapshot: Snapshot) -> Mask | None:
+        """The nodes on which power will last for a job that cannot be paused.
+
+        A job started in the afternoon sun may run into the night. With too many such jobs, their
+        nodes' idle draw leaves no power for work, and in the end services are throttled.
+        """
+        planned = self.packer.of_plan(snapshot)
+        if planned is None or not planned.plan.prices.slots.limited:
+            return None
+        if is_exempt(pod, snapshot):
+            return None
+        if _is_behind_a_starved_job(pod, snapshot, planned):
+            return np.zeros(len(snapshot.members), dtype=bool)
+        if pod.interruptible:
+            return None
+        packing = self.packer.current(snapshot) or planned
+        job = packing.job(pod, snapshot)
+        short = _least_watts(pod, job, snapshot, packing) > packing.plan.most_watts
+        short &= job.at_worst > LIKELY
+        others = packing.committed.least_cores[snapshot.members].any(axis=0)
+        if (short & ~others).any() and not _is_ever_carried(pod, job, snapshot, packing):
+            short &= others  # it goes when it has the site to itself, or it would never start
+        lasts: Mask = np.logical_not(short.any(axis=1))
+        return lasts
+
+
+def _place(pod: Pod) -> float:
+    """A job with no due date is due to start at once."""
+    if pod.due_at is None or not pod.may_wait:
+        return pod.created_at
+    return pod.due_at - (pod.estimate_seconds or 0.0)
+
+
+def _least_watts(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> Floats:
+    """By node and slot: the site's draw with the job on that node, with every job slowed or paused
+    as far as it allows. Jobs that come together overrun together, so each takes its longest."""
+    curves, committed, members = packing.curves, packing.committed, snapshot.members
+    kept = np.maximum(1 - committed.emptied, committed.least_cores > 0) * members[:, None]
+    idle = curves.idle_watts @ kept + job.at_worst * (1 - kept) * curves.idle_watts[:, None]
+    cores = committed.least_cores[members].sum(axis=0) + least_cores(pod) * job.at_worst
+    cores = cores + packing.plan.service_cores
+    # Under strain slowed jobs must catch up, so a node is kept on only with the power to use it.
+    useful = curves.best_cores @ kept + job.pinning * (1 - kept) * curves.best_cores[:, None]
+    cores = np.maximum(cores, useful * packing.plan.prices.strain * PARAMETERS.useful_load)
+    watts: Floats = idle + cores * curves.watts_per_core_below[:, None]
+    return watts
+
+
+def _alone_watts(snapshot: Snapshot, packing: Packing, cores: float) -> tuple[Floats, float]:
+    """What the site draws for its services, and what `cores` add on the most efficient node."""
+    curves = packing.curves
+    row = int(np.where(snapshot.members, curves.best_watts_per_core, np.inf).argmin())
+    idle = max(curves.idle_watts[packing.for_services].sum(), curves.idle_watts[row])
+    per_core = float(curves.watts_per_core_below[row])
+    return idle + per_core * packing.plan.service_cores, per_core * cores
+
+
+def _is_ever_carried(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> bool:
+    """Whether any start within the horizon has power for the job alone, to its end."""
+    slots, (base, own) = (
+        packing.plan.prices.slots,
+        _alone_watts(snapshot, packing, least_cores(pod)),
+    )
+    short = base + own > packing.plan.most_watts
+    short[-1] = True
+    longest = np.full(len(slots), job.at_worst @ slots.seconds)
+    runs = slots.covered(longest, slots.elapsed[:-1]) > LIKELY
+    return bool((~(runs & short).any(axis=1) & runs.any(axis=1)).any())
+
+
+def _is_behind_a_starved_job(pod: Pod, snapshot: Snapshot, packing: Packing) -> bool:
+    """Whether a job ahead of it has been held for power for long, though it alone would fit.
+
+    Smaller jobs would otherwise take each watt as it comes free.
+    """
+    starved_before = snapshot.now - PARAMETERS.starved_seconds
+    for other in snapshot.waiting():
+        held = other.hold is not None and other.hold.cause is Wait.ENVELOPE
+        ahead = held and (-other.priority, _place(other)) < (-pod.priority, _place(pod))
+        if ahead and other.is_batch and _place(other) < starved_before:
+            base, own = _alone_watts(snapshot, packing, other.peak_cpu)
+            runs = packing.job(other, snapshot).at_worst > 0
+            if (base + own <= packing.plan.most_watts)[runs].all():
+                return True
+    return False
