@@ -14,7 +14,7 @@ from policies.framework.stalls import release_stalled_gangs
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
 from policies.nodes.needs import wake_needed
-from policies.nodes.reconciler import Consolidator
+from policies.nodes.reconciler import Consolidator, stop_empty_nodes
 from policies.nodes.waking import keep_minimum, wake_for_waiting
 from policies.policy import Policy
 from policies.power.gauge import Gauge
@@ -55,11 +55,12 @@ class Cycle:
         return snapshot
 
     def begin(self, snapshot: Snapshot) -> Transaction:
-        """An empty Transaction, whose ledger is corrected by the meters."""
+        """An empty Transaction, whose ledger knows what the meters and metrics do not show yet."""
         if self._gauge.error_watts is None:
             self._gauge.read(snapshot)
-        if error := self._gauge.error_watts:
-            snapshot = replace(snapshot, meter_error_watts=error)
+        error, lifted = self._gauge.error_watts or 0.0, self._resizer.lifted(snapshot.now)
+        if error or lifted:
+            snapshot = replace(snapshot, meter_error_watts=error, lifted=lifted)
         return Transaction(snapshot, self.policy.keeps_envelope)
 
     def place(self, snapshot: Snapshot, most_bindings: float = math.inf) -> Transaction:
@@ -74,6 +75,7 @@ class Cycle:
         transaction = self.begin(snapshot)
         for step in (
             cool_hot_nodes,
+            self._stop_empty_nodes,
             self._resizer.shed,
             self._resizer.preempt,
             self._resizer.lift,
@@ -90,6 +92,9 @@ class Cycle:
         if transaction.groups:
             self._gauge.note(snapshot)
         return transaction
+
+    def _stop_empty_nodes(self, transaction: Transaction, policy: Policy) -> None:
+        stop_empty_nodes(transaction, policy, self._resizer.excess_watts(transaction, policy))
 
     def _run(self, step: Step, transaction: Transaction) -> None:
         """Each step fails alone: its proposals are taken back, and the fallback has its turn."""

@@ -153,7 +153,9 @@ class Condition(Model):
     """The generation of the spec that this describes."""
 
 
-def condition(kind: str, holds: bool, reason: str, message: str = "") -> Condition:
+def condition(kind: str, holds: bool | None, reason: str, message: str = "") -> Condition:
+    if holds is None:
+        return Condition(type=kind, status="Unknown", reason=reason, message=message)
     return Condition(type=kind, status="True" if holds else "False", reason=reason, message=message)
 
 

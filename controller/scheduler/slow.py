@@ -80,9 +80,10 @@ class SlowPath:
         if ledger.allowed_watts != site.allowed_watts:
             site.allowed_watts = ledger.allowed_watts
             site.reconciling.hurry()
-        # Time itself is news while a node may have to be woken ahead of a start, or while a cut
-        # that is not confirmed may become overdue.
-        waiting = site.waiting or (ledger.limited and snapshot.cluster.releasing)
+        # Time itself is news while a node may have to be woken ahead of a start, while the site
+        # is over its limit, or while a cut that is not confirmed may become overdue.
+        over = ledger.limited and ledger.drawn_watts > ledger.allowed_watts
+        waiting = site.waiting or over or (ledger.limited and snapshot.cluster.releasing)
         if site.reconciling.due(snapshot.now if waiting else self._changes.count):
             self._reconciling.add(site)
             self._tasks.create_task(self._reconcile(site))
@@ -165,9 +166,13 @@ class _Decided(NamedTuple):
 
 def _decide(cycle: Cycle, shadow: Shadow | None, late_jobs: LateJobs, copy: Snapshot) -> _Decided:
     """In Observe mode the real cycle is the fallback's, which only gives back what was taken."""
-    real = cycle.reconcile(copy)
-    late = late_jobs(copy) if copy.envelope.name else {}
-    return _Decided(real, shadow.look(copy) if shadow else None, late)
+    real, imagined, late = cycle.reconcile(copy), None, {}
+    try:
+        late = late_jobs(copy) if copy.envelope.name else {}
+        imagined = shadow.look(copy) if shadow else None
+    except Exception as error:  # what was decided is carried out all the same
+        real.error = real.error or error
+    return _Decided(real, imagined, late)
 
 
 def _still_apt(action: Action, then: Cluster, now: Cluster, resting: set[str]) -> bool:

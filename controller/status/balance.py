@@ -7,6 +7,7 @@ import numpy as np
 from controller.api.status import Basis
 from policies.model.arrays import Floats
 from policies.model.cluster import CPU
+from policies.model.node import NO_PROFILE
 from policies.model.snapshot import Snapshot
 from policies.power.curves import watts_when_on
 from policies.power.ledger import Ledger
@@ -27,6 +28,7 @@ class Balance:
     grid_limit: float
     allowed: float
     basis: Basis
+    uncounted_nodes: int  # with neither a profile nor a meter
 
     @property
     def sources(self) -> dict[str, float]:
@@ -49,6 +51,7 @@ class Balance:
 def balance(snapshot: Snapshot) -> Balance:
     ledger, members, envelope = Ledger(snapshot), snapshot.members, snapshot.envelope
     draw, has_meter = ledger.drawn_watts, members & ~np.isnan(ledger.measured_by_node)
+    unprofiled = snapshot.cluster.rows_by_profile().get(NO_PROFILE, np.zeros(0, dtype=np.intp))
     deficit = max(draw - snapshot.renewable_watts, 0.0)
     can_give = envelope.battery.max_watts if envelope.battery and snapshot.battery_wh else 0.0
     basis: Basis = "Measured" if (has_meter == members).all() else "Mixed"
@@ -62,6 +65,7 @@ def balance(snapshot: Snapshot) -> Balance:
         grid_limit=ledger.grid_limit_watts,
         allowed=ledger.allowed_watts,
         basis=basis if has_meter.any() else "Modelled",
+        uncounted_nodes=int(np.count_nonzero((members & ~has_meter)[unprofiled])),
     )
 
 

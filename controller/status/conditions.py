@@ -39,8 +39,13 @@ def ready(site: Site, snapshot: Snapshot, stale_kinds: list[str]) -> Condition:
 
 def within_envelope(site: Site, power: Balance) -> Condition:
     kind = "WithinEnvelope"
-    if site.spec is None or math.isinf(power.grid_limit):
+    if site.spec is None:
+        return condition(kind, None, "InvalidSpec", "its limit cannot be read")
+    if math.isinf(power.grid_limit):
         return condition(kind, True, "NoLimit", "there is no grid limit")
+    if power.excess <= TOLERANCE_WATTS and power.uncounted_nodes:
+        message = f"neither a profile nor a meter covers {count(power.uncounted_nodes, 'node')}"
+        return condition(kind, None, "UncountedNodes", message)
     if power.excess <= TOLERANCE_WATTS:
         return condition(kind, True, "Within", "the draw is inside the envelope")
     if not site.enforced:

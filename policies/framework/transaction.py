@@ -1,6 +1,6 @@
 """The only way to act: an action is proposed, the guard checks it, the Cluster shows its effect."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -43,6 +43,11 @@ class Transaction:
     @property
     def last_refusal(self) -> Reason:
         return self.refused[-1][1]
+
+    def count_on(self, lifted: Mapping[str, float]) -> None:
+        """Have the ledger count these pods at the cores that their lifts will let them use."""
+        self.snapshot = replace(self.snapshot, lifted=lifted)
+        self.ledger = Ledger(self.snapshot)
 
     def propose(self, *actions: Action) -> bool:
         """Accept all of these actions as one group, or none of them."""

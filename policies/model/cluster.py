@@ -48,6 +48,7 @@ class Cluster:
         self.pending: dict[str, Pod] = {}
         self.nominated: dict[str, Pod] = {}  # pending pods for which a node is making room
         self.resized: dict[str, Pod] = {}  # bound, with other CPU than they declared
+        self.throttled: dict[str, Pod] = {}  # the Burstable ones whose limit is lowered
         self.releasing: dict[str, Pod] = {}  # bound, and terminating or with an unconfirmed cut
         self.version = 0  # rises whenever a node's draw may have changed
         self.census = Census(self.pods)
@@ -315,6 +316,8 @@ class Cluster:
             return
         if pod.resized_request is not None or pod.resized_limit is not None:
             _index(self.resized, pod, sign)
+        if pod.resized_limit is not None and not pod.guaranteed:
+            _index(self.throttled, pod, sign)
         if pod.terminating or pod.limit_in_force is not None:
             _index(self.releasing, pod, sign)
         self.census.count(pod, pod.node, sign)

@@ -56,6 +56,8 @@ class Snapshot:
     step_seconds: float = 1.0  # how long until the next chance to act
     heat: Heat | None = None  # None without temperature sensors
     meter_error_watts: float = 0.0  # how much more the meters show than the profiles give
+    # By pod, the cores that a recent lift will let it use before any metric shows that.
+    lifted: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def members(self) -> Mask:
@@ -86,6 +88,8 @@ class Snapshot:
         pending = self.cluster.pending
         if self.assigned is None:
             return list(pending.values())
+        if len(self.assigned) == 1:  # the usual arrival, which a backlog must not slow
+            return [pending[key] for key in self.assigned if key in pending]
         return [pod for key, pod in pending.items() if key in self.assigned]
 
     def planned(self, pod: Pod) -> Start | None:

@@ -92,11 +92,7 @@ class _Drainer:
 
     @cached_property
     def _about_to_get_pods(self) -> Mask:
-        """A node that would have to boot again before it had even stopped is better left on."""
-        snapshot = self.transaction.snapshot
-        before = snapshot.cluster.workloads.copy()
-        with expecting(self.transaction, self.policy, 2 * boot_seconds(snapshot)):
-            return snapshot.cluster.workloads > before
+        return _about_to_get_pods(self.transaction, self.policy)
 
     def _wake_stand_in(self, row: int) -> None:
         """Let a cheaper node make up `nodePower.minOn` in place of one with idle GPUs."""
@@ -111,3 +107,29 @@ class _Drainer:
             self.transaction.propose(
                 PowerOn(node.name, Why.STANDS_IN(node=cluster.nodes[row].name))
             )
+
+
+def stop_empty_nodes(transaction: Transaction, policy: Policy, excess_watts: float) -> None:
+    """Over the envelope, power off empty nodes at once: hungriest first, needed ones last."""
+    snapshot = transaction.snapshot
+    if excess_watts <= 0 or not (empty := snapshot.usable() & snapshot.empty()).any():
+        return
+    drawn, rows = transaction.ledger.modelled_by_node, snapshot.cluster.rows
+    nodes = snapshot.nodes(empty & ~_about_to_get_pods(transaction, policy))
+    saves = {node.name: drawn[rows[node.name]] - node.profile.off_watts for node in nodes}
+    needed = {node.name for node in nodes if node.needed}
+    for name in sorted(saves, key=lambda name: (name in needed, -saves[name])):
+        if excess_watts <= 0 or saves[name] <= 0:
+            continue
+        if transaction.propose(PowerOff(name, Why.EMPTY_AND_OVER())):
+            excess_watts -= saves[name] * snapshot.envelope.pue
+        else:
+            transaction.kept_on[name] = transaction.last_refusal
+
+
+def _about_to_get_pods(transaction: Transaction, policy: Policy) -> Mask:
+    """A node that would have to boot again before it had even stopped is better left on."""
+    snapshot = transaction.snapshot
+    before = snapshot.cluster.workloads.copy()
+    with expecting(transaction, policy, 2 * boot_seconds(snapshot)):
+        return snapshot.cluster.workloads > before

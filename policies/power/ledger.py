@@ -87,13 +87,15 @@ class Ledger:
 
     @property
     def committed_watts(self) -> float:
-        """What the site will draw once its booting nodes are up, or while they boot if more.
+        """What the site will draw once booting nodes are up and lifted pods have sped up.
 
         Meters lag, so they only correct the model: what was just decided is always modelled.
         """
         nodes, booting = self._nodes(), self.snapshot.cluster.in_state[NodeState.BOOTING]
         watts = np.maximum(nodes.in_state, nodes.when_on * booting)
-        return self.total(watts) + self.snapshot.meter_error_watts
+        pods, lifted = self.snapshot.cluster.pods, self.snapshot.lifted.items()
+        unseen = sum(self._growth_watts(pods[key], cores) for key, cores in lifted if key in pods)
+        return self.total(watts) + self.snapshot.meter_error_watts + unseen
 
     @property
     def headroom_watts(self) -> float:
@@ -118,20 +120,26 @@ class Ledger:
     def lifting_watts(self, pod: Pod, limit: float) -> float:
         """What raising a running pod's limit would add: nothing, unless that holds it back."""
         cluster = self.snapshot.cluster
-        use = cluster.use(pod) + cluster.unconfirmed_use(pod)
-        if use < PRESSING * pod.cpu_limit:
-            return 0.0
-        row = cluster.rows[pod.node or ""]
-        more = max(min(pod.peak_cpu, limit) - use, 0.0)
-        return self.watts_between(row, float(self.node_load[row]), more)
+        pressing = cluster.use(pod) + cluster.unconfirmed_use(pod) >= PRESSING * pod.cpu_limit
+        return self._watts_up_to(pod, min(pod.peak_cpu, limit)) if pressing else 0.0
 
     def watts_between(self, row: int, load: float, more: float) -> float:
         """What `more` cores add to a node on which `load` are in use; negative for fewer."""
         node = self.snapshot.cluster.nodes[row]
-        if node.cpu <= 0:
+        if node.cpu <= 0 or node.is_down:  # pods that linger on it draw nothing
             return 0.0
         at = node.profile.watts_at_one
         return (at((load + more) / node.cpu) - at(load / node.cpu)) * self.snapshot.envelope.pue
+
+    def _growth_watts(self, pod: Pod, cores: float) -> float:
+        here = self.snapshot.runs_here(pod)
+        return self._watts_up_to(pod, min(cores, pod.cpu_limit)) if here else 0.0
+
+    def _watts_up_to(self, pod: Pod, cores: float) -> float:
+        cluster = self.snapshot.cluster
+        row = cluster.rows[pod.node or ""]
+        more = max(cores - cluster.use(pod) - cluster.unconfirmed_use(pod), 0.0)
+        return self.watts_between(row, float(self.node_load[row]), more)
 
     def _nodes(self) -> _Nodes:
         cluster = self.snapshot.cluster

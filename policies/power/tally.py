@@ -32,8 +32,9 @@ class Tally:
         self.watts -= self.device_watts(pod)
 
     def device_watts(self, pod: Pod) -> float:
-        profile = self._cluster.node(pod.node or "").profile
-        return profile.device_watts(pod.extended) * self._ledger.snapshot.envelope.pue
+        node = self._cluster.node(pod.node or "")
+        watts = 0.0 if node.is_down else node.profile.device_watts(pod.extended)
+        return watts * self._ledger.snapshot.envelope.pue
 
     def cores_within(self, pod: Pod, low: float, high: float, watts: float) -> float:
         """The greatest change, from `low` to `high` cores, that leaves the site within `watts`."""

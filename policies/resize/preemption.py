@@ -26,9 +26,8 @@ USUAL, LONG = 0.5, 0.9  # quantiles of run time
 ROUNDING_WATTS = 1.0
 
 
-def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> bool:
-    """Returns whether any job asked for power."""
-    snapshot = transaction.snapshot
+def preemptors_of(policy: Policy, snapshot: Snapshot) -> list[tuple[Pod, float]]:
+    """The jobs that may take power from others, each with its slack, the most pressing first."""
     preemptors = [
         (pod, _slack(pod, snapshot, LONG))
         for pod, *_ in units(snapshot.waiting())
@@ -36,21 +35,33 @@ def preempt(transaction: Transaction, policy: Policy, releases: Releases) -> boo
         if policy.preempts and policy.preempts(pod, snapshot)
         if _slack(pod, snapshot, USUAL) >= 0  # no other job is put at risk for a lost one
     ]
-    if not preemptors:
-        return False
-    preemptors.sort(key=lambda each: (-each[0].priority, each[1]))
+    return sorted(preemptors, key=lambda each: (-each[0].priority, each[1]))
+
+
+def preempt(
+    transaction: Transaction,
+    policy: Policy,
+    preemptors: list[tuple[Pod, float]],
+    releases: Releases,
+) -> bool:
+    """Returns whether power is being kept for a job, so that no throttle may be lifted with it."""
+    snapshot = transaction.snapshot
     scheduler = Scheduler(replace(policy, keeps_envelope=False), snapshot)
-    donors = cache(partial(_donors, snapshot))
+    donors, keeping = cache(partial(_donors, snapshot)), False
     for pod, slack in preemptors[:MOST_PER_CYCLE]:
         placements = scheduler.schedule_unit(pod)
-        if isinstance(placements, Unplaced) or not _is_worth_power(placements, snapshot):
+        if isinstance(placements, Unplaced):
+            continue
+        if not _is_worth_power(placements, snapshot):
+            keeping |= any(each.node.state is NodeState.BOOTING for each in placements)
             continue
         least = CLEARLY_MORE * max(slack, 0.0) + MORE_SECONDS
         cuts = [cut for cut in donors() if -cut.loss > least and cut.pod.priority <= pod.priority]
         with transaction.atomic() as keep:
             if _make_way(transaction, scheduler, placements, cuts, releases):
                 keep()
-    return True
+                keeping = True
+    return keeping
 
 
 def _is_worth_power(placements: list[Placement], snapshot: Snapshot) -> bool:
@@ -79,12 +90,15 @@ def _make_way(
     current = [replace(cut, pod=cluster.pods[cut.pod.key]) for cut in cuts]
     tally = releases.expected(ledger, patient=True)
     able = [cut for cut in current if cut.pod.key not in cluster.releasing]
+    groups = len(transaction.groups)
     shed(transaction, tally, able, target, Why.PREEMPTING(pod=key))
     if tally.watts > target + ROUNDING_WATTS:
         return False
-    if needed > ledger.headroom_watts:
+    # A binding waits for the cuts of its group to be confirmed. A boot would not.
+    asleep = [each.node.name for each in placements if each.node.state is NodeState.OFF]
+    if (asleep and len(transaction.groups) > groups) or needed > ledger.headroom_watts:
         return True
-    if asleep := [each.node.name for each in placements if each.node.state is NodeState.OFF]:
+    if asleep:
         reason = Why.POD_IS_URGENT(pod=key)
         return sum(transaction.propose(PowerOn(name, reason, key)) for name in asleep) > 0
     return bind(transaction, placements, Why.PREEMPTED())

@@ -15,6 +15,8 @@ from policies.power.tally import Tally
 
 # A kubelet confirms a resize in a second or two. This leaves time for a second try within ten.
 CONFIRM_SECONDS = 5.0
+# No job is paused on account of a pod that is stopping, for somewhat over the default grace period.
+PATIENCE_SECONDS = 45.0
 # A node that stops within this long is as good as off; a slower one is throttled around.
 PROMPT_SECONDS = 10.0
 
@@ -33,7 +35,7 @@ class Releases:
         }
 
     def expected(self, ledger: Ledger, patient: bool = False) -> Tally:
-        """The draw once all that is coming has come; if `patient`, however slowly pods stop."""
+        """The draw once all that is coming has come; if `patient`, with pods that stop slowly."""
         snapshot, cluster = ledger.snapshot, ledger.snapshot.cluster
         tally = Tally(ledger, ledger.modelled_watts + snapshot.meter_error_watts)
         stopping = cluster.in_state[NodeState.DRAINING] | cluster.in_state[NodeState.STOPPING]
@@ -43,7 +45,8 @@ class Releases:
                 tally.watts -= float(saved) * snapshot.envelope.pue
         for pod in filter(snapshot.runs_here, cluster.releasing.values()):
             coming = pod.key not in self.overdue
-            if pod.terminating and (coming or patient):
+            waited = snapshot.now - self._since.get(_asked(pod), snapshot.now)
+            if pod.terminating and (coming or (patient and waited < PATIENCE_SECONDS)):
                 tally.stop(pod)
             elif coming:
                 tally.change(pod, -cluster.unconfirmed_use(pod))

@@ -7,6 +7,7 @@ Then cores are shared in proportion to requests, which is why raises come at onc
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class RightSize:
         if snapshot.now >= self._sweep_at:
             wanted = _wanted(snapshot.running(), policy, snapshot)
             yield from self._cuts(wanted, snapshot)  # first, since they make the room for raises
-            yield from _raises(wanted, snapshot)
+            yield from islice(_raises(wanted, snapshot), MOST_PER_CYCLE)
             return
         cluster = snapshot.cluster
         busy = snapshot.members & (cluster.load > BUSY * cluster.allocatable[CPU])
@@ -88,7 +89,7 @@ class RightSize:
                 for pod in cluster.pods_on(node.name)
                 if pod.resized_request and (cluster.measured_use(pod.key) or 0.0) > pod.cpu_request
             ]
-            yield from _raises(_wanted(short, policy, snapshot), snapshot)
+            yield from islice(_raises(_wanted(short, policy, snapshot), snapshot), MOST_PER_CYCLE)
 
     def _cuts(self, wanted: list[tuple[Pod, float]], snapshot: Snapshot) -> Iterator[Size]:
         now = snapshot.now
@@ -116,7 +117,10 @@ def _wanted(pods: list[Pod], policy: Policy, snapshot: Snapshot) -> list[tuple[P
     wanted = []
     for pod in pods:
         if policy.request and pod.resizable:
-            wanted.append((pod, policy.request(pod, snapshot)))
+            request = policy.request(pod, snapshot)
+            if pod.refusal:  # or it would take up one of the cycle's resizes for nothing
+                request, _ = pod.size_within_bounds(request, pod.cpu_limit)
+            wanted.append((pod, request))
         elif pod.keeps_request and pod.min_cpu is not None and pod.cpu_request < pod.cpu:
             # An autoscaler came after the cut, and would read the small request as high use.
             wanted.append((pod, pod.cpu))
@@ -141,7 +145,7 @@ def _raises(wanted: list[tuple[Pod, float]], snapshot: Snapshot) -> Iterator[Siz
     cluster = snapshot.cluster
     short = [(pod, size) for pod, size in wanted if _worth_raising(pod, size)]
     short.sort(key=lambda each: (each[0].is_batch, each[0].cpu_request / each[1]))
-    for pod, size in short[:MOST_PER_CYCLE]:
+    for pod, size in short:
         room = float(cluster.free(CPU)[cluster.rows[pod.node or ""]])
         fitting = round(math.floor((pod.cpu_request + room) / GRAIN + 1e-6) * GRAIN, 2)
         if _worth_raising(pod, size := min(size, fitting, pod.cpu_limit)):

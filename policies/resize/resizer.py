@@ -20,9 +20,9 @@ from policies.power.tally import Tally
 from policies.resize.costs import Cut, Harm, cuts_of, spare_cuts
 from policies.resize.lifting import Throttle, lift, raise_limit, throttle_on
 from policies.resize.obstacles import why_over
-from policies.resize.preemption import preempt
+from policies.resize.preemption import preempt, preemptors_of
 from policies.resize.releases import Releases
-from policies.resize.shedding import SHED_TO, shed, stop_empty_nodes
+from policies.resize.shedding import SHED_TO, shed
 from policies.resize.sizes import pause, resize
 
 # Lifts go up to this share of the envelope, which is below the one that cuts go down to.
@@ -49,8 +49,19 @@ class Resizer:
     _lifts: dict[str, tuple[float, float]] = field(default_factory=dict)  # (when, cores expected)
     _allowed: deque[tuple[float, float]] = field(default_factory=deque)  # (when, watts)
     _wary_until: float = -math.inf
-    _shed_at: float = -math.inf
     _preempt_at: float = -math.inf
+    _short_at: float = -math.inf  # nothing is lifted in a cycle in which power was short
+
+    def lifted(self, now: float) -> dict[str, float]:
+        """By pod, the cores that it is expected to use after a lift that metrics may not show."""
+        return {key: cores for key, (at, cores) in self._lifts.items() if now - at < LAG_SECONDS}
+
+    def excess_watts(self, transaction: Transaction, policy: Policy) -> float:
+        """How far the draw will be over the envelope once the cuts that are coming have come."""
+        if not _sheds(transaction, policy):
+            return 0.0
+        self._releases.follow(transaction.snapshot)
+        return self._releases.expected(transaction.ledger).watts - transaction.ledger.allowed_watts
 
     def shed(self, transaction: Transaction, policy: Policy) -> None:
         """Cut until the draw is inside the envelope, counting only on cuts that are coming."""
@@ -60,12 +71,11 @@ class Resizer:
         allowed = ledger.allowed_watts
         self._remember(snapshot, allowed)
         self._give_what_is_owed(transaction, policy)
-        if (excess := releases.expected(ledger).watts - allowed) <= 0:
+        if self.excess_watts(transaction, policy) <= 0:
             return
-        self._shed_at = snapshot.now
+        self._short_at = snapshot.now
         if self._lifts:
             self._wary_until = snapshot.now + WARY_SECONDS
-        stop_empty_nodes(transaction, excess)
         cause = Why.OVER_ENVELOPE(watts=allowed)
         if (tally := releases.expected(ledger, patient=True)).watts > allowed:
             self._cut(transaction, tally, allowed * SHED_TO, cuts_of, cause)
@@ -75,16 +85,19 @@ class Resizer:
         releases.follow(snapshot)
 
     def preempt(self, transaction: Transaction, policy: Policy) -> None:
-        snapshot, before = transaction.snapshot, len(transaction.groups)
-        if policy.preempts and _sheds(transaction, policy) and snapshot.now >= self._preempt_at:
-            tried = preempt(transaction, policy, self._releases)
-            if tried and len(transaction.groups) == before:
+        snapshot = transaction.snapshot
+        if not (policy.preempts and _sheds(transaction, policy)) or snapshot.now < self._preempt_at:
+            return
+        if preemptors := preemptors_of(policy, snapshot):
+            if preempt(transaction, policy, preemptors, self._releases):
+                self._short_at = snapshot.now
+            else:
                 self._preempt_at = snapshot.now + RETRY_STEPS * snapshot.step_seconds
 
     def lift(self, transaction: Transaction, policy: Policy) -> None:
         """Give CPU back as far as there is power, or all of it where no limit is kept."""
         snapshot, ledger = transaction.snapshot, transaction.ledger
-        if not snapshot.cluster.resized or self._shed_at == snapshot.now:
+        if not snapshot.cluster.resized or self._short_at == snapshot.now:
             return
         _restore_unmanaged(transaction, policy)
         if not (throttles := self._throttles(snapshot, policy)):
@@ -99,7 +112,9 @@ class Resizer:
         if urgent and not self._lifts and self._free_power_for(transaction, urgent, target):
             throttles = urgent
         expected = lift(transaction, policy, self._committed(transaction), throttles, target)
-        self._lifts |= {key: (snapshot.now, cores) for key, cores in expected.items()}
+        if expected:  # replaced whole, since placing reads it from another thread
+            self._lifts = self._lifts | {key: (snapshot.now, use) for key, use in expected.items()}
+            transaction.count_on(self.lifted(snapshot.now))
 
     def explain_excess(self, transaction: Transaction, policy: Policy) -> None:
         if _sheds(transaction, policy):
@@ -151,11 +166,12 @@ class Resizer:
 
     def _committed(self, transaction: Transaction) -> Tally:
         """The confirmed draw, and what recent lifts will add before any metric shows it."""
-        tally = Tally(transaction.ledger, transaction.ledger.committed_watts)
+        tally = Tally(transaction.ledger, 0.0)
         for key, (_, cores) in self._lifts.items():
             pod = transaction.snapshot.cluster.pods.get(key)
             if pod is not None and transaction.snapshot.runs_here(pod):
                 tally.change(pod, max(min(cores, pod.cpu_limit) - tally.use(pod), 0.0))
+        tally.watts = transaction.ledger.committed_watts
         return tally
 
     def _throttles(self, snapshot: Snapshot, policy: Policy) -> list[Throttle]:
@@ -176,7 +192,6 @@ class Resizer:
 
     def _remember(self, snapshot: Snapshot, allowed: float) -> None:
         now = snapshot.now
-        self._releases.follow(snapshot)
         self._lifts = {key: at for key, at in self._lifts.items() if now - at[0] < LAG_SECONDS}
         self._allowed.append((now, allowed))
         while self._allowed[0][0] <= now - LAG_SECONDS:

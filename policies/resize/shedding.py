@@ -1,9 +1,8 @@
-"""Taking watts away: from empty nodes, then from the pods that lose the least by it."""
+"""Taking watts away: from the pods that lose the least by it."""
 
 from collections.abc import Iterator
 
 from policies.framework.transaction import Transaction
-from policies.model.actions import PowerOff
 from policies.model.indexes.gangs import Gangs
 from policies.model.reasons import Reason, Why
 from policies.policy import Size
@@ -20,23 +19,6 @@ CONSEQUENCES = {
     Harm.LATE: Why.MAY_BE_LATE,
     Harm.QOS: Why.LAST_RESORT,
 }
-
-
-def stop_empty_nodes(transaction: Transaction, excess_watts: float) -> None:
-    """Power off empty nodes, hungriest first and needed ones last, ahead of `idleAfter`."""
-    snapshot, drawn = transaction.snapshot, transaction.ledger.modelled_by_node
-    saves = {
-        node.name: drawn[snapshot.cluster.rows[node.name]] - node.profile.off_watts
-        for node in snapshot.nodes(snapshot.usable() & snapshot.empty())
-    }
-    node = snapshot.cluster.node
-    for name in sorted(saves, key=lambda name: (node(name).needed is not None, -saves[name])):
-        if excess_watts <= 0 or saves[name] <= 0:
-            continue
-        if transaction.propose(PowerOff(name, Why.EMPTY_AND_OVER())):
-            excess_watts -= saves[name] * snapshot.envelope.pue
-        else:
-            transaction.kept_on[name] = transaction.last_refusal
 
 
 def shed(

@@ -58,8 +58,8 @@ class Admission:
     def _owed_watts(self) -> float:
         return sum(
             self._ledger.lifting_watts(pod, math.inf)
-            for pod in self._snapshot.cluster.resized.values()
-            if pod.throttled and not pod.guaranteed and self._snapshot.runs_here(pod)
+            for pod in self._snapshot.cluster.throttled.values()
+            if self._snapshot.runs_here(pod)
         )
 
     @cached_property

@@ -7,16 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.cycle import Cycle
-from policies.model.actions import Evict, PowerOff, Resize
+from policies.model.actions import Evict, Hold, PowerOff, PowerOn, Resize, Wait
 from policies.model.envelope import Curtailment, NodePower, Precedence
-from policies.model.pod import ResizeRefusal
+from policies.model.node import NodeState
+from policies.model.pod import Control, ResizeRefusal
 from policies.model.reasons import Why
 from policies.model.snapshot import Readings
 from policies.policy import Policy
 from policies.power.ledger import Ledger
 from policies.scheduling.queue import by_arrival
 from policies.scheduling.scores import fullest
-from tests.policies.sites import HOUR, job, service, site
+from tests.policies.sites import GIB, HOUR, PROFILE, job, node, service, site
 
 
 class Limited:
@@ -306,3 +307,48 @@ def test_a_curtailment_lowers_the_limit_for_as_long_as_it_lasts():
 def test_on_a_stale_view_no_pause_is_counted_on_and_others_are_throttled_instead():
     world = Limited(job("a", 8, interruptible=True), service("web", 4, min_cpu=1))
     assert [(type(each), each.pod) for each in world.at(200, stale=True)] == [(Resize, "web")]
+
+
+def test_a_node_that_a_waiting_pod_needs_is_not_counted_on_to_go_off():
+    world = Limited(job("a", 16, min_cpu=1), nodes=2)
+    world.snapshot.cluster.put_pod(service("web", 4, control=Control.NONE))
+    assert [type(action) for action in world.at(300)] == [Resize]
+    assert Ledger(world.snapshot).drawn_watts <= 300
+
+
+def test_pods_that_linger_on_a_node_that_is_off_free_no_power_by_going():
+    lingering = service("agent", 8, node="off", daemon=True, terminating=True)
+    nodes = [node("n0"), node("off", state=NodeState.OFF)]
+    world = Limited(job("a", 8, interruptible=True), lingering, nodes=nodes)
+    assert [type(action) for action in world.at(120)] == [Evict]
+
+
+def test_a_long_grace_period_does_not_hold_the_site_over_its_limit():
+    world = Limited(job("a", 8, interruptible=True), job("b", 8, interruptible=True))
+    assert [len(world.at(200, after=seconds)) for seconds in (1, 30, 20)] == [1, 0, 1]
+
+
+def test_the_watts_of_a_lift_are_not_given_to_a_new_job_while_the_metrics_lag():
+    world = Limited(job("a", 8, min_cpu=1, resized_limit=2, resized_request=2))
+    world.snapshot.cluster.record_use({"a": 2})
+    world.snapshot.cluster.put_pod(job("new", 6))
+    world.at(185)
+    assert world.limit("a") == math.inf
+    (hold,) = world.cycle.place(replace(world.snapshot, now=2)).actions
+    assert hold.cause is Wait.ENVELOPE
+
+
+def test_a_node_is_woken_for_an_urgent_job_only_once_the_cut_for_it_is_confirmed():
+    small = replace(PROFILE, watts=(50, 210), boot_watts=50)
+    nodes = [node("n0"), node("n1", state=NodeState.OFF, profile=small)]
+    world = Limited(job("donor", 16, min_cpu=1), nodes=nodes)
+    world.cycle = Cycle(replace(world.cycle.policy, preempts=lambda pod, snapshot: True))
+    held = Hold("urgent", math.inf, Wait.ENVELOPE, Why.NO_POWER())
+    world.snapshot.cluster.put_pod(job("urgent", 4, due=1.1, hold=held, memory_bytes=64 * GIB))
+    assert [type(action) for action in world.at(265)] == [Resize]
+    cut_to = world.limit("donor")
+    unconfirm(world, "donor")
+    assert world.at(265) == []
+    unconfirm(world, "donor", None)
+    assert [type(action) for action in world.at(265)] == [PowerOn]
+    assert world.at(265) == [] and world.limit("donor") == cut_to

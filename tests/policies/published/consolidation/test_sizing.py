@@ -101,6 +101,14 @@ def test_a_raise_takes_what_room_there_is():
     assert bench.request("web") == 3
 
 
+def test_pods_on_full_nodes_do_not_keep_a_raise_from_one_that_has_room():
+    blocked = [consenting(f"p{index}", 2, resized_request=0.2) for index in range(80)]
+    bench = sizing([*blocked, consenting("web", 2, node="n1", resized_request=0.5)], 2)
+    bench.cycle = Cycle(replace(bench.cycle.policy, nodes=()))
+    bench.reconcile(0)
+    assert bench.request("web") == 2
+
+
 def hot(nodes=2, **fields):
     """n0 is fully requested and uses 15 cores, of which `web` has asked for none."""
     web = consenting("web", 8, resized_request=1, **fields)
