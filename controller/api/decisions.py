@@ -37,6 +37,7 @@ class Decisions(Model):
     demand: tuple[PowerPoint, ...]
     supply: tuple[PowerPoint, ...]
     omitted: int = 0
+    unpowered: tuple[str, ...] = ()  # other schedulers' pods that the limit denies a node
     whys: dict[str, str] = Field(default_factory=dict)  # the `Why` of each reason for a node
     kept_off: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # though they are needed
 

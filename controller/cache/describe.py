@@ -10,21 +10,24 @@ from controller.cache.pod.notes import USE_THE_GATE
 from controller.cache.pod.record import PodRecord
 from controller.cache.pod.rules import with_namespaces
 from controller.cache.pod.sharing import REMEMBERED
+from controller.cache.related.gangs import gang_of
 from controller.cache.related.objects import (
     NAMESPACE_LABELS,
     Related,
     Topic,
     in_namespace,
+    jobs_in,
     unready_in,
 )
 from controller.cache.related.policies import WorkloadPolicy
 from controller.cache.related.replicas import Replica
-from controller.cache.related.timing import window, work_done
+from controller.cache.related.timing import HANDOVER_SECONDS, released_at, window, work_done
 from controller.cache.related.volumes import volume_needs, volume_topics
-from controller.cache.related.workloads import Job, Target
+from controller.cache.related.workloads import CronJob, Job, Target
 from policies.model.constraints import Constraints
 from policies.model.pod import Control, Phase, Pod, PodClass, Workload
 from policies.model.reasons import Why
+from policies.model.workloads import due_for_its_wave
 
 # Quotas bound requests and nothing bounds annotations, so a phase counts for at most this many
 # times the request. Otherwise a tiny pod could claim a whole envelope.
@@ -32,6 +35,7 @@ MAX_BURST = 10
 # For a pod that requests none, which a quota on that resource would not have admitted.
 UNREQUESTED_CORES, UNREQUESTED_BYTES = 1.0, 2.0**30
 
+NOTHING_DECLARED = Declared()
 FAILURE_POLICY = (
     "podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}"
 )
@@ -42,8 +46,11 @@ def topics(record: PodRecord, related: Related) -> Iterator[Topic]:
     yield in_namespace(record.namespace)
     if record.running and not record.ready:
         yield unready_in(record.namespace)
-    if record.owner and record.owner.kind == "Job":
+    if record.owner and record.owner.kind == "Job" and record.outcome is None:
         yield "Job", f"{record.namespace}/{record.owner.name}"
+        yield jobs_in(record.namespace)
+    if record.group and record.outcome is None:
+        yield record.group.kind, f"{record.namespace}/{record.group.name}"
     if record.rules.open_affinity:
         yield NAMESPACE_LABELS
     yield from volume_topics(record, related)
@@ -56,9 +63,16 @@ def job_of(record: PodRecord, related: Related) -> Job | None:
     return job if job and job.uid == record.owner.uid else None
 
 
-def own_settings(record: PodRecord, job: Job | None) -> Declared:
-    """What the pod's owner has declared, without any WorkloadPolicy's defaults."""
-    return record.declared
+def cron_job_of(record: PodRecord, related: Related) -> CronJob | None:
+    job = job_of(record, related)
+    return related.cron_jobs.get(f"{record.namespace}/{job.cron_job}") if job else None
+
+
+def own_settings(record: PodRecord, related: Related) -> Declared:
+    """What the pod, its Job and its CronJob declare, without any WorkloadPolicy's defaults."""
+    owners = job_of(record, related), cron_job_of(record, related)
+    layers = [each.declared for each in owners if each and each.declared != NOTHING_DECLARED]
+    return layered(record.declared, *layers) if layers else record.declared
 
 
 def opted_in(record: PodRecord, related: Related) -> bool:
@@ -70,19 +84,20 @@ def opted_in(record: PodRecord, related: Related) -> bool:
 def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
     resources, job = record.resources, job_of(record, related)
     policies, opted = related.selection.selecting(record), opted_in(record, related)
-    declared = _settings(record, job, policies[0] if policies else None)
-    when, workload = window(record, job, declared), _workload(record, job)
-    pod_class, phases = _pod_class(record), _bounded_phases(record)
+    declared = _settings(record, related, policies[0] if policies else None)
+    when = window(record, job, cron_job_of(record, related), declared)
+    workload, pod_class = _workload(record, job), _pod_class(record, declared)
+    phases = _bounded_phases(record, declared)
     interruptible = declared.interruptible and _survives_eviction(record, job)
     work_seconds, work_counted_at = work_done(record, job)
-    consents = opted and cluster_resizes
+    consents = opted and cluster_resizes and record.stands_for is None
     min_cpu = None
     if consents and declared.min_cpu is not None and resources.not_resizable is None:
         min_cpu = max(declared.min_cpu, resources.least_cpu)
     pinned = record.pinned
     if pod_class is PodClass.SERVICE and not _survives_eviction(record, job):
         pinned = pinned or Why.EVICTION_FAILS_JOB()
-    return Pod(
+    pod = Pod(
         key=record.key,
         cpu=resources.declared_cpu,
         memory_bytes=resources.memory_bytes,
@@ -97,6 +112,9 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         in_job=_in_job(record),
         created_at=record.created_at,
         control=_control(record, opted),
+        gang=gang_of(record, declared, job, related.pod_groups),
+        runs_after=job.runs_after if job and pod_class is PodClass.BATCH else 0.0,
+        admitted=record.admitted is not None,
         pod_class=pod_class,
         latency=None if when.malformed else declared.latency,
         not_before=when.not_before,
@@ -125,15 +143,18 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         work_seconds=work_seconds,
         work_counted_at=work_counted_at,
     )
+    if pod.due_at is None or when.safe_end is None:
+        return pod
+    return due_for_its_wave(pod, when.safe_end, HANDOVER_SECONDS)
 
 
 def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iterator[str]:
     """What the owner of a pod that has opted in would want to put right."""
     job = job_of(record, related)
-    declared = own_settings(record, job)
-    yield from window(record, job, declared).malformed
+    declared = own_settings(record, related)
+    yield from window(record, job, cron_job_of(record, related), declared).malformed
     yield from declared.misspelt
-    if declared.due and not declared.malformed and _pod_class(record) is PodClass.SERVICE:
+    if declared.due and not declared.malformed and _pod_class(record, declared) is PodClass.SERVICE:
         yield f"annotation {PREFIX}due does nothing for a service; add {PREFIX}class: batch"
     if declared.interruptible and job and not job.survives_eviction:
         yield (
@@ -144,16 +165,15 @@ def problems(record: PodRecord, related: Related, cluster_resizes: bool) -> Iter
         unable = None if cluster_resizes else "this cluster cannot resize pods in place"
         if reason := unable or record.resources.not_resizable:
             yield f"annotation {PREFIX}min-cpu is ignored: {reason}"
-    if job and job.annotations and declared == type(declared)():
-        yield (
-            f"annotation {job.annotations[0]} is on the Job, where it does nothing; "
-            "move it to spec.template.metadata.annotations"
-        )
+    if declared.gang and record.owner is None and record.group is None:
+        yield f"annotation {PREFIX}gang does nothing for a pod with neither an owner nor a group"
 
 
 def as_replica(record: PodRecord | None) -> Replica | None:
     """The pod as one of those that its owner keeps running, if it is such a pod."""
     if record is None or record.outcome or record.daemon or record.runs_to_an_end:
+        return None
+    if record.stands_for:
         return None
     workload = _workload(record, None)
     return workload and Replica(Workload(record.namespace, workload.name), record.terminating)
@@ -177,11 +197,12 @@ def _daemon_set(record: PodRecord) -> str:
     return sys.intern(f"{record.namespace}/{record.owner.name}")
 
 
-def _settings(record: PodRecord, job: Job | None, policy: WorkloadPolicy | None) -> Declared:
-    own = own_settings(record, job)
+def _settings(record: PodRecord, related: Related, policy: WorkloadPolicy | None) -> Declared:
+    own = own_settings(record, related)
     if policy is None:
         return own
-    created_at, batch = (job or record).created_at, _pod_class(record) is PodClass.BATCH
+    created_at = released_at(record, job_of(record, related))
+    batch = _pod_class(record, own) is PodClass.BATCH
     return layered(own, policy.layer(own, record.resources.declared_cpu, created_at, batch))
 
 
@@ -196,8 +217,8 @@ def _in_job(record: PodRecord) -> bool:
     return record.owner is not None and record.owner.kind == "Job"
 
 
-def _pod_class(record: PodRecord) -> PodClass:
-    return record.declared.pod_class or (PodClass.BATCH if record.is_job else PodClass.SERVICE)
+def _pod_class(record: PodRecord, declared: Declared) -> PodClass:
+    return declared.pod_class or (PodClass.BATCH if record.is_job else PodClass.SERVICE)
 
 
 def _survives_eviction(record: PodRecord, job: Job | None) -> bool:
@@ -224,8 +245,8 @@ def _is_autoscaled(record: PodRecord, workload: Target | None, related: Related)
     return workload in related.autoscaled or direct in related.autoscaled
 
 
-def _bounded_phases(record: PodRecord) -> tuple[Phase, ...]:
-    phases, resources = record.declared.phases, record.resources
+def _bounded_phases(record: PodRecord, declared: Declared) -> tuple[Phase, ...]:
+    phases, resources = declared.phases, record.resources
     if not phases:
         return phases
     cores = min(MAX_BURST * resources.declared_cpu or UNREQUESTED_CORES, resources.declared_limit)

@@ -7,6 +7,20 @@ from controller.kube.resources import JOBS, NAMESPACES, PODS, WORKLOAD_POLICIES,
 DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
 VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume")
 CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
+CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
+# Three projects have a PodGroup, so these go by kubectl's qualified names.
+NATIVE_GROUPS, PLUGIN_GROUPS, VOLCANO_GROUPS = POD_GROUPS = tuple(
+    Resource(f"{group}/{version}", "podgroups", f"PodGroup.{group}")
+    for group, version in (
+        ("scheduling.k8s.io", "v1alpha2"),
+        ("scheduling.x-k8s.io", "v1alpha1"),
+        ("scheduling.volcano.sh", "v1beta1"),
+    )
+)
+ADMISSION_CHECKS, FLAVORS, QUEUED_WORKLOADS = KUEUE = tuple(
+    Resource("kueue.x-k8s.io/v1beta2", f"{kind.lower()}s", kind)
+    for kind in ("AdmissionCheck", "ResourceFlavor", "Workload")
+)
 
 
 class Kind(NamedTuple):
@@ -22,6 +36,8 @@ KINDS = (
     Kind(NAMESPACES),
     Kind(WORKLOAD_POLICIES, optional=True),  # Helm does not add a CRD on an upgrade
     Kind(JOBS),
+    Kind(CRON_JOBS),
+    *(Kind(each, optional=True) for each in (*POD_GROUPS, *KUEUE)),
     Kind(DAEMON_SETS),
     Kind(Resource("apps/v1", "deployments", "Deployment")),
     Kind(Resource("apps/v1", "statefulsets", "StatefulSet")),

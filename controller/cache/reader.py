@@ -6,16 +6,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from controller.cache import describe
+from controller.cache.kinds import KUEUE, QUEUED_WORKLOADS
 from controller.cache.limits import selector_excess
 from controller.cache.nodes import read_node
 from controller.cache.pod.notes import GATE
 from controller.cache.pod.record import PodRecord, read_record
 from controller.cache.related.daemon_sets import oldest, read_daemon_set
+from controller.cache.related.kueue import Kueue, has_quota
 from controller.cache.related.objects import Related, Topic
 from controller.cache.related.replicas import DECLARING_KINDS, WantedReplicas
 from controller.cache.related.workloads import disruptions_allowed
 from controller.kube.credentials import DEFAULT_NAMESPACE
-from controller.kube.resources import Raw, key_of
+from controller.kube.events import Subject
+from controller.kube.resources import JOBS, PODS, Raw, key_of
 from policies.model.cluster import Cluster
 from policies.model.daemon_set import DaemonSet
 from policies.model.node import Node
@@ -23,6 +26,11 @@ from policies.model.pod import Control, Pod
 
 # How long room is kept for an ungated pod that its scheduler has neither bound nor turned away.
 HANDOVER_SECONDS = 60.0
+# The same for a Workload that has been admitted, until Kueue has made the first of its pods.
+ADMITTED_SECONDS = 20.0
+# A pod can be seen before the Job that made it, whose annotations must not be missed.
+JOB_LAG_SECONDS = 3.0
+KUEUE_KINDS = {each.kind for each in KUEUE}
 
 
 class Changed(NamedTuple):
@@ -49,6 +57,10 @@ class Reader:
         self._clock = clock
         self._replicas = WantedReplicas(clock)
         self._daemon_sets: dict[str, DaemonSet] = {}
+        self._early: dict[str, float] = {}  # by pod, until when it waits for its Job to be seen
+        self.kueue = Kueue()
+        self._stand_ins: dict[str, list[PodRecord]] = {}  # by Workload
+        self._admitted: dict[str, float] = {}  # by Workload, when its stand-ins go
         self._cluster: Cluster | None = None
         self._followers: dict[Topic, set[str]] = {}
         self._handovers: dict[str, float] = {}  # by pod, when its room is given up
@@ -74,7 +86,13 @@ class Reader:
             # A note from the future means that the clock has stepped.
             if abs(now - record.ungated.at) < HANDOVER_SECONDS:
                 self._handovers[record.key] = record.ungated.at + HANDOVER_SECONDS
-        return Changed(pods={record.key}, warning=_pod_warning(record))
+        if self._is_ahead_of_its_job(record):
+            self._early[record.key] = record.created_at + JOB_LAG_SECONDS
+        changed = {record.key}
+        workload = record.admitted and f"{record.namespace}/{record.admitted.workload}"
+        if workload and workload in self._admitted:
+            changed |= self._stand_in(workload, [])
+        return Changed(pods=changed, warning=_pod_warning(record))
 
     def remove(self, kind: str, key: str) -> Changed:
         if kind != "Pod":
@@ -85,9 +103,13 @@ class Reader:
     def expire(self, now: float) -> Changed:
         """End the handovers that have timed out, and return their pods."""
         self._replicas.expire(now)
-        over = {key for key, until in self._handovers.items() if until <= now}
-        for key in over:
-            del self._handovers[key]
+        over = set()
+        for waits in (self._handovers, self._early):
+            for key in [key for key, until in waits.items() if until <= now]:
+                del waits[key]
+                over.add(key)
+        for key in [key for key, until in self._admitted.items() if until <= now]:
+            over |= self._stand_in(key, [])
         return Changed(pods=over)
 
     def pod(self, key: str) -> Pod | None:
@@ -98,6 +120,8 @@ class Reader:
         if record.node is not None:
             return self.describe(key)
         if record.terminating or any(gate != GATE for gate in record.gates):
+            return None
+        if key in self._early and describe.job_of(record, self.related) is None:
             return None
         if record.control is Control.BIND or GATE in record.gates:
             return self.describe(key) if describe.opted_in(record, self.related) else None
@@ -118,10 +142,27 @@ class Reader:
         if key in self.records:
             self.records[key] = self.records[key]._replace(waiting=(reason, message))
 
+    def audience(self, subject: Subject) -> list[Subject]:
+        """Where an Event about something is shown: a pod's on its Job too."""
+        record = self.records.get(subject.key) if subject.resource == PODS else None
+        if record is None:
+            return [subject]
+        if stands_for := record.stands_for:
+            subject = Subject(QUEUED_WORKLOADS, stands_for.workload, stands_for.uid)
+        if record.owner is None or record.owner.kind != JOBS.kind:
+            return [subject]
+        return [subject, Subject(JOBS, f"{record.namespace}/{record.owner.name}", record.owner.uid)]
+
     def node(self, raw: Raw) -> Node:
         node = read_node(raw)
         limits = self.related.attach_limits.get(node.name)
         return replace(node, extended={**node.extended, **limits}) if limits else node
+
+    def _is_ahead_of_its_job(self, record: PodRecord) -> bool:
+        if record.node is not None or record.owner is None or record.owner.kind != JOBS.kind:
+            return False
+        new = abs(self._clock() - record.created_at) < JOB_LAG_SECONDS
+        return new and describe.job_of(record, self.related) is None
 
     def _with_another_scheduler(self, record: PodRecord) -> Pod | None:
         if record.daemon:
@@ -136,6 +177,8 @@ class Reader:
         if kind in DECLARING_KINDS:
             self._replicas.declare(kind, key, raw)
             return Changed()
+        if kind in KUEUE_KINDS:
+            return self._update_kueue(kind, key, raw)
         if kind == "DaemonSet":
             return self._update_daemon_set(key, read_daemon_set(raw) if raw else None)
         if kind == "PodDisruptionBudget":
@@ -148,6 +191,32 @@ class Reader:
         if kind == "CSINode":
             return Changed(nodes={name for _, name in topics})
         return Changed(pods=self._following(topics))
+
+    def _update_kueue(self, kind: str, key: str, raw: Raw | None) -> Changed:
+        admitted = raw is not None and kind == QUEUED_WORKLOADS.kind and has_quota(raw)
+        changed: set[str] = set()
+        for workload in self.kueue.update(kind, key, raw):
+            records = self.kueue.stand_ins(workload)
+            if admitted and not records and workload in self._stand_ins:
+                self._admitted.setdefault(workload, self._clock() + ADMITTED_SECONDS)
+            else:
+                changed |= self._stand_in(workload, records)
+        return Changed(pods=changed)
+
+    def _stand_in(self, workload: str, records: list[PodRecord]) -> set[str]:
+        """Replace a Workload's stand-ins, and return the keys of those that changed."""
+        self._admitted.pop(workload, None)
+        before = self._stand_ins.pop(workload, [])
+        if records:
+            self._stand_ins[workload] = records
+        if records == before:
+            return set()
+        for record in before:
+            self._forget(record.key, None)
+        for record in records:
+            self.records[record.key] = record
+            self._follow(record)
+        return {record.key for record in (*before, *records)}
 
     def _update_daemon_set(self, key: str, new: DaemonSet | None) -> Changed:
         old = self._daemon_sets.pop(key, None)
@@ -186,6 +255,7 @@ class Reader:
     def _forget(self, key: str, successor: PodRecord | None) -> None:
         self._replicas.exchange(*map(describe.as_replica, (self.records.get(key), successor)))
         self._handovers.pop(key, None)
+        self._early.pop(key, None)
         self.gated_by_policy.discard(key)
         if record := self.records.pop(key, None):
             self._unfollow(record)

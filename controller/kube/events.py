@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from controller.background import repeat
@@ -46,7 +47,9 @@ class Events:
     """`normal` and `warning` return at once. `run` does the writing, one event at a time."""
 
     def __init__(self, api: Api) -> None:
+        self.audience: Callable[[Subject], list[Subject]] = lambda subject: [subject]
         self._api = api
+        self._passed_on: OrderedDict[tuple[Subject, str], tuple[Subject, float]] = OrderedDict()
         self._recent: OrderedDict[tuple[Subject, str, str], _Event] = OrderedDict()
         self._queue: asyncio.Queue[_Event] = asyncio.Queue(QUEUED)
 
@@ -73,6 +76,24 @@ class Events:
         await self._queue.join()
 
     def _record(self, new: _Event) -> None:
+        for subject in self.audience(new.subject):
+            if subject == new.subject:
+                self._count(new)
+            elif self._speaks_for(subject, new):
+                self._count(_Event(subject, new.kind, new.reason, new.message))
+
+    def _speaks_for(self, owner: Subject, event: _Event) -> bool:
+        """One pod at a time speaks for its owner on each reason, or a wide Job would flood it."""
+        key, now = (owner, event.reason), time.monotonic()
+        speaker, since = self._passed_on.get(key, (event.subject, now))
+        if speaker != event.subject and now - since < REPEAT_SECONDS:
+            return False
+        self._passed_on[key] = event.subject, now
+        if len(self._passed_on) > REMEMBERED:
+            self._passed_on.popitem(last=False)
+        return True
+
+    def _count(self, new: _Event) -> None:
         event = self._recent.setdefault((new.subject, new.reason, new.message), new)
         if len(self._recent) > REMEMBERED:
             self._recent.popitem(last=False)

@@ -34,6 +34,7 @@ from controller.workloads.actuator import PodActuator
 from controller.workloads.admission.registration import NO_WEBHOOK, Registration
 from controller.workloads.admission.releasing import release_unselected
 from controller.workloads.admission.server import Webhook
+from controller.workloads.kueue import answer_kueue
 from controller.workloads.progress import hand_on_progress
 from policies.model.cluster import Cluster
 from policies.model.pod import Pod
@@ -62,6 +63,7 @@ class LeaderTerm:
         cluster, changes = Cluster(), Changes()
         self._reader = reader = Reader(resizable, operator_namespace=namespace)
         reader.feed(cluster)
+        events.audience = reader.audience
 
         nodes, pods = NodeCache(cluster, changes), PodCache(cluster, reader, changes, events)
         sites = Sites(cluster, nodes, changes)
@@ -119,6 +121,8 @@ class LeaderTerm:
             start(repeat("nodepower", self._power.run, TICK_SECONDS))
             start(repeat("admit", self._release_unselected, TICK_SECONDS))
             start(repeat("report", self._policies.report, TICK_SECONDS))
+            answer = partial(answer_kueue, self._api, self._reader.kueue)
+            start(repeat("kueue", answer, TICK_SECONDS))
             start(self._models.run(self._feeds.telemetry))
             cluster = self._sites.cluster
             log.info("scheduling, with %d nodes and %d pods", len(cluster.nodes), len(cluster.pods))

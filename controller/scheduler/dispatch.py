@@ -8,10 +8,10 @@ differs; after any other failure the pod is left alone for a while.
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Set
 from dataclasses import replace
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 from controller import metrics
 from controller.background import contained
@@ -40,6 +40,20 @@ HOLDS_AT_ONCE, HOLDS_PER_SECOND = 4, 100
 REFUSAL_SECONDS, FAILURE_SECONDS = 300.0, 30.0
 REFUSALS = (HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 ROOM_SECONDS, ROOM_POLL_SECONDS = 10.0, 0.05
+GANG_RETRY_SECONDS = (0.2, 1.0, 3.0)
+
+# By pod, the actions of a group that must have worked before a later one is tried.
+_Needs = dict[str, asyncio.Task[bool]]
+
+
+class _Step(NamedTuple):
+    assumption: Assumption
+    pod: Pod  # as the action leaves it
+    borrows: bool
+
+    @property
+    def binds(self) -> bool:
+        return isinstance(self.assumption.action, Bind)
 
 
 class Dispatcher:
@@ -81,14 +95,30 @@ class Dispatcher:
                 self._write_holds()
             elif isinstance(action, Bind):
                 self._holds.pop(action.pod, None)
-        earlier: dict[str, asyncio.Task[bool]] = {}
         effects = [action for action in group if isinstance(action, Bind | Resize | Evict)]
-        for assumption in self._view.assume(effects):
+        together: dict[object, list[_Step]] = {}
+        for number, assumption in enumerate(self._view.assume(effects)):
             action, pod = assumption.action, self._cluster.pods.get(assumption.action.pod)
             if pod is not None:
-                needs = dict(earlier) if isinstance(action, Bind) else {}
-                work = self._act(assumption, pod, self._borrows(action, pod), needs)
-                earlier[pod.key] = self._in_turn(pod.key, work)
+                gang = None if isinstance(action, Resize) else pod.gang
+                step = _Step(assumption, pod, self._borrows(action, pod))
+                together.setdefault((type(action), gang.name) if gang else number, []).append(step)
+        earlier: _Needs = {}
+        for steps in sorted(together.values(), key=lambda steps: steps[0].binds):
+            if steps[0].binds:
+                self._start_together(steps, earlier)
+            else:
+                earlier |= self._start_together(steps, {})
+
+    def _start_together(self, steps: list[_Step], needs: _Needs) -> _Needs:
+        """Start one action, or those of a gang. Kubernetes has no write to several pods at once,
+        so a gang's are made only after each has worked as a dry run."""
+        if len(steps) == 1:
+            work = {steps[0].pod.key: self._act(steps[0], needs)}
+        else:
+            rehearsed = self._tasks.create_task(self._rehearse(steps, needs))
+            work = {step.pod.key: self._act(step, {step.pod.key: rehearsed}) for step in steps}
+        return {key: self._in_turn(key, each) for key, each in work.items()}
 
     def resting(self) -> set[str]:
         """The pods for which nothing should be decided just now, after a failure."""
@@ -123,7 +153,7 @@ class Dispatcher:
             return False
         return self._view.unconfirmed_cpu(pod.node) > ROUNDING
 
-    async def _wait_for_room(self, node: str, cut_for_it: Sequence[str]) -> None:
+    async def _wait_for_room(self, node: str, cut_for_it: Set[str]) -> None:
         """Wait for the kubelets to confirm the cuts that make room, or power, for a pod.
 
         A kubelet fails a pod that arrives before a resize has freed its room.
@@ -139,34 +169,76 @@ class Dispatcher:
             await asyncio.sleep(ROOM_POLL_SECONDS)
         raise UserError(f"{node} has not freed the CPU that a resize was to give up")
 
-    async def _act(
-        self, assumption: Assumption, pod: Pod, borrows: bool, needs: dict[str, asyncio.Task[bool]]
-    ) -> bool:
-        """`needs` has, by pod, the actions of its group that must have worked first."""
-        action = assumption.action
-        if not all([await asyncio.shield(task) for task in needs.values()]):
-            self._view.retract(assumption)
+    async def _act(self, step: _Step, needs: _Needs) -> bool:
+        assumption, pod, action = step.assumption, step.pod, step.assumption.action
+        if not await _all_worked(needs):
+            self._retract(step)
             return False
         if not self._view.stands(assumption) and not isinstance(action, Resize):
             return False  # the pod has gone, or an action that this one built on has failed
-        cut_for_it = [key for key in needs if key != pod.key]
         try:
-            if pod.node and (borrows or cut_for_it):
-                await self._wait_for_room(pod.node, cut_for_it)
-            await self._actuator.carry_out(action, pod)
+            await self._make_room(step, needs.keys() - {pod.key})
+            await self._carry_out(action, pod)
         except Exception as error:  # one pod's failure must not stop the rest
             with contained("dispatch", pod.key):
                 self._report(action, pod, error)
                 if not _may_have_landed(error):
                     self._learn_from(action, pod, error)
             if not _may_have_landed(error):
-                self._view.retract(assumption)
+                self._retract(step)
                 return False
         else:
             if isinstance(action, Bind):
                 metrics.BINDING_SECONDS.observe(time.time() - assumption.made_at)
         self._view.written(assumption)
         return True
+
+    async def _carry_out(self, action: Bind | Resize | Evict, pod: Pod) -> None:
+        """A gang's member keeps its room through a passing failure, as the others went ahead."""
+        for pause in GANG_RETRY_SECONDS if pod.gang and not isinstance(action, Resize) else ():
+            try:
+                return await self._actuator.carry_out(action, pod)
+            except ApiError as error:
+                if error.status < HTTPStatus.INTERNAL_SERVER_ERROR or _may_have_landed(error):
+                    raise
+            await asyncio.sleep(pause)
+        return await self._actuator.carry_out(action, pod)
+
+    async def _rehearse(self, steps: list[_Step], needs: _Needs) -> bool:
+        """Whether every member's action would work. If not, the whole gang is left alone."""
+        cut_for_it = needs.keys() - {step.pod.key for step in steps}
+
+        async def works(step: _Step) -> bool:
+            action = step.assumption.action
+            assert not isinstance(action, Resize)
+            try:
+                await self._make_room(step, cut_for_it)
+                await self._actuator.rehearse(action, step.pod)
+            except Exception as error:
+                with contained("dispatch", step.pod.key):
+                    self._report(action, step.pod, error)
+                    if isinstance(action, Evict):
+                        self._learn_from(action, step.pod, error)
+                return False
+            return True
+
+        with contained("dispatch", steps[0].pod.key):
+            worked = await _all_worked(needs) and all(await asyncio.gather(*map(works, steps)))
+            if worked and all(self._view.stands(step.assumption) for step in steps):
+                return True
+        for step in (step for step in steps if step.binds):
+            self._rest(step.pod.key)
+        return False
+
+    async def _make_room(self, step: _Step, cut_for_it: Set[str]) -> None:
+        if step.pod.node and (step.borrows or cut_for_it):
+            await self._wait_for_room(step.pod.node, cut_for_it)
+
+    def _retract(self, step: _Step) -> None:
+        if isinstance(step.assumption.action, Evict):
+            for budget in step.pod.budgets:
+                self._cluster.spend_disruption(budget, -1)
+        self._view.retract(step.assumption)
 
     def _learn_from(self, action: Action, pod: Pod, error: Exception) -> None:
         shown = self._view.shown(pod.key)
@@ -176,8 +248,6 @@ class Dispatcher:
             self._view.refused(pod, REFUSAL_SECONDS if by_rule else FAILURE_SECONDS, resize=refusal)
         elif isinstance(action, Evict):
             self._view.refused(pod, FAILURE_SECONDS, eviction=Why.EVICTION_REFUSED(error=error))
-            for budget in pod.budgets:
-                self._cluster.spend_disruption(budget, -1)
         else:
             self._rest(pod.key)
 
@@ -221,6 +291,11 @@ class Dispatcher:
         log.warning("%s of %s failed: %s", kind, pod.key, error, exc_info=unexpected)
         metrics.ACTION_FAILURES.labels(kind).inc()
         self._events.warning(Subject(PODS, pod.key, pod.uid), f"{kind}Failed", str(error))
+
+
+async def _all_worked(needs: _Needs) -> bool:
+    outcomes = [await asyncio.shield(task) for task in needs.values()]
+    return all(outcomes)
 
 
 def _may_have_landed(error: Exception) -> bool:

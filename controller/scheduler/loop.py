@@ -21,10 +21,13 @@ from controller.scheduler.sites.routing import Router
 from controller.scheduler.sites.site import TICK_SECONDS, Site
 from controller.scheduler.slow import SlowPath
 from policies.model.actions import Bind, Hold, Wait
+from policies.model.workloads import units
 
 # A crowd of pods is bound in batches, so that the first bindings are on their way while the next
 # are decided, and the Lease is renewed in between.
 BATCH_BINDINGS = 100
+# A gang with more members is dear to try, so while it is blocked it is tried only once a tick.
+SMALL_GANG_PODS = 16
 
 
 class SchedulingLoop:
@@ -118,10 +121,12 @@ class SchedulingLoop:
     def _park(self, site: Site, keys: set[str], now: float) -> None:
         """Take the pods that no change in the cluster could start off the fast path."""
         pending = self._sites.cluster.pending
-        for key in keys & site.waiting:
-            hold = pending[key].hold
+        for pod, *others in units(pending[key] for key in keys & site.waiting):
+            members, hold = [pod.key, *(each.key for each in others)], pod.hold
             if hold is not None and now < hold.until < math.inf:
-                site.ready.discard(key)
+                site.ready.difference_update(members)
                 site.next_start = min(site.next_start, hold.until)
+            elif hold is not None and len(members) > SMALL_GANG_PODS:
+                site.ready.difference_update(members)
             else:
-                site.ready.add(key)
+                site.ready.update(members)

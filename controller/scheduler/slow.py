@@ -24,10 +24,10 @@ from controller.scheduler.sites.site import Findings, Site
 from policies.cycle import Cycle
 from policies.estimate.lateness import LateJobs
 from policies.framework.transaction import Transaction
-from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
+from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, Wait
 from policies.model.cluster import Cluster
 from policies.model.node import NodeState
-from policies.model.reasons import Reason
+from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.power.ledger import Ledger
@@ -147,7 +147,13 @@ class SlowPath:
         for key in (decided.late.keys() - site.findings.at_risk.keys()) & pods.keys():
             subject = Subject(PODS, key, pods[key].uid)
             self._events.warning(subject, "DueDateAtRisk", decided.late[key])
-        site.findings = Findings(shown.kept_on, decided.late, shown.over_envelope, shown.kept_off)
+        unpowered = decided.real.unpowered
+        for key in (unpowered - site.findings.unpowered) & pods.keys():
+            subject = Subject(PODS, key, pods[key].uid)
+            self._events.normal(subject, Wait.ENVELOPE.value, Why.NO_NODE_WOKEN())
+        site.findings = Findings(
+            shown.kept_on, decided.late, shown.over_envelope, shown.kept_off, unpowered
+        )
 
     def _say_would(self, action: Action, cluster: Cluster) -> None:
         if isinstance(action, PowerOn | PowerOff):

@@ -96,7 +96,8 @@ class Accounts:
         for state, number in node_counts(snapshot).items():
             metrics.NODES.labels(name, state).set(number)
         for cause in Wait:
-            metrics.WAITING.labels(name, cause).set(survey.waiting[cause])
+            others = len(site.findings.unpowered) if cause is Wait.ENVELOPE else 0
+            metrics.WAITING.labels(name, cause).set(survey.waiting[cause] + others)
         metrics.THROTTLED.labels(name).set(survey.throttled)
         metrics.RELEASED_CORES.labels(name).set(survey.released_cores)
         metrics.AT_RISK.labels(name).set(len(site.findings.at_risk))

@@ -20,6 +20,7 @@ from policies.model.plan import Plan
 from policies.model.pod import Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
+from policies.model.workloads import later_seconds
 
 HELD = (Wait.GREEN_POWER, Wait.ENVELOPE, Wait.RELEASE)
 MAX_LISTED = 2048
@@ -46,7 +47,7 @@ def status_of(
         green_percent=round(100 * power.green_share),
         nodes=NodeCounts(total=sum(nodes.values()), **{str(key): n for key, n in nodes.items()}),
         pods=PodCounts(
-            held=sum(survey.waiting[cause] for cause in HELD),
+            held=sum(survey.waiting[cause] for cause in HELD) + len(site.findings.unpowered),
             throttled=survey.throttled,
             at_risk=len(site.findings.at_risk),
         ),
@@ -73,7 +74,9 @@ def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
     starts.sort(key=lambda each: (each[0].node is not None, each[1].at, each[0].key))
     node_limit = 4 * limit  # a node's name is much shorter than a start
     by_node = findings.kept_on, findings.kept_off, off
-    omitted = sum(max(len(each) - limit, 0) for each in (starts, findings.at_risk))
+    omitted = sum(
+        max(len(each) - limit, 0) for each in (starts, findings.at_risk, findings.unpowered)
+    )
     omitted += sum(max(len(each) - node_limit, 0) for each in by_node)
     kept_on = _by_reason(findings.kept_on, node_limit)
     kept_off = _by_reason(findings.kept_off, node_limit)
@@ -83,12 +86,13 @@ def _decisions(site: Site, pods: Mapping[str, Pod], limit: int) -> Decisions:
         kept_off=kept_off,
         whys={each: each.why.name for each in reasons if each in kept_on or each in kept_off},
         would_be_off=_by_reason(off, node_limit),
+        unpowered=tuple(sorted(findings.unpowered)[:limit]),
         at_risk=dict(islice(findings.at_risk.items(), limit)),
         starts=tuple(
             PlannedStart(
                 pod=pod.key,
                 at=_moment(start.at),
-                ends_at=_moment(start.ends_at),
+                ends_at=_moment(start.ends_at and start.ends_at + later_seconds(pod)),
                 due_at=_moment(pod.final_due_at),
                 node=pod.node or start.node,
                 running=pod.node is not None,

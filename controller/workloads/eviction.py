@@ -4,7 +4,7 @@ from controller.kube.client import Api
 from controller.kube.resources import PODS
 
 
-async def evict(api: Api, key: str, uid: str) -> None:
+async def evict(api: Api, key: str, uid: str, query: str = "") -> None:
     """With the uid, it cannot reach a new pod that has taken the same name."""
     eviction = {
         "apiVersion": "policy/v1",
@@ -12,4 +12,4 @@ async def evict(api: Api, key: str, uid: str) -> None:
         "metadata": {"name": key.partition("/")[2]},
         "deleteOptions": {"preconditions": {"uid": uid}},
     }
-    await api.create(PODS.path(key, "eviction"), eviction)
+    await api.create(PODS.path(key, "eviction") + query, eviction)

@@ -11,12 +11,13 @@ from controller.workloads.conditions import set_condition, write_notes
 from policies.model.pod import Control
 
 HEAVIEST = 100
+WITHOUT_GATE: Raw = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
 
 
 async def lift_gate(api: Api, record: PodRecord, node: str | None, reason: str) -> None:
     """Steer the pod to `node` by a preference: a requirement could never be taken back."""
     metadata: Raw = {"uid": record.uid}
-    spec: Raw = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
+    spec = dict(WITHOUT_GATE)
     if record.control is Control.GATE:
         metadata["annotations"] = note = Ungated(at=time.time(), node=node).written()
         await write_notes(api, record, note)  # first, so that its room is never seen as free

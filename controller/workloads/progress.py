@@ -6,7 +6,7 @@ from controller.cache.describe import job_of
 from controller.cache.pod.annotations import DAY_SECONDS, MAX_RUN_DAYS
 from controller.cache.pod.notes import Progress
 from controller.cache.reader import Reader
-from controller.cache.related.workloads import progress_suffix, read_job
+from controller.cache.related.workloads import indexes, progress_suffix, read_job
 from controller.kube.client import Api
 from controller.kube.resources import JOBS, Raw
 from policies.model.pod import Pod
@@ -43,10 +43,8 @@ def notes_to_drop(job: Raw) -> list[str]:
     An index without a note is planned as if it had done no work, which errs towards being on time.
     """
     status, ended = job.get("status") or {}, set[str]()
-    for field in ("completedIndexes", "failedIndexes"):  # such as "1,3-5"
-        for interval in filter(None, status.get(field, "").split(",")):
-            first, _, last = interval.partition("-")
-            ended |= {f"-{index}" for index in range(int(first), int(last or first) + 1)}
+    for field in ("completedIndexes", "failedIndexes"):
+        ended |= {f"-{index}" for each in indexes(status.get(field, "")) for index in each}
     notes = read_job(job).progress
     unfinished = sorted(notes.keys() - ended, key=lambda suffix: notes[suffix].at)
     return [Progress.key + suffix for suffix in notes.keys() - unfinished[-KEPT_NOTES:]]

@@ -24,7 +24,8 @@ spec:
     - name: annotated
       expression: >-
         has(object.metadata.annotations) &&
-        ["class", "due", "not-before", "duration", "phases", "min-cpu", "interruptible", "latency"]
+        ["class", "due", "not-before", "duration", "phases", "min-cpu", "interruptible", "latency",
+        "gang"]
         .exists(name, ("wattshed.dev/" + name) in object.metadata.annotations)
     - name: not-bound-already
       expression: object.spec.?nodeName.orValue("") == ""

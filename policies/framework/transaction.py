@@ -29,6 +29,8 @@ class Transaction:
         self.refused: list[tuple[Action, Reason]] = []
         self.kept_on: dict[str, Reason] = {}  # why each node is still on
         self.kept_off: dict[str, Reason] = {}  # why each needed node is still off
+        # Other schedulers' pods for which only the envelope keeps a node from being woken.
+        self.unpowered: set[str] = set()
         self.over_envelope: Reason | None = None  # what keeps the draw above the envelope
         self.error: Exception | None = None  # a step raised this, and the fallback took it over
 

@@ -62,6 +62,7 @@ class Why(Enum):
     ROOM_IS_KEPT = "waiting, as the only room is kept for a larger job that is more pressing"
     NO_POWER = "held because it would exceed the power envelope"
     POWER_WOULD_NOT_LAST = "held because it would exceed the power envelope before it ends"
+    NO_NODE_WOKEN = "no node is woken for it, as that would exceed the power envelope"
 
     # A gang.
     GANG_GATHERS = "waiting for the other pods of its gang to be created"
@@ -187,6 +188,7 @@ class Why(Enum):
     # A pod is not evicted. All but the last follow its name.
     DO_NOT_EVICT = "is annotated {annotation}"
     NO_CONTROLLER = "has no controller to replace it"
+    STAND_IN = "keeps room for a pod that Kueue is about to make"
     LOCAL_STORAGE = "has local storage"
     TOO_LARGE = "is too large for Wattshed to place again"
     EVICTION_FAILS_JOB = "belongs to a Job that would count an eviction as a failure"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from policies.model.pod import Pod
 
@@ -25,19 +25,24 @@ def runs_after(unfinished: int, parallelism: int) -> float:
     return math.ceil(WAVE_PARTS * (unfinished - parallelism) / parallelism) / WAVE_PARTS
 
 
-def wave_due_at(pod: Pod, job_due_at: float, handover_seconds: float) -> float:
-    """When a pod must end for its Job's later waves to be on time.
+def due_for_its_wave(pod: Pod, job_end: float, handover_seconds: float) -> Pod:
+    """Bring a pod's due date forward, so that its Job's later waves are over by `job_end` too.
 
-    `handover_seconds` pass between one pod's end and the next one's start. Without a declared
-    duration, each wave gets an equal share of the time that is left.
+    This is how waves reach every policy. `handover_seconds` pass between one pod's end and the
+    next one's start. Without a declared duration, each wave gets an equal share of the time left.
     """
-    waves = math.ceil(pod.runs_after)
-    if not waves:
-        return job_due_at
-    if pod.estimate_seconds is None:
-        released = min(max(pod.created_at, pod.not_before), job_due_at)
-        return released + (job_due_at - released) / (waves + 1)
-    return job_due_at - waves * (WAVE_ALLOWANCE * pod.estimate_seconds + handover_seconds)
+    waves, due_at = math.ceil(pod.runs_after), job_end
+    if pod.estimate_seconds is not None:
+        due_at -= waves * (WAVE_ALLOWANCE * pod.estimate_seconds + handover_seconds)
+    elif waves:
+        released = min(max(pod.created_at, pod.not_before), job_end)
+        due_at = released + (job_end - released) / (waves + 1)
+    return pod if due_at == pod.due_at else replace(pod, due_at=due_at, job_due_at=pod.due_at)
+
+
+def later_seconds(pod: Pod) -> float:
+    """How long the waves after a pod's own take, going by the declared duration."""
+    return math.ceil(pod.runs_after) * (pod.estimate_seconds or 0.0)
 
 
 def units(pods: Iterable[Pod]) -> list[list[Pod]]:

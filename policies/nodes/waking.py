@@ -39,13 +39,17 @@ def expecting(transaction: Transaction, policy: Policy, seconds: float) -> Itera
     with transaction.trial():
         for pod in units_in_order(soon, policy, snapshot):
             placements = scheduler.schedule_unit(pod)
+            if isinstance(placements, Unplaced):
+                if placements.cause is Wait.ENVELOPE and pod.control is Control.NONE:
+                    unpowered = (each.key for each in snapshot.cluster.gangs.waiting(pod))
+                    transaction.unpowered.update(unpowered)
+                continue
             # Past `nodePower.maxBooting`, a gang's other nodes follow in later cycles.
-            for placement in () if isinstance(placements, Unplaced) else placements:
+            for placement in placements:
                 node = snapshot.cluster.node(placement.node.name)
                 if node.state not in (NodeState.ON, NodeState.BOOTING):
-                    if not transaction.propose(
-                        wake := _wake_for(placement.pod, node, snapshot.now)
-                    ):
+                    wake = _wake_for(placement.pod, node, snapshot.now)
+                    if not transaction.propose(wake):
                         continue
                     wakes.append(wake)
                 scheduler.assume(placement)

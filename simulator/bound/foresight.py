@@ -34,7 +34,7 @@ def lower_bound(scenario: Scenario) -> float | None:
     streams: dict[_Stream, list[Job]] = defaultdict(list)
     for job in scenario.jobs_to_run():
         if (stream := _stream(job, scenario.end_s)).work_s > 0:
-            streams[stream].append(job)
+            streams[stream] += job.runs()
     schedule = _Schedule(scenario, _slot_edges(scenario, list(streams)))
     schedule.add_nodes()
     schedule.add_battery()
@@ -48,7 +48,8 @@ def lower_bound(scenario: Scenario) -> float | None:
 
 def _stream(job: Job, end_s: float) -> _Stream:
     """A job with no due date is due at the end; one that cannot be on time, as soon as it can."""
-    due_s = max(end_s if job.due_s is None else job.due_s, job.submit_s + job.runtime_s)
+    soonest_s = job.submit_s + job.waves * job.runtime_s
+    due_s = max(end_s if job.due_s is None else job.due_s, soonest_s)
     return _Stream(job.submit_s, min(due_s, end_s), job.runtime_s - max(due_s - end_s, 0.0))
 
 

@@ -4,8 +4,11 @@ Forecasts come true, jobs take their likely run time, and nothing new arrives. T
 it through the usual cycle, so throttling, pausing and switching are all accounted for.
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from policies.model.node import NodeState
 from policies.model.pod import Control, Pod
 from policies.model.snapshot import Readings, Snapshot
 from policies.model.value import qos
+from policies.model.workloads import due_for_its_wave
 from policies.policy import Policy
 from policies.power.ledger import Ledger
 from policies.published.rostirolla.timetable.demand import demand_of
@@ -39,6 +43,9 @@ class Rehearsal:
         self.qos: dict[str, list[float]] = defaultdict(list)  # for each service, by step
         self._cycle, self._began = Cycle(policy), snapshot.now
         self._progress = dict.fromkeys(self.pods, 0.0)  # of jobs, in seconds at full speed
+        self.worked = dict.fromkeys(self.pods, 0.0)  # by a job's runs that have ended
+        self._runs_to_come = _runs_to_come(self.pods.values())
+        self._demand_of = partial(demand_of, snapshot=snapshot, edges=edges, quantile=LIKELY)
         self._snapshot = Snapshot(
             now=snapshot.now,
             cluster=snapshot.cluster.copy(),
@@ -155,15 +162,40 @@ class Rehearsal:
             if not (pod.is_batch and speed):
                 continue
             self.started_at.setdefault(key, now)
-            left = self.demands[key].seconds - self._progress[key]
             self._progress[key] += speed * step
-            if left <= speed * step + INSTANT:
-                self.ended_at[key] = now + left / speed
-                snapshot.cluster.remove_pod(key)
+            while (beyond := self._progress[key] - self.demands[key].seconds) >= -INSTANT:
+                self.worked[key] += self.demands[key].seconds
+                if not self._runs_to_come.get(key):
+                    self.ended_at[key] = now + step - beyond / speed
+                    snapshot.cluster.remove_pod(key)
+                    break
+                self._start_next_run(key, max(beyond, 0.0))
         envelope = snapshot.envelope
         if envelope.renewable and envelope.renewable.end <= now + step:
             envelope = replace(envelope, renewable=None)
         self._snapshot = replace(snapshot, now=now + step, envelope=envelope)
+
+    def _start_next_run(self, key: str, done: float) -> None:
+        """A Job's next pod is taken to follow at once, under the same name and on the same node."""
+        cluster, now = self._snapshot.cluster, self._snapshot.now + self._snapshot.step_seconds
+        self._runs_to_come[key] -= 1
+        pod, due_at = cluster.pods[key], cluster.pods[key].final_due_at
+        pod = replace(pod, runs_after=self._runs_to_come[key], due_at=due_at, job_due_at=None)
+        pod = replace(pod, created_at=now, started_at=None, work_seconds=0.0, work_counted_at=None)
+        self.demands[key], self._progress[key] = self._demand_of(pod), done
+        pod = replace(pod, started_at=now, work_seconds=done)
+        cluster.put_pod(pod if due_at is None else due_for_its_wave(pod, due_at, 0.0))
+
+
+def _runs_to_come(pods: Iterable[Pod]) -> dict[str, int]:
+    """Share each Job's later runs out among its present pods."""
+    owed: dict[tuple[str, str], float] = defaultdict(float)
+    runs = {}
+    for pod in (pod for pod in pods if pod.runs_after):
+        owed[pod.namespace, pod.workload] += pod.runs_after
+        runs[pod.key] = math.ceil(owed[pod.namespace, pod.workload])
+        owed[pod.namespace, pod.workload] -= runs[pod.key]
+    return runs
 
 
 def _checked(transaction: Transaction) -> None:

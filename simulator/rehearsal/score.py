@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -70,7 +70,7 @@ def horizon(snapshot: Snapshot, candidates: Iterable[Envelope]) -> float:
     """Until when to score candidates alike: the last forecast or due date, within a week."""
     now = snapshot.now
     ends = [each.renewable.end for each in candidates if each.renewable]
-    ends += [pod.due_at for pod in (*snapshot.running(), *snapshot.waiting()) if pod.due_at]
+    ends += [due for pod in (*snapshot.running(), *snapshot.waiting()) if (due := pod.final_due_at)]
     span = max((end - now for end in ends if end > now), default=DAY_SECONDS)
     return now + min(max(span, MIN_SPAN_SECONDS), MAX_SPAN_SECONDS)
 
@@ -102,7 +102,7 @@ def score(snapshot: Snapshot, candidate: Envelope, policy: Policy, until: float)
 def _job_score(pod: Pod, played: Rehearsal, until: float) -> JobScore:
     ends_at = played.ended_at.get(pod.key)
     # One that is unfinished at its due date is late, if only by a second so far.
-    late = (ends_at or until + 1) - (pod.due_at or math.inf)
+    late = (ends_at or until + 1) - (pod.final_due_at or math.inf)
     starts_at = pod.started_at if pod.node else played.started_at.get(pod.key)
     return JobScore(starts_at, ends_at, late if late > INSTANT else 0.0)
 
@@ -112,7 +112,8 @@ def _worth(
 ) -> tuple[float, float]:
     """Its price, and what is left of that after credits."""
     if ended_at := played.ended_at.get(pod.key):
-        seconds = pod.work_done(now) + played.demands[pod.key].seconds
+        seconds = pod.work_done(now) + played.worked[pod.key]
+        pod = replace(pod, due_at=pod.final_due_at)
         return value.price(pod, seconds, prices), value.job_value(pod, seconds, ended_at, prices)
     if by_step := played.qos.get(pod.key):
         seconds = len(by_step) * step

@@ -134,8 +134,8 @@ def _worth(scenario: Scenario, jobs: list[JobOutcome], service_qos: Floats) -> S
         pod, runtime = job_pod(outcome.job, 0.0), outcome.job.runtime_s
         if outcome.ended_s is not None:
             worth = value.job_value(pod, runtime, outcome.ended_s, prices)
-            earned += worth
-            credits += value.price(pod, runtime, prices) - worth
+            earned += worth * outcome.job.completions
+            credits += (value.price(pod, runtime, prices) - worth) * outcome.job.completions
         if lateness_s(outcome, seconds) is not None:
             health.append(value.health(pod, outcome.ended_s or seconds))
             satisfaction.append(value.satisfaction(pod, outcome.ended_s or seconds))

@@ -11,12 +11,13 @@ from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Readings
 from simulator.replay.climate import Climate
+from simulator.replay.jobs import JobController
 from simulator.replay.physics.machines import Machines
 from simulator.replay.physics.site import balance
 from simulator.replay.physics.workload import RESUME_LOSS_SECONDS, Workload
 from simulator.replay.result import JobOutcome, Logged, Result, Timeline
 from simulator.replay.summary import summarise, summarise_heat
-from simulator.replay.view import job_pod, nodes_of, service_pod
+from simulator.replay.view import nodes_of, service_pod
 from simulator.scenario.model import STEP_SECONDS, Job, Scenario, rows_at
 
 
@@ -34,7 +35,8 @@ class World:
         jobs = scenario.jobs_to_run()
         self._machines = Machines(scenario)
         self._climate = scenario.room and Climate(scenario, scenario.room, self._machines)
-        self._workload = Workload(scenario.services, jobs, self._machines.cpu)
+        runs = [(run, job) for job in jobs for run in job.runs()]
+        self._workload = Workload(scenario.services, [run for run, _ in runs], self._machines.cpu)
         self._names = [spec.name for spec in self._workload.specs]
         self._index = {name: index for index, name in enumerate(self._names)}
         self._to_come = jobs[::-1]
@@ -45,7 +47,9 @@ class World:
         self._usage_rows = rows_at(self._usage.times_s, times).tolist()
 
         self._log: list[Logged] = []
-        self._outcomes = {job.name: JobOutcome(job) for job in jobs}
+        self._jobs = {job.name: JobOutcome(job) for job in jobs}
+        self._outcomes = {run.name: self._jobs[job.name] for run, job in runs}  # by pod
+        self._controllers: dict[str, JobController] = {}
         self._rows: list[tuple[float, ...]] = []
         self._jobs_waiting = self._jobs_running = 0
         self._service_shares = np.zeros(len(scenario.services))
@@ -64,8 +68,9 @@ class World:
     def begin_step(self) -> None:
         self._settle_nodes()
         while self._to_come and self._to_come[-1].submit_s <= self.time_s:
-            self.cluster.put_pod(job_pod(self._to_come.pop(), self.scenario.start))
-            self._jobs_waiting += 1
+            job = self._to_come.pop()
+            self._controllers[job.name] = JobController(job, self.cluster, self.scenario.start)
+            self._jobs_waiting += self._controllers[job.name].sync()
             self.stirred = True
         row = self._usage_rows[self.step]
         if not self.step or row != self._usage_rows[self.step - 1]:
@@ -119,10 +124,10 @@ class World:
         return [self._finish(pod) for pod in self._workload.advance()]
 
     def result(self) -> Result:
-        timeline, jobs = Timeline.from_rows(self._rows), list(self._outcomes.values())
+        timeline, jobs = Timeline.from_rows(self._rows), list(self._jobs.values())
         for outcome in jobs:
-            progress = float(self._workload.progress[self._index[outcome.job.name]])
-            outcome.work_s = min(progress, outcome.job.runtime_s)
+            done = self._workload.progress[[self._index[run.name] for run in outcome.job.runs()]]
+            outcome.work_s = float(np.minimum(done, outcome.job.runtime_s).sum())
         service_qos = self._service_shares / self.step
         summary = summarise(self.scenario, timeline, self._log, jobs, service_qos)
         heat = self._climate.record() if self._climate else None
@@ -186,7 +191,11 @@ class World:
         self.stirred = True
         self._jobs_running -= 1
         outcome = self._outcomes[pod.key]
-        outcome.ended_s = self.time_s
+        controller = self._controllers[outcome.job.name]
+        controller.pod_ended(pod.key)
+        self._jobs_waiting += controller.sync(self.now)
+        if not controller.unfinished:
+            outcome.ended_s = self.time_s
         return pod, outcome.job
 
     def _release_devices(self, pod: Pod) -> None:

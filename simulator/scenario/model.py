@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,21 @@ class Job:
     latency: Latency | None = None
     extended: Mapping[str, float] = field(default_factory=dict)
     device_share: float = 1.0  # of their busy watts, that its devices draw; no policy sees it
+    # All of the above is for each of its pods, but the due date is for the last to end.
+    completions: int = 1
+    parallelism: int = 1
+    gang: bool = False
+
+    @property
+    def waves(self) -> int:
+        return math.ceil(self.completions / self.parallelism)
+
+    def runs(self) -> list["Job"]:
+        """One job for each of its completions, under the name of that pod."""
+        if self.completions == 1:
+            return [self]
+        alone = replace(self, completions=1, parallelism=1)
+        return [replace(alone, name=f"{self.name}[{index}]") for index in range(self.completions)]
 
     @property
     def peak_cpu(self) -> float:

@@ -40,8 +40,31 @@ def read_jobs(path: Path, service_names: Collection[str] = ()) -> tuple[Job, ...
         "device_share": device_share.tolist(),
         "phases": table.parsed("phases", parse_phases),
         "interruptible": table.parsed("interruptible", parse_flag),
+        "gang": table.parsed("gang", parse_flag),
     }
-    return tuple(Job(**row) for row in _by_row(columns))
+    jobs = tuple(Job(**row) for row in _by_row(columns | _pod_counts(table)))
+    taken = {*service_names, *columns["name"]}
+    for row, job in enumerate(jobs):
+        if job.completions > 1 and (clash := taken.intersection(each.name for each in job.runs())):
+            fault = f"has a pod {quoted(min(clash))}, which is the name of another job or service"
+            raise table.error(row, "name", fault)
+    return jobs
+
+
+def _pod_counts(table: Table) -> dict[str, list[Any]]:
+    """Either of the two columns is as large as the other unless it is given."""
+    given = {name: table.numbers(name, math.nan) for name in ("completions", "parallelism")}
+    for name, counts in given.items():
+        whole = (counts == counts.round()) & (counts >= 1) & (counts <= MAX_JOBS)
+        table.require(name, whole | np.isnan(counts), f"must be a whole number, 1 to {MAX_JOBS:,}")
+    completions, parallelism = given.values()
+    completions = np.nan_to_num(np.where(np.isnan(completions), parallelism, completions), nan=1)
+    if (pods := int(completions.sum())) > MAX_JOBS:
+        raise UserError(f"{table.source}: has {pods:,} completions; the limit is {MAX_JOBS:,}")
+    return {
+        "completions": completions.astype(int).tolist(),
+        "parallelism": np.fmin(parallelism, completions).astype(int).tolist(),
+    }
 
 
 def read_usage(path: Path, services: Sequence[Service]) -> Usage:

@@ -104,8 +104,12 @@ def _pod_rows(pods: Iterable[Job | Service], columns: Sequence[str]) -> Rows:
 
 
 def _job_rows(scenario: Scenario) -> Rows:
-    varied = any(job.device_share != 1 for job in scenario.jobs)
-    return _pod_rows(scenario.jobs, (*_JOB_COLUMNS, "device_share") if varied else _JOB_COLUMNS)
+    columns = list(_JOB_COLUMNS)
+    if any(job.device_share != 1 for job in scenario.jobs):
+        columns += ["device_share"]
+    if any(job.completions > 1 for job in scenario.jobs):
+        columns += ["completions", "parallelism", "gang"]
+    return _pod_rows(scenario.jobs, columns)
 
 
 def _usage_rows(scenario: Scenario) -> Rows:

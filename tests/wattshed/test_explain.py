@@ -188,11 +188,11 @@ def test_each_kind_of_node_has_its_reason(cluster, wattshed):
 
 
 def test_a_wrong_name_is_met_with_the_right_one(cluster, wattshed):
-    cluster.add(manifests.job("render", job_spec={"suspend": True}), manifests.pod("web"))
+    cluster.add(manifests.job("render", job_spec={"parallelism": 0}), manifests.pod("web"))
     for words, message in (
         (["pod/render"], "no pod 'render' in namespace default; try job/render"),
         (["pod/web", "-n", "kube-system"], "try -n default"),
-        (["job/render"], "has no pods; it is suspended"),
+        (["job/render"], "has no pods; see kubectl describe job"),
         (["node/a,b=c"], "there is no node 'a,b=c'"),
         (["pod/a,b=c"], "there is no pod 'a,b=c'"),
         (["pod/default/web"], "give a pod's namespace with -n"),

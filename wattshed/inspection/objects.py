@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 from http import HTTPStatus
 from typing import TypeVar
 
-from controller.cache.kinds import KINDS, controller_of
+from controller.cache.kinds import KINDS, POD_GROUPS, controller_of
 from controller.cache.reader import Reader
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import JOBS, PROFILES, Raw
@@ -19,8 +19,8 @@ from policies.model.reasons import Reason
 
 T = TypeVar("T")
 
-# What decides whether a running pod may be moved or resized, besides its Job.
-GUARDING_KINDS = ("PodDisruptionBudget", "HorizontalPodAutoscaler")
+# What decides when a pod is due and whether it may be moved or resized, besides its Job.
+GUARDING_KINDS = ("CronJob", "PodDisruptionBudget", "HorizontalPodAutoscaler")
 MOST_JOBS_BY_NAME = 20  # for more, listing a namespace's is quicker
 
 
@@ -50,6 +50,7 @@ async def read_pods(api: Api, pods: list[Raw]) -> Reader:
                 reader.put(kind.name, raw)
     for pod in pods:
         reader.put("Pod", pod)
+    await _read_pod_groups(api, reader)
     return reader
 
 
@@ -67,6 +68,15 @@ def powered_node(
     managed = ManagedNode(read_machine(raw), reader.node(raw), storage=storage)
     managed.assign(assignments.of(managed.node.name, managed.node.labels))
     return managed.described()
+
+
+async def _read_pod_groups(api: Api, reader: Reader) -> None:
+    named = {(each.group.kind, each.namespace) for each in reader.records.values() if each.group}
+    for resource in POD_GROUPS:
+        for namespace in {namespace for kind, namespace in named if kind == resource.kind}:
+            listed = await if_allowed(api.find(resource.path(f"{namespace}/")), None)
+            for raw in (listed or {}).get("items") or ():
+                reader.put(resource.kind, raw)
 
 
 async def _jobs(api: Api, namespace: str, names: Iterable[str]) -> list[Raw]:

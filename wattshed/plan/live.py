@@ -7,6 +7,7 @@ from controller.errors import UserError
 from controller.kube.client import Api
 from controller.kube.resources import PODS
 from policies.model.pod import Control, Pod
+from policies.model.workloads import later_seconds
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
 from wattshed.inspection.leadership import find_operator
 from wattshed.inspection.objects import read_pods
@@ -101,12 +102,13 @@ def _timeline(
 
 def _running(pod: Pod, why_late: str | None, now: float) -> PlannedJob:
     left = (pod.estimate_seconds or 0.0) - pod.work_done(now)
+    ends_at = now + left / pod.speed + later_seconds(pod) if left > 0 and pod.speed else None
     return PlannedJob(
         pod=pod.key,
         state="Running",
         starts_at=moment(pod.started_at or now),
-        ends_at=moment(now + left / pod.speed) if left > 0 and pod.speed else None,
-        due_at=maybe_moment(pod.due_at),
+        ends_at=maybe_moment(ends_at),
+        due_at=maybe_moment(pod.final_due_at),
         late=why_late is not None,
         node=pod.node,
         reason=why_late,

@@ -3,6 +3,7 @@
 import base64
 import time
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from controller.api.decisions import read_decisions
 from controller.cache.kinds import KINDS
@@ -59,7 +60,8 @@ async def _read_pods(api: Api) -> Reader:
                 for raw in page["items"] or ():
                     reader.put(kind.name, raw)
         except ApiError as error:
-            if not (kind.optional and error.not_found):
+            # A kind that is not served is forbidden too, unless some role happens to name it.
+            if not (kind.optional and (error.not_found or error.status == HTTPStatus.FORBIDDEN)):
                 raise
     return reader
 

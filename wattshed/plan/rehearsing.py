@@ -141,7 +141,7 @@ def _timeline(setup: _Setup, until: float) -> EnvelopePlan:
             state="Running" if snapshot.cluster.pods[key].node else "Waiting",
             starts_at=maybe_moment(job.starts_at),
             ends_at=maybe_moment(job.ends_at),
-            due_at=maybe_moment(snapshot.cluster.pods[key].due_at),
+            due_at=maybe_moment(snapshot.cluster.pods[key].final_due_at),
             late=job.late_seconds > 0,
         )
         for key, job in found.jobs.items()

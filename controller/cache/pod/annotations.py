@@ -45,6 +45,7 @@ class Declared:
     min_cpu: float | None = None
     interruptible: bool = False
     run_now: bool = False
+    gang: bool | None = None  # None: as its other marks say
     malformed: tuple[str, ...] = ()  # with any of these, the pod is not held
     misspelt: tuple[str, ...] = ()
     given: frozenset[str] = frozenset()  # the fields that it speaks for, even if malformed
@@ -198,5 +199,6 @@ DECLARATIONS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "phases": ("phases", _phases, '"[{duration: 20m, cpu: 500m}, {duration: 1h, cpu: 4}]"'),
     "min-cpu": ("min_cpu", _cores, "250m"),
     "interruptible": ("interruptible", _flag, '"true"'),
+    "gang": ("gang", _flag, '"true"'),
     "run-now": ("run_now", _flag, '"true"'),
 }

@@ -80,3 +80,15 @@ class Ungated(Note):
 
     at: Time
     node: str | None = None  # the node that it was steered to
+
+
+class Admitted(Note):
+    """An annotation that Kueue puts on the pods of a Workload which Wattshed has let start.
+
+    A tenant who writes it gains nothing that leaving out `due` would not give.
+    """
+
+    key = PREFIX + "admitted"
+
+    workload: str
+    at: Time  # when the Workload was created, from which a relative due date goes on counting

@@ -8,12 +8,14 @@ from typing import NamedTuple
 from controller.cache import limits
 from controller.cache.kinds import controller_of
 from controller.cache.pod.annotations import PREFIX, Declared, read_annotations
+from controller.cache.pod.groups import Group, read_group
 from controller.cache.pod.notes import (
     GATE,
     GATED_BY,
     GATED_CONDITION,
     SCHEDULER_NAME,
     USE_THE_GATE,
+    Admitted,
     Original,
     Progress,
     Ungated,
@@ -49,6 +51,14 @@ class Mount(NamedTuple):
     ephemeral: bool  # the claim is made for this pod, and must be owned by it
 
 
+class StandsFor(NamedTuple):
+    """The Kueue Workload that a record is made from, where there is no pod yet."""
+
+    workload: str  # namespace/name
+    uid: str
+    speaks: bool  # what is decided for this one of its stand-ins is written on the Workload
+
+
 class PodRecord(NamedTuple):
     key: str
     uid: str
@@ -82,6 +92,9 @@ class PodRecord(NamedTuple):
     outcome: Outcome | None
     progress: Progress | None
     ungated: Ungated | None
+    group: Group | None
+    admitted: Admitted | None
+    stands_for: StandsFor | None = None
     excess: str | None = None  # the limit that it is over
     gated_by: str | None = None  # the WorkloadPolicy for which the webhook added its gate
 
@@ -178,6 +191,8 @@ def _read(raw: Raw) -> PodRecord:
         outcome=_outcome(status, conditions),
         progress=Progress.among(notes),
         ungated=ungated,
+        group=read_group(spec, labels, annotations),
+        admitted=Admitted.among(ours),
         gated_by=ours.get(GATED_BY) if control is Control.GATE else None,
     )
 

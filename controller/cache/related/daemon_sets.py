@@ -48,7 +48,7 @@ def oldest(daemon_sets: dict[str, DaemonSet]) -> dict[str, DaemonSet]:
 
 def _pod(raw: Raw) -> Pod | None:
     template = raw["spec"]["template"]
-    spec, labels = _defaulted(template["spec"]), template.get("metadata", {}).get("labels")
+    spec, labels = defaulted(template["spec"]), template.get("metadata", {}).get("labels")
     metadata = {**raw["metadata"], "labels": labels, "annotations": None, "ownerReferences": None}
     record = read_record({"metadata": metadata, "spec": {**spec, "nodeName": None}})
     if record.excess:
@@ -75,7 +75,7 @@ def _pod(raw: Raw) -> Pod | None:
     )
 
 
-def _defaulted(spec: Raw) -> Raw:
+def defaulted(spec: Raw) -> Raw:
     """Apply the defaults that the API server gives a pod but not a template."""
     on_host = bool(spec.get("hostNetwork"))
     return spec | {

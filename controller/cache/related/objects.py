@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from controller.cache.kinds import POD_GROUPS
 from controller.cache.related import storage, workloads
+from controller.cache.related.gangs import read_pod_group
 from controller.cache.related.policies import Selection, WorkloadPolicy, read_policy
 from controller.kube.credentials import DEFAULT_NAMESPACE
 from controller.kube.resources import Raw
@@ -25,6 +27,10 @@ def in_namespace(namespace: str) -> Topic:
     return "Pod", namespace
 
 
+def jobs_in(namespace: str) -> Topic:
+    return "CronJob", namespace
+
+
 def unready_in(namespace: str) -> Topic:
     return "Unready", namespace
 
@@ -33,6 +39,8 @@ class Related:
     def __init__(self, operator_namespace: str = DEFAULT_NAMESPACE) -> None:
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self.jobs: dict[str, workloads.Job] = {}
+        self.cron_jobs: dict[str, workloads.CronJob] = {}
+        self.pod_groups: dict[str, dict[str, int]] = {each.kind: {} for each in POD_GROUPS}
         self.claims: dict[str, storage.Claim] = {}
         self.volumes: dict[str, storage.PersistentVolume] = {}
         self.storage_classes: dict[str, storage.StorageClass] = {}
@@ -50,6 +58,8 @@ class Related:
             "Namespace": (self.namespaces, lambda raw: raw["metadata"].get("labels") or {}),
             "WorkloadPolicy": (self._policies, read_policy),
             "Job": (self.jobs, workloads.read_job),
+            "CronJob": (self.cron_jobs, workloads.read_cron_job),
+            **{kind: (sizes, read_pod_group) for kind, sizes in self.pod_groups.items()},
             "PodDisruptionBudget": ({}, workloads.read_budget),
             "HorizontalPodAutoscaler": ({}, workloads.read_horizontal_autoscaler),
             "VerticalPodAutoscaler": ({}, workloads.read_vertical_autoscaler),
@@ -80,6 +90,8 @@ class Related:
             case "HorizontalPodAutoscaler" | "VerticalPodAutoscaler":
                 self._retarget(old, table.get(key))
                 return [in_namespace(namespace)]
+            case "CronJob":  # a pod cannot name its CronJob until its Job has been read
+                return [jobs_in(namespace)]
             case "Namespace":
                 return [NAMESPACE_LABELS, *self._reselect([key])]
             case "WorkloadPolicy":

@@ -36,7 +36,8 @@ class WorkloadPolicy(NamedTuple):
     def takes_on(self, record: PodRecord) -> bool:
         """Whether Wattshed could do anything with a selected pod. If not, it is left ungated."""
         sized = self.defaults.min_cpu_percent is not None and record.resources.declared_cpu > 0
-        return record.is_job or sized or record.may_preempt or bool(record.declared.given)
+        marked = bool(record.declared.given) or record.group is not None
+        return record.is_job or sized or record.may_preempt or marked
 
     def layer(self, own: Declared, cpu: float, created_at: float, batch: bool) -> Declared:
         """Its defaults for a pod that has declared `own` and requests `cpu` cores."""

@@ -1,26 +1,42 @@
-"""Jobs, autoscalers and disruption budgets."""
+"""Jobs, CronJobs, autoscalers and disruption budgets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from controller.cache.kinds import controller_of
 from controller.cache.limits import bounded_selector
-from controller.cache.pod.annotations import is_declaration
+from controller.cache.pod.annotations import PREFIX, Declared, read_annotations
 from controller.cache.pod.notes import Progress
 from controller.kube.resources import Raw
 from controller.kube.times import epoch_seconds
 from policies.model.constraints import Selector
+from policies.model.workloads import MAX_GANG_PODS, runs_after
+
+SCHEDULED_AT = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
 
 class Job(NamedTuple):
     uid: str
     created_at: float
-    deadline_at: float | None
+    released_at: float | None  # its creation, or when it was last resumed. None while suspended
+    deadline_seconds: float | None
+    deadline_from: float | None  # likewise None while it is suspended
     cron_job: str | None
+    scheduled_at: float
     survives_eviction: bool
     single: bool  # it needs one pod to succeed, so each pod carries on from the last
+    runs_after: float  # see Pod
+    width: int  # the pods that it runs at once from here on
+    retired: int  # how many fewer those are than at first, as it nears its end
     progress: Mapping[str, Progress]  # by the suffix of its annotation
-    annotations: tuple[str, ...]  # of Wattshed's, which do nothing on the Job itself
+    declared: Declared
+
+
+class CronJob(NamedTuple):
+    schedule: str
+    zone: str | None
+    overlaps: bool  # a run that is still there when the next is due costs neither of them
+    declared: Declared
 
 
 class Target(NamedTuple):
@@ -37,25 +53,73 @@ class Budget(NamedTuple):
 
 
 def read_job(raw: Raw) -> Job:
-    metadata, spec = raw["metadata"], raw["spec"]
+    metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
     annotations = metadata.get("annotations") or {}
     created_at, controller = epoch_seconds(metadata["creationTimestamp"]), controller_of(raw)
-    deadline_at = None
-    if (seconds := spec.get("activeDeadlineSeconds")) is not None:
-        started = raw.get("status", {}).get("startTime")
-        deadline_at = (epoch_seconds(started) if started else created_at) + seconds
     noted = (key for key in annotations if key.startswith(Progress.key))
     suffixes = (key.removeprefix(Progress.key) for key in noted)
+    parallelism = spec.get("parallelism", 1)
+    completions = spec.get("completions") or parallelism
+    unfinished = completions - _finished(status) if spec.get("completions") else parallelism
+    # No gang is larger, and a wider Job's pods need not be read again whenever one of them ends.
+    widest = min(parallelism, completions, MAX_GANG_PODS + 1)
+    width = max(min(widest, unfinished), 1)
+    started_at = epoch_seconds(status["startTime"]) if "startTime" in status else created_at
+    suspension = next((c for c in status.get("conditions") or () if c["type"] == "Suspended"), None)
+    suspended = spec.get("suspend") or (suspension is not None and suspension["status"] == "True")
+    deadline_seconds = spec.get("activeDeadlineSeconds")
     return Job(
         uid=metadata["uid"],
         created_at=created_at,
-        deadline_at=deadline_at,
+        released_at=None if suspended else started_at if suspension else created_at,
+        deadline_seconds=deadline_seconds,
+        deadline_from=None if suspended or deadline_seconds is None else started_at,
         cron_job=controller["name"] if controller and controller["kind"] == "CronJob" else None,
+        scheduled_at=_scheduled_at(annotations, created_at),
         survives_eviction=_ignores_disruption(spec.get("podFailurePolicy") or {}),
-        single=(spec.get("completions") or spec.get("parallelism", 1)) == 1,
+        single=completions == 1,
+        runs_after=runs_after(unfinished, parallelism),
+        width=width,
+        retired=max(widest - width, 0),
         progress={each: note for each in suffixes if (note := Progress.among(annotations, each))},
-        annotations=tuple(filter(is_declaration, annotations)),
+        declared=_declared(annotations),
     )
+
+
+def read_cron_job(raw: Raw) -> CronJob:
+    spec = raw["spec"]
+    return CronJob(
+        schedule=spec["schedule"].strip(),
+        zone=spec.get("timeZone"),
+        overlaps=spec.get("concurrencyPolicy", "Allow") == "Allow" or bool(spec.get("suspend")),
+        declared=_declared(raw["metadata"].get("annotations") or {}),
+    )
+
+
+def indexes(intervals: str) -> Iterator[range]:
+    """From a list in a Job's status, such as "1,3-5"."""
+    for interval in filter(None, intervals.split(",")):
+        first, _, last = interval.partition("-")
+        yield range(int(first), int(last or first) + 1)
+
+
+def _finished(status: Raw) -> int:
+    uncounted = (status.get("uncountedTerminatedPods") or {}).get("succeeded") or ()
+    # An Indexed Job counts an index at once, while its pod is still listed as uncounted.
+    succeeded = status.get("succeeded", 0) + (0 if "completedIndexes" in status else len(uncounted))
+    return int(succeeded + sum(map(len, indexes(status.get("failedIndexes") or ""))))
+
+
+def _scheduled_at(annotations: Mapping[str, str], created_at: float) -> float:
+    try:
+        return min(epoch_seconds(annotations[SCHEDULED_AT]), created_at)
+    except (KeyError, ValueError):
+        return created_at
+
+
+def _declared(annotations: Mapping[str, str]) -> Declared:
+    ours = (key for key in annotations if key.startswith(PREFIX))
+    return read_annotations({k: annotations[k] for k in ours if not k.startswith(Progress.key)})
 
 
 def progress_suffix(job: Job, completion_index: str | None) -> str | None:

@@ -12,7 +12,7 @@ from policies.model.actions import Wait
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.scheduling.filters.fit import could_ever_fit, feasible
-from policies.scheduling.scheduler import Scheduler
+from policies.scheduling.scheduler import Scheduler, Unplaced
 
 # A pod that waits for one of these may have better luck at another site.
 BLOCKED = (Wait.UNSCHEDULABLE, Wait.NODE, Wait.ENVELOPE)
@@ -57,7 +57,7 @@ class SiteRanking:
         standing = pod.priority, pod.is_batch, pod.may_wait, pod.run_now, pod.hold is None
         flexibility = pod.estimate_seconds, pod.interruptible, pod.min_cpu, pod.allow_over_limit
         avoided_by = tuple(self._cluster.holdings.anti_affinities.selecting(pod))
-        shape = asked, standing, flexibility, pod.constraints, avoided_by
+        shape = pod.gang or (asked, standing, flexibility, pod.constraints, avoided_by)
         if shape not in self._answers:
             self._answers[shape] = {site: self._prospects_at(site, pod) for site in self.sites}
         return self._answers[shape]
@@ -70,6 +70,11 @@ class SiteRanking:
         ever = has_room or bool(could_ever_fit(pod, cluster, usable).any())
         if has_room and (admission := self._admission(site)) and admission.must_fit(pod):
             powered = room & admission.allows(pod)
+        if pod.gang and has_room:
+            # What counts is whether all of it would start here.
+            outcome = Scheduler(site.policy, snapshot).schedule_unit(pod)
+            if isinstance(outcome, Unplaced):
+                has_room, powered = outcome.cause is not Wait.UNSCHEDULABLE, powered & False
         return Prospects(
             # A job that can wait stays in an envelope until its time comes.
             timed=pod.may_wait and site.enforced and ever and (pod.hold is None or has_room),
@@ -95,7 +100,8 @@ class Router:
             elif home is not None and home in ranking.sites:
                 home.ready.add(key)
             else:
-                self._move(pending[key], ranking.best(pending[key]))
+                pod = pending[key]
+                self._move(pod, self._home_of_gang(pod, ranking) or ranking.best(pod))
 
     def reconsider(self) -> None:
         """Move blocked pods to where they would get further, and all from a site with no nodes."""
@@ -121,7 +127,14 @@ class Router:
             for pod in list(islice(blocked, PODS_PER_TICK)):
                 home = self._homes[pod.key] = self._homes.pop(pod.key)
                 if (best := ranking.best(pod, home)) is not home:
-                    self._move(pod, best)
+                    for member in self._sites.cluster.gangs.waiting(pod):
+                        self._move(member, best)
+
+    def _home_of_gang(self, pod: Pod, ranking: SiteRanking) -> Site | None:
+        """A gang's members wait at one site, which places all of them."""
+        members = self._sites.cluster.gangs.keys(pod.gang.name) if pod.gang else ()
+        homes = (self._homes.get(member) for member in members)
+        return next((home for home in homes if home in ranking.sites), None)
 
     def _is_blocked(self, pod: Pod) -> bool:
         may_start = pod.key in self._homes[pod.key].ready

@@ -29,6 +29,7 @@ class Findings:
     at_risk: dict[str, Reason] = field(default_factory=dict)
     over_envelope: Reason | None = None
     kept_off: dict[str, Reason] = field(default_factory=dict)  # nodes that are needed
+    unpowered: set[str] = field(default_factory=set)  # see Transaction
 
 
 @dataclass(eq=False)

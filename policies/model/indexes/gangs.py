@@ -1,5 +1,6 @@
 """The members of each gang."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from policies.model.pod import Pod
@@ -21,6 +22,9 @@ class Gangs:
         del members[pod.key]
         if not members:
             del self._members[name]
+
+    def keys(self, name: str) -> Iterable[str]:
+        return self._members.get(name, {}).keys()
 
     def of(self, pod: Pod) -> GangState:
         """The state of the gang that a pod belongs to."""

@@ -99,7 +99,7 @@ def _job(pod: Pod, owner: str, start: float, submit_s: float, runtime_s: float) 
         owner=owner,
         submit_s=submit_s,
         runtime_s=runtime_s,
-        due_s=None if pod.due_at is None else pod.due_at - start,
+        due_s=None if pod.final_due_at is None else pod.final_due_at - start,
         estimate_s=pod.estimate_seconds,
         phases=phases,
         interruptible=pod.interruptible,

@@ -131,7 +131,7 @@ def test_phases_cannot_claim_much_more_than_the_pod_requests():
     [
         ([pod(wattshed={"min_cpu": "1"})], "did you mean wattshed.dev/min-cpu?"),
         ([pod(wattshed={"due": "1h"})], "add wattshed.dev/class: batch"),
-        ([pod(owner="Job/j"), job(annotations={"wattshed.dev/due": "1h"})], "spec.template"),
+        ([pod(wattshed={"gang": "true"})], "neither an owner nor a group"),
         ([pod(owner="Job/j", wattshed={"interruptible": "true"}), job()], "DisruptionTarget"),
         ([pod(cpu=None, memory=None, wattshed={"min-cpu": "1"})], "BestEffort"),
     ],
@@ -151,7 +151,9 @@ def test_a_retried_pod_is_due_when_its_job_is():
 )
 def test_an_active_deadline_is_a_due_date_counted_from_the_jobs_start(annotations, due):
     started = job(activeDeadlineSeconds=600, status={"startTime": timestamp(CREATED + 10)})
-    assert seen(pod(owner="Job/j", wattshed=annotations), started)[0].due_at == CREATED + due
+    read, _ = seen(pod(owner="Job/j", wattshed=annotations), started)
+    assert read.final_due_at == CREATED + due
+    assert read.due_at == CREATED + min(due, 610 - 5)
 
 
 @pytest.mark.parametrize(

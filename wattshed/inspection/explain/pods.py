@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controller.api.decisions import PlannedStart
 from controller.cache.pod.annotations import PREFIX, RUN_NOW
@@ -20,6 +20,7 @@ from wattshed.inspection.envelopes import StoredEnvelope, owner_of
 from wattshed.inspection.explain.context import ExplainContext, envelope_fact
 from wattshed.inspection.explain.drivers import name_failing_drivers
 from wattshed.inspection.explain.explanation import Explanation, events_of
+from wattshed.inspection.explain.workloads import advise_on_gang, whole_job, workload_facts
 from wattshed.inspection.objects import if_allowed, read_pods
 from wattshed.terminal.wording import length, sentence, when
 
@@ -28,6 +29,7 @@ WAITS: dict[str, str] = {
     Wait.ENVELOPE: "is waiting for room in the power envelope",
     Wait.RELEASE: "is waiting for its release time",
     Wait.NODE: "is waiting for a node",
+    Wait.GANG: "is waiting for the rest of its gang",
     Wait.UNSCHEDULABLE: "fits no node",
 }
 RESIZES = ("Throttled", "Resized")
@@ -53,8 +55,12 @@ class _PodCase:
     start: PlannedStart | None
     context: ExplainContext
     told: Explanation
+    job: str | None = None  # if it has other pods too
 
     def annotate(self, change: str) -> str:
+        if self.job and change.partition("=")[0] not in self.annotations:
+            target = f"job/{self.job}", "-n", self.pod.namespace
+            return self.context.commands.kubectl("annotate", *target, "--overwrite", change)
         target = f"pod/{self.told.name}", "-n", self.pod.namespace
         overwrite = ["--overwrite"] if change.partition("=")[0] in self.annotations else []
         return self.context.commands.kubectl("annotate", *target, *overwrite, change)
@@ -85,6 +91,7 @@ async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanatio
         events=await events_of(api, "Pod", raw),
     )
     case = _PodCase(raw, record, pod, envelope, start, context, told)
+    case = replace(case, job=whole_job(reader, pod))
     if record.outcome:
         _ended(case)
     elif record.terminating:
@@ -95,6 +102,8 @@ async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanatio
         _pending(case)
     await name_failing_drivers(api, told, context.commands)
     _add_facts(case)
+    if not record.outcome:
+        told.facts |= workload_facts(reader, pod)
     if decisions and key in decisions.at_risk and not record.outcome:
         told.warnings.append(sentence(f"it may be late: {decisions.at_risk[key]}"))
     return told
@@ -107,7 +116,8 @@ async def _envelope_of(api: Api, pod: Pod, context: ExplainContext) -> StoredEnv
         return owner_of(node["metadata"].get("labels") or {}, envelopes) if node else None
     for each in envelopes:
         decisions = context.decisions.get(each.name)
-        if decisions and pod.key in (*decisions.at_risk, *(one.pod for one in decisions.starts)):
+        planned = (one.pod for one in decisions.starts) if decisions else ()
+        if decisions and pod.key in (*decisions.at_risk, *decisions.unpowered, *planned):
             return each
     return envelopes[0] if len(envelopes) == 1 and pod.control is not Control.NONE else None
 
@@ -136,8 +146,20 @@ def _with_its_own_scheduler(case: _PodCase) -> None:
         for each in case.raw["status"].get("conditions") or ()
         if each["type"] == "PodScheduled" and each.get("message")
     ]
+    if _is_denied_a_node(case):
+        case.told.finds(Wait.ENVELOPE, WAITS[Wait.ENVELOPE], sentence(Why.NO_NODE_WOKEN()), *why)
+        case.told.lasts("there is more power, or other work ends.")
+        _advise_on_envelope(case)
+        return
     case.told.finds("WithAnotherScheduler", f"is waiting for {scheduler}", *why)
     case.told.lasts("it is bound. If it fits a node that is off, Wattshed powers that on.")
+
+
+def _is_denied_a_node(case: _PodCase) -> bool:
+    """As the operator has published, or for a caller who may not read that, as it last said."""
+    if published := case.context.decisions.values():
+        return any(case.pod.key in each.unpowered for each in published)
+    return [each.why for each in case.told.events[-1:]] == [Why.NO_NODE_WOKEN.name]
 
 
 def _held(case: _PodCase, cause: str, message: str) -> None:
@@ -147,8 +169,12 @@ def _held(case: _PodCase, cause: str, message: str) -> None:
         told.lasts("a node has room for it. Power is not the cause.")
         told.advise("Lower its requests, loosen its placement rules, or add or uncordon a node.")
         return
+    if cause == Wait.GANG:
+        advise_on_gang(told)
+        return
     if cause == Wait.NODE:
-        outlook, advice = NODE_WAITS.get(message, NODE_WAITS[Why.NODE_ASLEEP()])
+        own = message.partition(";")[0]  # without what follows for a gang
+        outlook, advice = NODE_WAITS.get(own, NODE_WAITS[Why.NODE_ASLEEP()])
         told.lasts(outlook)
         told.advise(advice)
         return
@@ -220,7 +246,7 @@ def _advise_on_envelope(case: _PodCase) -> None:
 
 
 def _ended(case: _PodCase) -> None:
-    outcome, due_at = case.record.outcome, case.pod.due_at
+    outcome, due_at = case.record.outcome, case.pod.final_due_at
     assert outcome is not None
     at = f" at {when(outcome.at)}" if outcome.at else ""
     if not outcome.succeeded:
@@ -237,8 +263,8 @@ def _ended(case: _PodCase) -> None:
 
 def _add_facts(case: _PodCase) -> None:
     pod, facts, ended = case.pod, case.told.facts, case.record.outcome is not None
-    if pod.due_at:
-        facts["Due"] = when(pod.due_at)
+    if pod.final_due_at:
+        facts["Due"] = when(pod.final_due_at)
     if pod.is_batch and pod.control is not Control.NONE:
         estimate = pod.estimate_seconds
         facts["Run time"] = f"{length(estimate)}, as declared" if estimate else "not declared"
@@ -248,6 +274,7 @@ def _add_facts(case: _PodCase) -> None:
     if pod.node and not (ended or pod.daemon):
         pinned = why_pinned(pod)
         free = "may be paused and resumed" if pod.is_batch else "may be evicted to empty its node"
+        free += ", but only with its whole gang" if pod.gang else ""
         facts["Moving"] = f"never moved, as it{pinned.removeprefix(pod.key)}" if pinned else free
     if case.envelope and not ended:
         facts["Envelope"] = envelope_fact(case.envelope)

@@ -8,6 +8,7 @@ from wattshed.inspection.explain.context import read_context
 from wattshed.inspection.explain.explanation import Commands, Explanation
 from wattshed.inspection.explain.nodes import explain_node
 from wattshed.inspection.explain.pods import explain_pod
+from wattshed.inspection.explain.workloads import explain_podless_job
 from wattshed.inspection.objects import if_allowed
 
 # As kubectl spells them.
@@ -44,7 +45,9 @@ async def explain(
         return await explain_node(api, raw, context)
     if resource is PODS:
         return await explain_pod(api, raw, context)
-    pod, *others = await _pods_of(api, raw)
+    if not (pods := await _pods_of(api, raw)):
+        return await explain_podless_job(api, raw, context)
+    pod, *others = pods
     told = await explain_pod(api, pod, context)
     if others:
         told.facts["Other pods"] = some([each["metadata"]["name"] for each in others])
@@ -56,9 +59,8 @@ async def _pods_of(api: Api, job: Raw) -> list[Raw]:
     metadata = job["metadata"]
     selector = {"labelSelector": f"{JOB_UID_LABEL}={metadata['uid']}"}
     pods = await api.items(PODS.path(f"{metadata['namespace']}/"), selector)
-    if not pods:
-        cause = "it is suspended" if job["spec"].get("suspend") else "see kubectl describe job"
-        raise UserError(f"job {metadata['name']!r} has no pods; {cause}")
+    if job["spec"].get("suspend"):
+        return []  # any that are left have ended, or are being deleted
     urgency = {"Pending": 2, "Running": 1}
     return sorted(
         pods,
