@@ -9,7 +9,7 @@ import yaml
 from tests.e2e.real_kubelet import node, workloads
 from tests.e2e.real_kubelet.node import HEAD
 from tests.support import manifests, procfs
-from tests.support.cluster import OPERATOR_NAMESPACE, ROOT
+from tests.support.cluster import OPERATOR_NAMESPACE, ROOT, condition
 
 IDLE_WATTS = 100
 MEBIBYTE = 2**20
@@ -99,6 +99,31 @@ def a_held_job_outlives_every_replica(rack):
     cluster.delete("PowerEnvelope", "site")
 
 
+def the_webhook_holds_an_unedited_job_and_fails_open(rack):
+    cluster = rack.cluster
+    team = {"team": "genomics"}
+    cluster.patch("Namespace", "default", {"metadata": {"labels": team}})
+    cluster.add(manifests.envelope())
+    workloads.forecast_sunrise(rack, in_seconds=900)
+    cluster.add(manifests.workload_policy(namespaces=team, defaults=workloads.TIMING))
+    rack.wait(lambda: _would_gate(cluster))
+
+    cluster.add(workloads.job("align", HEAD, schedulerName="default-scheduler"))
+    held = rack.wait(lambda: condition(cluster.job_pods("align")[0], "wattshed.dev/Released"))
+    assert held["reason"] == "WaitingForGreenPower"
+    rack.wattshed("explain", "job/align")
+    sunrise = workloads.forecast_sunrise(rack, in_seconds=20)
+    workloads.await_job_in_the_sun(rack, "align", HEAD, sunrise)
+
+    _scale_operator(rack, 0)
+    assert not _would_gate(cluster)
+    rack.say("With no replica running, a new pod is admitted without the gate")
+    _scale_operator(rack, 2)
+    rack.wait(lambda: _would_gate(cluster))
+    cluster.delete("WorkloadPolicy", "policy")
+    cluster.delete("PowerEnvelope", "site")
+
+
 def prometheus_saw_it_all(rack):
     prometheus = rack.prometheus
     assert prometheus.query('last_over_time(ALERTS{alertstate="firing"}[1d])') == []
@@ -132,3 +157,17 @@ def _give_head_a_profile(cluster, watts_per_core):
     curve = (IDLE_WATTS, IDLE_WATTS + cores * watts_per_core)
     selector = {"matchLabels": {"kubernetes.io/hostname": HEAD}}
     cluster.apply(manifests.profile(HEAD, curve, driver=None, nodeSelector=selector))
+
+
+def _would_gate(cluster):
+    """Whether the API server, through the webhook's Service, would gate a batch pod."""
+    pod = manifests.pod("trial", wattshed={"class": "batch"}, schedulerName="default-scheduler")
+    admitted = cluster.request("POST", f"{cluster.path('Pod')}?dryRun=All", pod)
+    return "schedulingGates" in admitted["spec"]
+
+
+def _scale_operator(rack, replicas):
+    rack.operator_logs()
+    rack.helm("upgrade", "wattshed", "deploy", f"--set=replicas={replicas}")
+    rack.wait(lambda: len(rack.cluster.list("Pod", OPERATOR_NAMESPACE)) == replicas)
+    rack.wait(lambda: len(rack.operator_pods()) == replicas)

@@ -27,12 +27,13 @@ def the_worker_boots_and_joins(rack):
         f" {system['containerRuntimeVersion']}, kubelet {system['kubeletVersion']}"
     )
 
-    # None has heard of Wattshed. The second tolerates every taint, as network plugins do, so
-    # Kubernetes binds a new pod of it to the worker even while that is off.
+    # Neither has heard of Wattshed. The DaemonSet tolerates every taint, as network plugins do, so
+    # Kubernetes binds a new pod of it to the worker even while that is going off.
+    agent = _deployment("agent", nodeSelector=ON_WORKER, tolerations=[{"operator": "Exists"}])
+    del agent["spec"]["replicas"]
     cluster.kubectl("cordon", HEAD)
-    cluster.add(_daemon_set("agent"), _daemon_set("network", tolerations=[{"operator": "Exists"}]))
-    cluster.add(_deployment("web"))
-    rack.wait(lambda: all(_runs_on(rack, app) == [WORKER] for app in ("agent", "network", "web")))
+    cluster.add(agent | {"kind": "DaemonSet"}, _deployment("web"))
+    rack.wait(lambda: _runs_on(rack, "agent") == _runs_on(rack, "web") == [WORKER])
     cluster.kubectl("uncordon", HEAD)
 
 
@@ -47,7 +48,7 @@ def the_idle_worker_is_drained_and_shuts_down(rack):
             WORKER,
             nodeSelector={"matchLabels": ON_WORKER},
             boot_seconds=rack.boot_seconds,
-            shutdown_seconds=rack.boot_seconds // 4,
+            shutdown_seconds=rack.boot_seconds // 2,
             driver={"type": "IPMI", "secretRef": {"name": "bmc"}, "addresses": addresses},
         ),
     )
@@ -92,7 +93,7 @@ def the_worker_boots_ahead_of_the_sun_across_a_failover(rack):
 def deleting_the_envelope_wakes_the_worker(rack):
     rack.cluster.delete("PowerEnvelope", "site")
     rack.wait(lambda: _is_in_service(rack))
-    rack.wait(lambda: _runs_on(rack, "agent") == _runs_on(rack, "network") == [WORKER])
+    rack.wait(lambda: _runs_on(rack, "agent") == [WORKER])
 
 
 def _await_clean_shutdown(rack):
@@ -106,14 +107,9 @@ def _await_clean_shutdown(rack):
 
 
 def _deployment(name, **spec):
-    deployment = manifests.deployment(name, "50m", schedulerName="default-scheduler", **spec)
+    spec |= {"schedulerName": "default-scheduler", "terminationGracePeriodSeconds": 300}
+    deployment = manifests.deployment(name, "50m", **spec)
     return workloads.running(workloads.UNTIL_TERMINATED, deployment)
-
-
-def _daemon_set(name, **spec):
-    daemon_set = _deployment(name, nodeSelector=ON_WORKER, **spec) | {"kind": "DaemonSet"}
-    del daemon_set["spec"]["replicas"]
-    return daemon_set
 
 
 def _runs_on(rack, app):

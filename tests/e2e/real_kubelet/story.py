@@ -14,6 +14,7 @@ PARTS = {
     "pod": [
         in_pod.a_consenting_container_is_throttled_when_the_limit_drops,
         in_pod.a_held_job_outlives_every_replica,
+        in_pod.the_webhook_holds_an_unedited_job_and_fails_open,
     ],
     "worker": [
         on_worker.the_worker_boots_and_joins,

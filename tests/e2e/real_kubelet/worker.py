@@ -20,7 +20,8 @@ KERNEL_ARGUMENTS = (
 KUBELET = {
     "cgroupDriver": "systemd",
     # Graceful node shutdown: the kubelet holds the power button's effect until its pods have ended.
-    "shutdownGracePeriod": "60s",
+    # It does not wait out this limit, which leaves room for slow emulation.
+    "shutdownGracePeriod": "10m",
     "shutdownGracePeriodCriticalPods": "10s",
 }
 KUBELET_UNIT = f"""

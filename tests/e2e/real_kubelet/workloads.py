@@ -12,6 +12,7 @@ from tests.support.cluster import condition
 ZONE = "Europe/Berlin"
 STEP_SECONDS = 10
 JOB_SECONDS = 10
+TIMING = {"due": "30m", "duration": f"{JOB_SECONDS}s"}
 UNTIL_TERMINATED = "trap 'echo goodbye >/dev/termination-log; exit' TERM; /busybox sleep 1d & wait"
 
 
@@ -47,13 +48,16 @@ def envelope_status(rack):
     return rack.cluster.get("PowerEnvelope", "site")["status"]
 
 
-def submit_held_job(rack, name, node):
-    """A Job for that node, due in half an hour. Returns once it is waiting for the sun."""
-    annotations = {"due": "30m", "duration": f"{JOB_SECONDS}s"}
-    place = {"kubernetes.io/hostname": node}
-    job = manifests.job(name, "500m", wattshed=annotations, nodeSelector=place)
+def job(name, node, **more):
+    """A Job for that node. Its termination message is the boot ID of the kernel that it ran on."""
     script = f"/busybox sleep {JOB_SECONDS}; /busybox cat /proc/sys/kernel/random/boot_id"
-    rack.cluster.add(running(f"({script}) >/dev/termination-log", job))
+    manifest = manifests.job(name, "500m", nodeSelector={"kubernetes.io/hostname": node}, **more)
+    return running(f"({script}) >/dev/termination-log", manifest)
+
+
+def submit_held_job(rack, name, node):
+    """Returns once the Job is waiting for the sun."""
+    rack.cluster.add(job(name, node, wattshed=TIMING))
 
     def reason():
         return condition(rack.cluster.job_pods(name)[0], "PodScheduled")["reason"]
