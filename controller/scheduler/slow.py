@@ -92,10 +92,9 @@ class SlowPath:
         if error is None:
             site.errors.pop(step, None)
             return
-        text = f"{type(error).__name__}: {error}"[:300]
         if step not in site.errors:
             log.error("the policy of %s failed to %s", site.name, step, exc_info=error)
-        site.errors[step] = text
+        site.errors[step] = type(error).__name__  # its text may name a pod, so that is only logged
         metrics.POLICY_ERRORS.labels(metrics.label(site.name), step).inc()
 
     async def _solve(self, site: Site, planning: Planning, policy: Policy, copy: Snapshot) -> None:

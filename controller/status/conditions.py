@@ -1,4 +1,7 @@
-"""An envelope's conditions. Their messages hold no figure that moves, so each change is news."""
+"""An envelope's conditions. Their messages hold no figure that moves, so each change is news.
+
+They name no pod or namespace either, since every tenant may read them.
+"""
 
 import math
 from collections.abc import Mapping
@@ -74,10 +77,10 @@ def within_temperature(site: Site, snapshot: Snapshot) -> Condition | None:
 
 
 def due_dates_met(site: Site) -> Condition:
-    late = sorted(site.findings.at_risk)
+    late = site.findings.at_risk
     if not late:
         return condition("DueDatesMet", True, "OnTime", "no job is expected to be late")
-    message = f"{count(len(late), 'job')} may be late: {some(late, NAMED)}"
+    message = f"{count(len(late), 'job')} may be late"
     return condition("DueDatesMet", False, "AtRisk", message)
 
 

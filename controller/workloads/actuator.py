@@ -1,6 +1,8 @@
 """Carries out Bind, Hold, Resize and Evict, and tells each pod's owner why."""
 
-from controller.cache.pod.notes import GATE, USE_THE_GATE
+import math
+
+from controller.cache.pod.notes import GATE, USE_THE_GATE, Planned
 from controller.cache.pod.record import PodRecord, StandsFor, read_record
 from controller.cache.reader import Reader
 from controller.cache.related.kueue import PENDING, READY
@@ -105,7 +107,10 @@ class PodActuator:
             message = f"{message}. Wattshed does not preempt; for that, {USE_THE_GATE}"
         if record.node is not None or record.waiting == (action.cause, message):
             return
-        await set_condition(self._api, record, "False", action.cause.value, message)
+        planned = Planned(
+            at=action.until if math.isfinite(action.until) else None, due=pod.final_due_at
+        )
+        await set_condition(self._api, record, "False", action.cause.value, message, planned)
         self._reader.assume_waiting(record.key, action.cause.value, message)
         if unschedulable:
             self._events.warning(_subject(record), "FailedScheduling", message)

@@ -14,7 +14,6 @@ from policies.model.reasons import Why
 
 # How the LimitRanger admission plugin words a bound.
 _LIMIT_RANGE = re.compile(r"(minimum|maximum) cpu usage per (Container|Pod) is ([0-9.]+m?)\b")
-MESSAGE_CHARACTERS = 200
 
 
 def lesson(error: Exception, action: Resize, pod: Pod, record: PodRecord) -> ResizeRefusal:
@@ -23,9 +22,8 @@ def lesson(error: Exception, action: Resize, pod: Pod, record: PodRecord) -> Res
     A bound that a LimitRange names is taken as it is. A quota or a ratio names none for the pod,
     so half the step is tried once. After anything else the pod is not resized in that direction.
     """
-    message, earlier = str(error)[:MESSAGE_CHARACTERS], pod.refusal
-    named = _named_bounds(str(error), record)
-    reason = Why.RESIZE_REFUSED(error=f"by a LimitRange: {message}" if named else message)
+    earlier, named = pod.refusal, _named_bounds(str(error), record)
+    reason = Why.RESIZE_REFUSED(error=_nameless(str(error)))
     refusal = replace(earlier, reason=reason) if earlier else ResizeRefusal(reason)
     may_halve = isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN and not earlier
     if action.cpu_request < pod.cpu_request or action.cpu_limit < pod.cpu_limit:
@@ -41,6 +39,13 @@ def lesson(error: Exception, action: Resize, pod: Pod, record: PodRecord) -> Res
     if (most := named.get("maximum", math.inf)) >= asked:
         most = round((min(asked, 2 * pod.cpu) + present) / 2, 3) if may_halve else 0.0
     return replace(refusal, most=most)
+
+
+def _nameless(message: str) -> str:
+    """Say who refused. It goes into the envelope's status, so the pod's name must not."""
+    if bound := _LIMIT_RANGE.search(message):
+        return f"by a LimitRange: {bound[0]}"
+    return "by a ResourceQuota" if "exceeded quota" in message else "see the ResizeFailed Events"
 
 
 def _named_bounds(message: str, record: PodRecord) -> dict[str, float]:

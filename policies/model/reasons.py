@@ -100,7 +100,7 @@ class Why(Enum):
     POWER_RETURNED = "as power and cooling allow"
     OVER_ENVELOPE = "to keep the site within {watts:.0f} W"
     URGENT_WORK = "to free power for urgent work"
-    PREEMPTING = "so that {pod} can start in time"
+    PREEMPTING = "so that a more urgent job can start in time"
     OVER_CEILING = "as {node} is at {celsius:.0f} °C, over the ceiling of {ceiling:g} °C"
     PAST_BEST_LOAD = "as {node} is past its most efficient load"
     NODE_GOES_OFF = "so that {node} can be powered off"

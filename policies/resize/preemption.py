@@ -91,7 +91,7 @@ def _make_way(
     tally = releases.expected(ledger, patient=True)
     able = [cut for cut in current if cut.pod.key not in cluster.releasing]
     groups = len(transaction.groups)
-    shed(transaction, tally, able, target, Why.PREEMPTING(pod=key))
+    shed(transaction, tally, able, target, Why.PREEMPTING())
     if tally.watts > target + ROUNDING_WATTS:
         return False
     # A binding waits for the cuts of its group to be confirmed. A boot would not.

@@ -114,6 +114,23 @@ def job(spec: Job, clock: Clock) -> Raw:
     return _object("batch/v1", "Job", spec.name, job_spec)
 
 
+def unedited_job(spec: Job, clock: Clock) -> tuple[Raw, Raw]:
+    """A WorkloadPolicy with its settings, and the Job as its owner would write it without them."""
+    raw = job(spec, clock)
+    template = raw["spec"]["template"]
+    del template["spec"]["schedulerName"]
+    annotations = template["metadata"]["annotations"]
+    template["metadata"]["annotations"] = {
+        key: text for key, text in annotations.items() if key.startswith(TRUTH)
+    }
+    defaults = {"duration": clock.duration(spec.estimate_s or spec.runtime_s)}
+    if spec.due_s is not None:
+        defaults["due"] = clock.duration(spec.due_s - spec.submit_s)
+    selector = {"matchLabels": {"job-name": object_name(spec.name)}}
+    policy = {"podSelector": selector, "defaults": defaults}
+    return _object(ENVELOPES.api_version, "WorkloadPolicy", spec.name, policy), raw
+
+
 def _node_power(rules: NodePower, clock: Clock) -> Raw:
     return {
         "minOn": rules.min_on,

@@ -11,6 +11,7 @@ import numpy as np
 from controller.api.crds import definitions
 from controller.errors import UserError
 from controller.kube.credentials import DEFAULT_NAMESPACE
+from controller.kube.resources import Raw
 from policies.model.arrays import Floats
 from policies.model.envelope import Objective
 from policies.model.series import Series
@@ -21,6 +22,7 @@ from simulator.local.binaries import Binaries
 from simulator.local.control_plane import ControlPlane
 from simulator.local.kubelets.fleet import Fleet
 from simulator.local.operator import LocalOperator
+from simulator.local.processes import LOOPBACK, free_ports
 from simulator.replay.physics.site import STEP_HOURS
 from simulator.replay.result import JobOutcome
 from simulator.replay.summary import lateness_s
@@ -56,17 +58,26 @@ class LiveReplay:
             admin.create(objects.node(name, group))
         self.clock = Clock(time.time(), speed)
 
-    def play(self, policy: str) -> Iterator[float]:
-        """Submits each job in its turn, and yields the scenario's time a few times a second."""
+    def play(self, policy: str, unedited: str | None = None) -> Iterator[float]:
+        """Submits each job in its turn, and yields the scenario's time a few times a second.
+
+        The job named `unedited` keeps kube-scheduler, and takes its settings from a WorkloadPolicy.
+        """
         scenario, admin = self.scenario, self.admin
         self.clock = clock = Clock(time.time(), self.clock.speed)
         admin.apply(applied := objects.envelope(scenario, policy, clock, 0.0))
         for service in scenario.services:
             admin.create(objects.deployment(service))
-        coming = deque(scenario.jobs_to_run())
+        coming: deque[tuple[float, Raw]] = deque()
+        for job in scenario.jobs_to_run():
+            manifest = objects.job(job, clock)
+            if job.name == unedited:
+                workload_policy, manifest = objects.unedited_job(job, clock)
+                admin.create(workload_policy)
+            coming.append((job.submit_s, manifest))
         while (now_s := clock.scenario_s(time.time())) < scenario.end_s:
-            while coming and coming[0].submit_s <= now_s:
-                admin.create(objects.job(coming.popleft(), clock))
+            while coming and coming[0][0] <= now_s:
+                admin.create(coming.popleft()[1])
             hour_s = now_s - now_s % FORECAST_EVERY_S
             # Only when the forecast has grown, so that an edit by hand usually stays.
             if (envelope := objects.envelope(scenario, policy, clock, hour_s)) != applied:
@@ -123,7 +134,8 @@ def local_cluster(binaries: Binaries) -> Iterator[tuple[ControlPlane, Fleet, Loc
             admin.create(definition)
         kinds = [definition["spec"]["names"]["kind"] for definition in definitions()]
         control_plane.apiserver.wait_until(lambda: all(map(admin.serves, kinds)))
-        operator = LocalOperator(control_plane.processes, control_plane.kubeconfig)
+        webhook = f"--webhook-address={LOOPBACK}:{free_ports(1)[0]}"
+        operator = LocalOperator(control_plane.processes, control_plane.kubeconfig, webhook)
         with Fleet(control_plane.kubeconfig) as fleet:
             operator.wait_until_ready()
             yield control_plane, fleet, operator

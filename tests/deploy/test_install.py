@@ -12,7 +12,7 @@ from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, ROOT
 from tests.support.waiting import eventually
 from wattshed import __version__
-from wattshed.inspection.status.permissions import NEEDS
+from wattshed.inspection.status.permissions import NEEDS, WEBHOOK
 
 pytestmark = pytest.mark.slow
 
@@ -158,14 +158,17 @@ def test_the_roles_grant_no_resource_and_no_write_that_the_operator_does_not_nee
     def access(group, resource, verb):
         return group, resource, "read" if verb in ("get", "list", "watch") else verb
 
-    documents = yaml.safe_load_all((ROOT / "deploy/base/rbac.yaml").read_text())
+    files = [(ROOT / f"deploy/base/{name}.yaml").read_text() for name in ("rbac", "webhook")]
+    documents = yaml.safe_load_all("---\n".join(files))
     granted = {
         access(*each)
         for document in documents
         for rule in document.get("rules", ())
         for each in product(rule["apiGroups"], rule["resources"], rule["verbs"])
     }
-    needed = {access(n.group, n.resource, verb) for n in NEEDS for verb in n.verbs.split()}
+    needed = {
+        access(n.group, n.resource, verb) for n in NEEDS + WEBHOOK for verb in n.verbs.split()
+    }
     assert granted == needed
 
 

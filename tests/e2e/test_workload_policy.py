@@ -1,18 +1,24 @@
 """WorkloadPolicies with the real API server and kube-scheduler, and the webhook on loopback."""
 
+import asyncio
 import os
 import signal
 import time
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from controller.cache.pod.notes import GATE
+from controller.kube.client import connect
+from controller.workloads.admission import certificates, server
+from controller.workloads.admission.registration import Registration
 from simulator.local.processes import LOOPBACK, free_ports
 from tests.support import manifests
 from tests.support.cluster import condition
 from tests.support.commands import Commands
 from tests.support.power import quick_profile, reaches
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, eventually_async
 
 HOUR = 3600
 UNEDITED = {"schedulerName": "default-scheduler"}
@@ -85,6 +91,12 @@ def test_a_policy_reports_then_holds_and_sizes_and_its_deletion_gives_all_back(
     counts = {"namespaces": 1, "pods": 3, "held": 1, "resized": 1}.items()
     eventually(lambda: counts <= policy_status(cluster).items())
 
+    wattshed = Commands(cluster.kubeconfig)
+    facts = wattshed.json("explain", "job/align", "-n", "genomics")["facts"]
+    assert facts["Policy"] == "WorkloadPolicy policy gives it due 12h, duration 30m, min-cpu 25%"
+    assert "3 pods in 1 namespace, 1 held, 1 resized" in wattshed.text("status")
+    assert "a trial pod in genomics got the gate" in wattshed.text("status", "--check")
+
     cluster.delete("WorkloadPolicy", "policy")
     eventually(lambda: only_pod(cluster, "align")["spec"]["nodeName"])
     eventually(lambda: cpu_of(cluster, "web") == "2")
@@ -134,7 +146,108 @@ def test_a_hung_operator_delays_no_pod_for_long_and_restore_leaves_no_gate_or_we
     assert not would_gate(cluster)
     assert cluster.get(*CONFIGURATION)["webhooks"][0]["timeoutSeconds"] <= 3
     operator.kill()
+    assert "did not get the gate" in Commands(cluster.kubeconfig).run("status", "--check").stdout
 
     assert "Withdrew the admission webhook" in Commands(cluster.kubeconfig).text("restore")
     assert not gates(only_pod(cluster, "held"))
     assert "webhooks" not in cluster.get(*CONFIGURATION)
+
+
+def test_a_researcher_sees_their_own_work_and_no_other_tenants_name(cluster, start_with_webhook):
+    def grant(kind, role):
+        api, me = "rbac.authorization.k8s.io", {"name": "ada", "namespace": "genomics"}
+        binding = {"apiVersion": f"{api}/v1", "kind": kind, "metadata": me}
+        reference = {"apiGroup": api, "kind": "ClusterRole", "name": role}
+        cluster.add(binding | {"roleRef": reference, "subjects": [me | {"kind": "ServiceAccount"}]})
+
+    cluster.add(manifests.namespace("genomics", TEAM), manifests.namespace("rival"))
+    cluster.add(manifests.node("a"), manifests.profile(driver=None), sun_in_two_hours())
+    cluster.add(manifests.workload_policy(namespaces=TEAM, defaults=DEFAULTS))
+    late = {"due": "1m", "duration": "1h"}
+    cluster.add(manifests.job("rival-job", namespace="rival", wattshed=late))
+    cluster.kubectl("create", "serviceaccount", "ada", "--namespace=genomics")
+    token = cluster.kubectl("create", "token", "ada", "--namespace=genomics").stdout.strip()
+    ada = Commands(cluster.control_plane.kubeconfig_for("ada", token))
+    grant("RoleBinding", "view")
+    start_with_webhook()
+    eventually(lambda: would_gate(cluster))
+    cluster.add(manifests.job("align", namespace="genomics", **UNEDITED))
+    eventually(lambda: condition(only_pod(cluster, "align"), "wattshed.dev/Released"))
+    eventually(lambda: cluster.get("PowerEnvelope", "site")["status"]["pods"]["atRisk"] == 1)
+
+    def look():
+        told = ada.json("explain", "job/align", "-n", "genomics")
+        plan = ada.json("plan", "-n", "genomics")
+        (job,) = plan["plans"][0]["jobs"]
+        assert told["state"] == "WaitingForGreenPower" and told["until"] == job["startsAt"]
+        assert job["startsAt"] < job["dueAt"] and "rival" not in str([told, plan])
+        assert job["pod"] in ada.text("plan", "-n", "genomics")
+        return told["facts"]
+
+    assert look() == {"CPU": "requests 1 CPU", "Policy": "WorkloadPolicy policy gave it the gate"}
+    grant("ClusterRoleBinding", "wattshed-view")
+    eventually(lambda: "due 12h" in look()["Policy"])
+    as_ada = "--as=system:serviceaccount:genomics:ada"
+    readable = cluster.kubectl("get", "powerenvelopes,workloadpolicies", "-oyaml", as_ada).stdout
+    assert "may be late" in readable and "rival" not in readable
+    assert "powerenvelopes" in str(cluster.get("ClusterRole", "view")["rules"])
+
+
+async def test_a_standby_answers_through_the_service_while_the_certificate_is_rotated(
+    cluster, start_with_webhook, monkeypatch
+):
+    """The Service is an alias of localhost, as this cluster has no network of its own."""
+    (port,) = free_ports(1)
+    old = certificates.Authority.made(certificates.now_utc() - timedelta(days=300))
+    ours = {"apiVersion": "v1", "metadata": {"name": "wattshed-webhook", "namespace": "power"}}
+    cluster.add(manifests.namespace("genomics", TEAM), manifests.namespace("power"))
+    cluster.add(ours | {"kind": "Secret", "data": certificates.secret_data([old])})
+    alias = {"type": "ExternalName", "externalName": "localhost"}
+    cluster.add(ours | {"kind": "Service", "spec": alias}, manifests.workload_policy())
+    monkeypatch.setattr(server, "SECRET_SECONDS", 0.1)
+
+    class OnOurPort(server.Webhook):
+        @property
+        def client_config(self):
+            return {"service": super().client_config["service"] | {"port": port}}
+
+    async def gated(namespace="genomics"):
+        return await asyncio.to_thread(would_gate, cluster, namespace)
+
+    async with connect(cluster.kubeconfig) as api, asyncio.TaskGroup() as tasks:
+        api.credentials = replace(api.credentials, in_cluster=True)
+        leader, standby = (OnOurPort(api, "power", LOOPBACK, each) for each in (0, port))
+
+        async def run():
+            async with asyncio.TaskGroup() as own:
+                await standby.start(own)
+                await leader.start(own)
+                await Registration(api, leader, enforcing=lambda: True).run()
+
+        running = tasks.create_task(run())
+        async with standby.listening():
+            await eventually_async(gated)
+            assert not await gated("power")
+        stored = certificates.read_authorities(cluster.get("Secret", "wattshed-webhook", "power"))
+        assert len(stored) == 2 and standby.signer == stored[0] == old
+
+        monkeypatch.setattr(certificates, "SETTLING", timedelta(0))
+        await eventually_async(lambda: standby.signer == stored[1])
+        async with standby.listening():  # afresh, so that the API server shakes hands again
+            assert await gated()
+        running.cancel()
+
+
+def test_an_operator_whose_cluster_lacks_the_new_crd_still_schedules(start_cluster, start_operator):
+    upgraded = start_cluster()
+    upgraded.delete("CustomResourceDefinition", "workloadpolicies.wattshed.dev")
+    eventually(lambda: not upgraded.answers("/apis/wattshed.dev/v1alpha1/workloadpolicies"))
+    upgraded.add(manifests.node("a"), manifests.envelope(), manifests.pod("web"))
+    operator = start_operator(f"--webhook-address={LOOPBACK}:{free_ports(1)[0]}", on=upgraded)
+
+    assert eventually(lambda: upgraded.node_of("web")) == "a"
+    eventually(
+        lambda: condition(upgraded.get("PowerEnvelope", "site"), "Ready")["status"] == "True"
+    )
+    assert "WARNING" not in operator.log()
+    assert "apply -f deploy/crds/" in Commands(upgraded.kubeconfig).run("status", "--check").stdout

@@ -32,7 +32,7 @@ def plan(
 ) -> None:
     """Show the operator's plan as a timeline, or score candidate envelopes."""
     from controller.kube.client import Api
-    from controller.kube.credentials import own_namespace
+    from controller.kube.credentials import context_namespace, own_namespace
     from wattshed.plan.candidates import read_candidates
     from wattshed.plan.terminal import print_plans
     from wattshed.plan.timeline import Plans
@@ -46,9 +46,16 @@ def plan(
             from wattshed.plan.rehearsing import rehearse
 
             return await rehearse(api, namespace or own_namespace(), candidates, hours)
+        from wattshed.inspection.objects import if_allowed
         from wattshed.plan.live import live_plans
+        from wattshed.plan.own import own_plans
 
-        return await live_plans(api, namespace or own_namespace(), envelope, hours)
+        whole = await if_allowed(
+            live_plans(api, namespace or own_namespace(), envelope, hours), None
+        )
+        if whole is not None:
+            return whole
+        return await own_plans(api, namespace or context_namespace(kubeconfig, context), hours)
 
     plans = on_cluster(kubeconfig, context, look)
     if html:

@@ -25,6 +25,7 @@ BATCHES = (
     ("ci", 12, (8.0, 14.0), 21, 4, (0.8, 1.5)),
     ("report", 6, (11.0, 14.0), 23.5, 8, (1.0, 2.0)),
 )
+UNEDITED = "render-1"  # says nothing of Wattshed, and is held by a WorkloadPolicy
 
 
 def solar_day() -> Scenario:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from controller.cache.pod.record import read_record
 from controller.kube.resources import Raw
 from policies.model.node import NodeState
 from simulator.live.objects import Clock
@@ -90,5 +91,4 @@ def _name(pod: Raw) -> str:
 
 
 def _reason(pod: Raw) -> str:
-    conditions = pod["status"].get("conditions", ())
-    return next((each["message"] for each in conditions if each.get("message")), "")
+    return waiting[1] if (waiting := read_record(pod).waiting) else ""

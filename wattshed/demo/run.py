@@ -13,7 +13,7 @@ from simulator.live.replay import LiveReplay, local_cluster
 from simulator.local.binaries import Binaries
 from simulator.local.operator import LocalOperator
 from simulator.replay.run import replay_preset
-from wattshed.demo.day import HOUR, solar_day
+from wattshed.demo.day import HOUR, UNEDITED, solar_day
 from wattshed.demo.frame import Frame, observe, time_of_day
 from wattshed.demo.screen import kilowatts, screen
 from wattshed.terminal.printer import QUIET, Terminal
@@ -27,7 +27,7 @@ def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> 
     day = solar_day()
     console.print("Starting etcd, the Kubernetes control plane and the operator on loopback")
     with local_cluster(binaries) as (control_plane, fleet, operator):
-        control_plane.start_scheduler()  # for any pods that the user adds
+        control_plane.start_scheduler()  # for the unedited Job, and any pods that the user adds
         hint = f"export KUBECONFIG={shlex.quote(str(control_plane.kubeconfig))}"
         _introduce(console, hint, binaries.path("kubectl"), operator)
         replay = LiveReplay(day, control_plane.admin, fleet, speed=day.end_s / seconds)
@@ -44,17 +44,18 @@ def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> 
 
 
 def _introduce(console: Console, hint: str, kubectl: Path, operator: LocalOperator) -> None:
+    console.print(f"The Job {UNEDITED} is unedited: a WorkloadPolicy gives it its due date.")
     console.print("Look around from another terminal:")
     for command in (
         hint,
-        f"{shlex.quote(str(kubectl))} get powerenvelopes,nodes,pods",
+        f"{shlex.quote(str(kubectl))} get powerenvelopes,workloadpolicies,nodes,pods",
         f"curl http://{operator.address}/metrics",
     ):
         console.print(f"  {command}", soft_wrap=True)
 
 
 def _frames(replay: LiveReplay, policy: str, operator: LocalOperator) -> Iterator[Frame]:
-    for now_s in replay.play(policy):
+    for now_s in replay.play(policy, UNEDITED):
         operator.child.require_running()
         yield observe(replay, now_s)
     yield observe(replay, replay.scenario.end_s)

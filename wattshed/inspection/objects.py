@@ -8,7 +8,7 @@ from typing import TypeVar
 from controller.cache.kinds import KINDS, POD_GROUPS, controller_of
 from controller.cache.reader import Reader
 from controller.kube.client import Api, ApiError
-from controller.kube.resources import JOBS, PROFILES, Raw
+from controller.kube.resources import JOBS, NAMESPACES, PROFILES, WORKLOAD_POLICIES, Raw
 from controller.nodepower.assignment import Assignments
 from controller.nodepower.machine import read_machine
 from controller.nodepower.profiles import Profiles
@@ -34,15 +34,30 @@ async def if_allowed(reading: Awaitable[T], otherwise: T) -> T:
         raise
 
 
-async def read_pods(api: Api, pods: list[Raw]) -> Reader:
-    """A Reader that holds these pods, their Jobs, and the budgets and autoscalers beside them."""
-    reader = Reader(await cluster_resizes(api))
+async def list_policies(api: Api) -> list[Raw] | None:
+    """The WorkloadPolicies, or None if their CRD is not installed."""
+    try:
+        return await api.items(WORKLOAD_POLICIES.path())
+    except ApiError as error:
+        if error.not_found:
+            return None
+        raise
+
+
+async def read_pods(api: Api, pods: list[Raw], operator_namespace: str) -> Reader:
+    """A Reader that holds these pods, and the Jobs, policies and so on that bear on them."""
+    reader = Reader(await cluster_resizes(api), operator_namespace=operator_namespace)
+    policies = await if_allowed(list_policies(api), None)
+    for raw in policies or ():
+        reader.put(WORKLOAD_POLICIES.kind, raw)
     jobs: dict[str, set[str]] = {}
     for pod in pods:
         names = jobs.setdefault(pod["metadata"]["namespace"], set())
         if (owner := controller_of(pod)) and owner["kind"] == JOBS.kind:
             names.add(owner["name"])
     for namespace, names in jobs.items():
+        if policies and (found := await if_allowed(api.find(NAMESPACES.path(namespace)), None)):
+            reader.put(NAMESPACES.kind, found)
         for job in await if_allowed(_jobs(api, namespace, names), []):
             reader.put(JOBS.kind, job)
         for kind in (each for each in KINDS if each.name in GUARDING_KINDS):
@@ -51,6 +66,10 @@ async def read_pods(api: Api, pods: list[Raw]) -> Reader:
     for pod in pods:
         reader.put("Pod", pod)
     await _read_pod_groups(api, reader)
+    if policies is None:  # the caller cannot tell that a policy has gone, so gates count as meant
+        reader.records |= {
+            key: each._replace(gated_by=None) for key, each in reader.records.items()
+        }
     return reader
 
 

@@ -29,7 +29,10 @@ async def live_plans(api: Api, namespace: str, only: str | None, hours: float | 
     if not envelopes:
         raise UserError("there is no PowerEnvelope, and so no plan; -f FILE rehearses one")
     chosen = envelopes if only is None else await list_envelopes(api, only)
-    operator, running = await find_operator(api, namespace), await _running_jobs(api, envelopes)
+    operator, running = (
+        await find_operator(api, namespace),
+        await _running_jobs(api, envelopes, namespace),
+    )
     now, plans = time.time(), []
     for each in chosen:
         decisions = await read_decisions(api, namespace, each.name)
@@ -44,11 +47,13 @@ async def live_plans(api: Api, namespace: str, only: str | None, hours: float | 
     )
 
 
-async def _running_jobs(api: Api, envelopes: list[StoredEnvelope]) -> dict[str, list[Pod]]:
+async def _running_jobs(
+    api: Api, envelopes: list[StoredEnvelope], namespace: str
+) -> dict[str, list[Pod]]:
     """By envelope. Most plans list only what waits."""
     members = await nodes_by_envelope(api, envelopes)
     owners = {node: name for name, nodes in members.items() for node in nodes}
-    reader = await read_pods(api, await api.items(PODS.path(), RUNNING))
+    reader = await read_pods(api, await api.items(PODS.path(), RUNNING), namespace)
     found: dict[str, list[Pod]] = {}
     for pod in map(reader.describe, reader.records):
         owner = owners.get(pod.node or "")
@@ -68,11 +73,11 @@ def _timeline(
             name=name, envelope=name, policy=policy, origin="Operator", notes=(note,)
         )
     observing, late = spec.mode == "Observe", decisions.at_risk
-    jobs = {pod.key: _running(pod, late.get(pod.key), now) for pod in running}
+    jobs = {pod.key: running_job(pod, late.get(pod.key), now) for pod in running}
     for start in decisions.starts:
         ahead = start.at is None or start.at.timestamp() > now
         if (observing and ahead) or (start.pod not in jobs and not start.running):
-            jobs[start.pod] = _waiting(start, late.get(start.pod))
+            jobs[start.pod] = waiting_job(start, late.get(start.pod))
         elif start.pod in jobs and start.ends_at and not ahead:  # not released ahead of the plan
             jobs[start.pod] = jobs[start.pod].model_copy(update={"ends_at": start.ends_at})
     notes = []
@@ -100,7 +105,7 @@ def _timeline(
     )
 
 
-def _running(pod: Pod, why_late: str | None, now: float) -> PlannedJob:
+def running_job(pod: Pod, why_late: str | None, now: float) -> PlannedJob:
     left = (pod.estimate_seconds or 0.0) - pod.work_done(now)
     ends_at = now + left / pod.speed + later_seconds(pod) if left > 0 and pod.speed else None
     return PlannedJob(
@@ -115,7 +120,7 @@ def _running(pod: Pod, why_late: str | None, now: float) -> PlannedJob:
     )
 
 
-def _waiting(start: PlannedStart, why_late: str | None) -> PlannedJob:
+def waiting_job(start: PlannedStart, why_late: str | None) -> PlannedJob:
     return PlannedJob(
         pod=start.pod,
         state="Waiting",

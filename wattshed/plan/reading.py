@@ -31,7 +31,7 @@ class ClusterReading:
 
 async def read_cluster(api: Api, namespace: str) -> ClusterReading:
     envelopes, assignments = await list_envelopes(api), await read_assignments(api)
-    reader = await _read_pods(api)
+    reader = await _read_pods(api, namespace)
     cluster = Cluster(
         powered_node(raw, reader, assignments) for raw in await api.items(NODES.path())
     )
@@ -52,8 +52,8 @@ async def read_cluster(api: Api, namespace: str) -> ClusterReading:
     )
 
 
-async def _read_pods(api: Api) -> Reader:
-    reader = Reader(await cluster_resizes(api))
+async def _read_pods(api: Api, namespace: str) -> Reader:
+    reader = Reader(await cluster_resizes(api), operator_namespace=namespace)
     for kind in KINDS:
         try:
             async for page in api.pages(kind.resource.path()):

@@ -84,13 +84,16 @@ def _bar(job: PlannedJob, window: TimeGrid) -> Text:
 def _legend(plans: Plans) -> Text:
     batteries = [plan for plan in plans.plans if plan.has_battery]
     rehearsed = any(plan.grid for plan in batteries)
-    return Text.assemble(
+    power = Text.assemble(
         ("█", GREEN),
         " renewable or battery  " if rehearsed else " renewable  ",
         ("▓", GRID),
         " grid or battery  " if batteries and not rehearsed else " grid  ",
         ("░", SUN),
         " spare  ",
+    )
+    return Text.assemble(
+        power if any(plan.demand for plan in plans.plans) else "",
         ("··", QUIET),
         " waits  ",
         ("━━", RUNS),

@@ -48,7 +48,8 @@ class EnvelopePlan(Model):
     name: str  # the envelope's, or its file's
     envelope: str
     policy: str
-    origin: Literal["Operator", "InForce", "Candidate"]  # the last two are rehearsed
+    # With Pods it is one namespace's jobs, under that name. The last two are rehearsed.
+    origin: Literal["Operator", "Pods", "InForce", "Candidate"]
     grid_limit_watts: float | None = None
     has_battery: bool = False
     demand: tuple[PowerPoint, ...] = ()

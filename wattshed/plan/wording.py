@@ -21,6 +21,8 @@ def period(plans: Plans) -> str:
 
 
 def setting(plan: EnvelopePlan) -> str:
+    if plan.origin == "Pods":
+        return "its jobs, as their pods tell"
     limit = plan.grid_limit_watts
     grid = (
         "no grid limit" if limit is None else f"grid limit {watts(limit)}" if limit else "off-grid"
@@ -31,8 +33,10 @@ def setting(plan: EnvelopePlan) -> str:
 def summary(plan: EnvelopePlan, plans: Plans) -> str:
     waiting = sum(job.state == "Waiting" for job in plan.jobs)
     late = sum(job.late for job in plan.jobs)
-    text = f"{count(len(plan.jobs) - waiting, 'job')} running, {waiting} waiting, "
-    text += f"{late or 'none'} expected to be late."
+    text = f"{count(len(plan.jobs) - waiting, 'job')} running, {waiting} waiting"
+    if plan.origin == "Pods":  # only the whole plan says which will be late
+        return f"{text}."
+    text += f", {late or 'none'} expected to be late."
     window = TimeGrid.of(plans, FINE_COLUMNS)
     power = window.power(plan)
     if not power.demand.any():

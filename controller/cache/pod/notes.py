@@ -17,6 +17,7 @@ from controller.cache.pod.annotations import (
     MAX_RUN_DAYS,
     PREFIX,
 )
+from controller.kube.resources import Raw
 
 SCHEDULER_NAME = "wattshed"
 GATE = PREFIX + "plan"
@@ -92,3 +93,17 @@ class Admitted(Note):
 
     workload: str
     at: Time  # when the Workload was created, from which a relative due date goes on counting
+
+
+class Planned(Note):
+    """When a held pod is to start, for its owner, who may not read the whole plan."""
+
+    key = PREFIX + "planned"
+
+    at: float | None  # None: no time can be given
+    due: float | None
+
+    @classmethod
+    def on(cls, pod: Raw) -> Self | None:
+        conditions = (pod.get("status") or {}).get("conditions") or ()
+        return cls.among({each["type"]: each.get("message", "") for each in conditions})

@@ -41,7 +41,7 @@ class Webhook:
         self._api, self._host, self._port = api, host, port
         self._name = f"{SERVICE}.{namespace}.svc" if self.behind_service else str(host)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._signer: Authority | None = None
+        self.signer: Authority | None = None
         self._related = Related(namespace)
         self._watches = [
             Watch(
@@ -93,13 +93,13 @@ class Webhook:
     def certify(self, authorities: Sequence[Authority]) -> None:
         """Take a new certificate if it is time to move to another authority."""
         signer = certificates.signer(authorities, certificates.now_utc())
-        if signer is not None and signer != self._signer:
+        if signer is not None and signer != self.signer:
             signer.certify(self._tls, self._name)
-            self._signer = signer
+            self.signer = signer
 
     async def _follow_secret(self) -> None:
         while True:
-            await asyncio.sleep(SECRET_SECONDS if self._signer else NO_CERTIFICATE_SECONDS)
+            await asyncio.sleep(SECRET_SECONDS if self.signer else NO_CERTIFICATE_SECONDS)
             await self._read_secret()
 
     async def _read_secret(self) -> None:

@@ -15,6 +15,7 @@ from wattshed.terminal.wording import watts
 @dataclass(frozen=True)
 class ExplainContext:
     commands: Commands
+    operator_namespace: str
     operator: Leadership | None  # None: the caller may not look, and likewise the envelopes
     envelopes: list[StoredEnvelope] | None
     decisions: dict[str, Decisions]  # by envelope
@@ -33,7 +34,7 @@ async def read_context(api: Api, namespace: str, commands: Commands) -> ExplainC
         for each in envelopes or ()
         if (found := await if_allowed(read_decisions(api, namespace, each.name), None))
     }
-    return ExplainContext(commands, operator, envelopes, decisions)
+    return ExplainContext(commands, namespace, operator, envelopes, decisions)
 
 
 def envelope_fact(envelope: StoredEnvelope) -> str:

@@ -100,7 +100,8 @@ class _NodeCase:
 async def explain_node(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
     machine, assignments = read_machine(raw), await read_assignments(api)
     here = f"spec.nodeName={machine.name},status.phase!=Succeeded,status.phase!=Failed"
-    reader = await read_pods(api, await api.items(PODS.path(), {"fieldSelector": here}))
+    pods = await api.items(PODS.path(), {"fieldSelector": here})
+    reader = await read_pods(api, pods, context.operator_namespace)
     tenants = [pod for pod in map(reader.describe, reader.records) if not pod.daemon]
     storage = (why_storage_pod(key, pod.labels) for key, pod in reader.records.items())
     budgets = Cluster()

@@ -2,11 +2,12 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from controller.api.decisions import PlannedStart
 from controller.cache.pod.annotations import PREFIX, RUN_NOW
-from controller.cache.pod.notes import GATE
+from controller.cache.pod.notes import GATE, Planned
 from controller.cache.pod.record import PodRecord
 from controller.kube.client import Api
 from controller.kube.resources import NODES, Raw, key_of
@@ -20,6 +21,7 @@ from wattshed.inspection.envelopes import StoredEnvelope, owner_of
 from wattshed.inspection.explain.context import ExplainContext, envelope_fact
 from wattshed.inspection.explain.drivers import name_failing_drivers
 from wattshed.inspection.explain.explanation import Explanation, events_of
+from wattshed.inspection.explain.policies import NEVER_RESIZED, from_policy, name_policy
 from wattshed.inspection.explain.workloads import advise_on_gang, whole_job, workload_facts
 from wattshed.inspection.objects import if_allowed, read_pods
 from wattshed.terminal.wording import length, sentence, when
@@ -55,6 +57,7 @@ class _PodCase:
     start: PlannedStart | None
     context: ExplainContext
     told: Explanation
+    from_policy: Mapping[str, str]
     job: str | None = None  # if it has other pods too
 
     def annotate(self, change: str) -> str:
@@ -75,7 +78,7 @@ class _PodCase:
 
 
 async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
-    key, reader = key_of(raw), await read_pods(api, [raw])
+    key, reader = key_of(raw), await read_pods(api, [raw], context.operator_namespace)
     record, pod = reader.records[key], reader.describe(key)
     envelope = await _envelope_of(api, pod, context)
     decisions = context.decisions.get(envelope.name) if envelope else None
@@ -90,8 +93,8 @@ async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanatio
         warnings=[*context.warnings, *map(sentence, reader.problems(key))],
         events=await events_of(api, "Pod", raw),
     )
-    case = _PodCase(raw, record, pod, envelope, start, context, told)
-    case = replace(case, job=whole_job(reader, pod))
+    defaults, job = from_policy(reader, pod), whole_job(reader, pod)
+    case = _PodCase(raw, record, pod, envelope, start, context, told, defaults, job)
     if record.outcome:
         _ended(case)
     elif record.terminating:
@@ -104,6 +107,7 @@ async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanatio
     _add_facts(case)
     if not record.outcome:
         told.facts |= workload_facts(reader, pod)
+    name_policy(told, raw, reader, pod)
     if decisions and key in decisions.at_risk and not record.outcome:
         told.warnings.append(sentence(f"it may be late: {decisions.at_risk[key]}"))
     return told
@@ -165,6 +169,8 @@ def _is_denied_a_node(case: _PodCase) -> bool:
 def _held(case: _PodCase, cause: str, message: str) -> None:
     pod, told, start = case.pod, case.told, case.start
     planned = start.at.timestamp() if start and start.at else None
+    if start is None and (noted := Planned.on(case.raw)):
+        planned = noted.at
     if cause == Wait.UNSCHEDULABLE:
         told.lasts("a node has room for it. Power is not the cause.")
         told.advise("Lower its requests, loosen its placement rules, or add or uncordon a node.")
@@ -184,8 +190,9 @@ def _held(case: _PodCase, cause: str, message: str) -> None:
         told.lasts("as planned. The plan follows the forecast, so this may move.", planned)
     elif cause == Wait.ENVELOPE:
         told.lasts("there is more power, or other work ends.")
-    if not pod.run_now:
+    if not pod.run_now and (pod.allow_over_limit or cause != Wait.ENVELOPE):
         effect = "whatever the plan and the envelope" if cause == Wait.ENVELOPE else "on any power"
+        effect += "" if pod.allow_over_limit else " within the grid limit"
         told.advise(f"Start it now, {effect}:", case.annotate(f"{RUN_NOW}=true"))
     if cause == Wait.GREEN_POWER and pod.due_at:
         told.advise(f"Give it an earlier {PREFIX}due, and the plan moves it up as far as need be.")
@@ -198,7 +205,7 @@ def _running(case: _PodCase) -> None:
     if pod.control is Control.NONE:
         why = ["It has not opted in, so Wattshed counts its power but never holds or resizes it."]
         told.finds("NotOptedIn", f"is running on {pod.node}", *why)
-        told.advise(f"Give its template schedulerName: wattshed, or the scheduling gate {GATE}.")
+        told.advise(f"Select it with a WorkloadPolicy, or give its template the gate {GATE}.")
     elif pod.throttled or pod.resized_request is not None:
         _resized(case)
     else:
@@ -212,7 +219,13 @@ def _running(case: _PodCase) -> None:
 
 def _resized(case: _PodCase) -> None:
     pod, told = case.pod, case.told
-    why = case.last_said(*RESIZES) or [f"It consented to that with {PREFIX}min-cpu."]
+    by_policy = "min-cpu" in case.from_policy or pod.min_cpu is None
+    consent = (
+        "A WorkloadPolicy allows that"
+        if by_policy
+        else f"It consented to that with {PREFIX}min-cpu"
+    )
+    why = case.last_said(*RESIZES) or [f"{consent}."]
     # A Guaranteed pod's limit follows its request down, which is sizing and no lack of power.
     unlimited = case.envelope is not None and case.envelope.status.envelope_watts is None
     last = next((each.why for each in told.events[::-1] if each.reason in RESIZES), None)
@@ -230,7 +243,10 @@ def _resized(case: _PodCase) -> None:
         summary = f"is running on {pod.node} with its request lowered to {cores(pod.cpu_request)}"
         told.finds("RightSized", summary, *why)
         told.lasts("it uses more. The request follows its use, up to what it declared.")
-    told.advise(f"In its template, raise {PREFIX}min-cpu, or remove it to rule out resizing.")
+    if by_policy:
+        told.advise(f"In its template, set {PREFIX}min-cpu, which outranks the policy's floor.")
+    else:
+        told.advise(f"In its template, raise {PREFIX}min-cpu, or remove it to rule out resizing.")
 
 
 def _advise_on_envelope(case: _PodCase) -> None:
@@ -289,5 +305,6 @@ def _cpu(pod: Pod) -> str:
     if pod.throttled:
         declared = pod.declared_limit
         text += f" (declared {cores(declared) if math.isfinite(declared) else 'no limit'})"
-    floor = "never resized" if pod.min_cpu is None else f"may go down to {cores(pod.min_cpu)}"
-    return f"{text}; {floor}"
+    if pod.min_cpu is not None:
+        return f"{text}; may go down to {cores(pod.min_cpu)}"
+    return text if pod.throttled or pod.resized_request is not None else text + NEVER_RESIZED

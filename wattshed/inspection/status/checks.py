@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable
-from typing import Literal
 
 from controller.api.base import Model
 from controller.api.envelope import PowerEnvelopeSpec
@@ -20,9 +19,8 @@ from policies.model.wording import some
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
 from wattshed.inspection.leadership import find_operator
 from wattshed.inspection.status.permissions import check_permissions
+from wattshed.inspection.status.policies import Result, Verdict, check_policies
 from wattshed.terminal.wording import when
-
-Result = Literal["ok", "note", "failed"]
 
 
 class Check(Model):
@@ -45,6 +43,7 @@ async def run_checks(api: Api, namespace: str, only: str | None) -> Checks:
         areas = [
             _area("Permissions", check_permissions(api, namespace)),
             _area("Node power", check_drivers(api, secrets, members[only] if only else None)),
+            _policies(api, namespace),
             *(
                 _area(
                     f"PowerEnvelope {each.name}", _envelope(each, members, api, secrets, telemetry)
@@ -70,6 +69,17 @@ async def _area(area: str, trying: Awaitable[list[Health]]) -> list[Check]:
             message=each.message,
         )
         for each in found
+    ]
+
+
+async def _policies(api: Api, namespace: str) -> list[Check]:
+    try:
+        found = await check_policies(api, namespace)
+    except UserError as error:
+        found = {"all": Verdict("failed", f"cannot be checked: {error}")}
+    return [
+        Check(area="WorkloadPolicies", subject=name, result=result, message=message)
+        for name, (result, message) in found.items()
     ]
 
 

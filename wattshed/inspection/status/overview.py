@@ -12,7 +12,8 @@ from controller.nodepower.machine import read_machine
 from controller.nodepower.record import Step
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes
 from wattshed.inspection.leadership import Leadership, find_operator
-from wattshed.inspection.objects import if_allowed
+from wattshed.inspection.objects import if_allowed, list_policies
+from wattshed.inspection.status.policies import PolicyOverview, policy_overview
 
 
 class EnvelopeOverview(Model):
@@ -38,6 +39,7 @@ class Overview(Model):
     operator: Leadership
     envelopes: tuple[EnvelopeOverview, ...]
     profiles: tuple[ProfileOverview, ...]
+    policies: tuple[PolicyOverview, ...]
     failing_nodes: dict[str, str]  # those whose last drain, shutdown or boot failed, and how
 
 
@@ -55,6 +57,7 @@ async def overview(api: Api, namespace: str, only: str | None) -> Overview:
         operator=operator,
         envelopes=tuple([await _envelope(api, namespace, each) for each in envelopes]),
         profiles=tuple(map(_profile, profiles)),
+        policies=tuple(map(policy_overview, await if_allowed(list_policies(api), None) or ())),
         failing_nodes={
             each.name: f"{each.record.cause}: {each.record.reason}"
             for each in machines

@@ -7,6 +7,9 @@ from controller.cache.kinds import KINDS
 from controller.health import Health
 from controller.kube.client import Api
 from controller.kube.resources import ENVELOPES, GROUP, NODES, PROFILES, Raw, Resource
+from controller.workloads.admission import registration
+from controller.workloads.admission.certificates import SECRET
+from wattshed.inspection.objects import if_allowed
 
 ACCOUNT = "wattshed"
 ACCOUNTS = Resource("v1", "serviceaccounts", "ServiceAccount")
@@ -21,6 +24,7 @@ class Need(NamedTuple):
     resource: str
     group: str = ""
     own_namespace: bool = False
+    name: str = ""  # of the one object that it concerns
 
 
 NEEDS = (
@@ -54,6 +58,16 @@ NEEDS = (
     Need("keep its state", "get create update", "configmaps", own_namespace=True),
 )
 METAL3 = Need("switch Metal3 hosts (deploy/metal3)", "get patch", "baremetalhosts", "metal3.io")
+WEBHOOK = (
+    Need(
+        "register its webhook",
+        "get patch",
+        registration.CONFIGURATIONS.plural,
+        "admissionregistration.k8s.io",
+        name=registration.NAME,
+    ),
+    Need("keep its webhook's certificate", "patch", "secrets", own_namespace=True, name=SECRET),
+)
 
 
 async def check_permissions(api: Api, namespace: str) -> list[Health]:
@@ -67,13 +81,15 @@ async def check_permissions(api: Api, namespace: str) -> list[Health]:
 
     async def allowed(need: Need, verb: str) -> bool:
         resource, _, subresource = need.resource.partition("/")
-        asked = {"verb": verb, "group": need.group, "resource": resource}
+        asked = {"verb": verb, "group": need.group, "resource": resource, "name": need.name}
         asked |= {"subresource": subresource, "namespace": namespace if need.own_namespace else ""}
         review = {"spec": {**subject, "resourceAttributes": asked}}
         return bool((await api.create(MAY_THEY if subject else MAY_I, review))["status"]["allowed"])
 
     drivers = [each["spec"].get("driver") or {} for each in await api.items(PROFILES.path())]
     needs = (*NEEDS, METAL3) if any(each.get("type") == "Metal3" for each in drivers) else NEEDS
+    if await if_allowed(api.find(registration.PATH), None):
+        needs += WEBHOOK
     asked = [(need, verb) for need in needs for verb in need.verbs.split()]
     answers = await asyncio.gather(*(allowed(*each) for each in asked))
     who = f"serviceaccount/{ACCOUNT}" if subject or caller == account else f"user/{caller}"

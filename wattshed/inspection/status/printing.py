@@ -13,6 +13,7 @@ from controller.kube.times import epoch_seconds
 from policies.model.wording import count, some
 from wattshed.inspection.status.checks import Checks
 from wattshed.inspection.status.overview import EnvelopeOverview, Overview, ProfileOverview
+from wattshed.inspection.status.policies import PolicyOverview
 from wattshed.terminal.printer import BAD, GOOD, NOTICE, QUIET, Cell, Terminal, plain
 from wattshed.terminal.wording import relative, watts, when
 
@@ -37,6 +38,9 @@ def print_overview(overview: Overview) -> None:
     if overview.failing_nodes:
         terminal.heading("Nodes that failed to switch")
         terminal.columns(_first(overview.failing_nodes, BAD))
+    if overview.policies:
+        terminal.heading("WorkloadPolicies")
+        terminal.columns(map(_policy, overview.policies))
     if overview.profiles:
         terminal.heading("NodePowerProfiles")
         terminal.columns(row for each in overview.profiles for row in _profile(each))
@@ -138,6 +142,17 @@ def _profile(profile: ProfileOverview) -> Iterator[tuple[Cell, ...]]:
     parts = [f"{count(status.nodes, 'node')}, {switching if profile.driver else 'no driver'}"]
     parts += [each.message for each in status.conditions if _result(each) == "failed"]
     yield MARKS["failed" if parts[1:] else "ok"], profile.name, "; ".join(parts)
+
+
+def _policy(policy: PolicyOverview) -> tuple[Cell, ...]:
+    status, (result, message) = policy.status, policy.verdict
+    parts = [] if result == "ok" else [message]
+    if policy.up_to_date and status.namespaces:
+        pods = f"{count(status.pods or 0, 'pod')} in {count(status.namespaces, 'namespace')}"
+        parts.insert(0, f"{pods}, {status.held} held, {status.resized} resized")
+        overlaps = [each for each in status.conditions if each.type == "Overlapping"]
+        parts += [each.message for each in overlaps if each.status == "True"]
+    return MARKS[result], policy.name, "; ".join(parts)
 
 
 def _by_nodes(by_reason: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
