@@ -13,7 +13,7 @@ from policies.framework.placing import backfill, place_waiting
 from policies.framework.stalls import release_stalled_gangs
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
-from policies.nodes.needs import wake_needed
+from policies.nodes.needs import is_being_patched, wake_needed
 from policies.nodes.reconciler import Consolidator, stop_empty_nodes
 from policies.nodes.waking import keep_minimum, wake_for_waiting
 from policies.policy import Policy
@@ -77,6 +77,7 @@ class Cycle:
             cool_hot_nodes,
             self._stop_empty_nodes,
             self._resizer.shed,
+            self._stop_patched_nodes,
             self._resizer.preempt,
             self._resizer.lift,
             follow_wanted_sizes,
@@ -94,7 +95,14 @@ class Cycle:
         return transaction
 
     def _stop_empty_nodes(self, transaction: Transaction, policy: Policy) -> None:
-        stop_empty_nodes(transaction, policy, self._resizer.excess_watts(transaction, policy))
+        excess = self._resizer.excess_watts(transaction, policy)
+        stop_empty_nodes(transaction, policy, excess, lambda node: not is_being_patched(node))
+
+    def _stop_patched_nodes(self, transaction: Transaction, policy: Policy) -> None:
+        """A power-off in the middle of an upgrade is worse than any cut, so it comes after them."""
+        if any(map(is_being_patched, transaction.snapshot.cluster.nodes)):
+            excess = self._resizer.excess_watts(transaction, policy)
+            stop_empty_nodes(transaction, policy, excess, is_being_patched)
 
     def _run(self, step: Step, transaction: Transaction) -> None:
         """Each step fails alone: its proposals are taken back, and the fallback has its turn."""

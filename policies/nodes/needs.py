@@ -10,6 +10,8 @@ from policies.model.node import Node, NodeState
 from policies.model.reasons import Why
 from policies.policy import Policy
 
+PATCHING = (Why.WAKE_ASKED, Why.HOLDS_REBOOT_LOCK, Why.BEING_UPGRADED)
+
 
 def wake_needed(transaction: Transaction, policy: Policy) -> None:
     """Wake needed nodes, those that have been off the longest first, or say why one stays off."""
@@ -29,6 +31,11 @@ def wake_needed(transaction: Transaction, policy: Policy) -> None:
         transaction.kept_off[node.name] = Why.NEEDED_BUT(need=node.needed, cause=obstacle)
     if short_of_power and policy.nodes:
         _make_way(transaction, short_of_power)
+
+
+def is_being_patched(node: Node) -> bool:
+    """Whether someone may be at work on it even if it is empty."""
+    return node.needed is not None and node.needed.why in PATCHING
 
 
 def _is_over_envelope(transaction: Transaction) -> bool:

@@ -1,5 +1,6 @@
 """Carries out a policy's wishes for nodes: check, then commit, or say why the node stays on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from policies.estimate.slack import boot_seconds
 from policies.framework.transaction import Transaction
 from policies.model.actions import Evict, PowerOff, PowerOn
 from policies.model.arrays import Mask
-from policies.model.node import NodeState
+from policies.model.node import Node, NodeState
 from policies.model.reasons import Reason, Why
 from policies.nodes.waking import expecting
 from policies.policy import Drain, Keep, Move, Policy, Wake
@@ -109,13 +110,18 @@ class _Drainer:
             )
 
 
-def stop_empty_nodes(transaction: Transaction, policy: Policy, excess_watts: float) -> None:
+def stop_empty_nodes(
+    transaction: Transaction, policy: Policy, excess_watts: float, among: Callable[[Node], bool]
+) -> None:
     """Over the envelope, power off empty nodes at once: hungriest first, needed ones last."""
     snapshot = transaction.snapshot
     if excess_watts <= 0 or not (empty := snapshot.usable() & snapshot.empty()).any():
         return
     drawn, rows = transaction.ledger.modelled_by_node, snapshot.cluster.rows
-    nodes = snapshot.nodes(empty & ~_about_to_get_pods(transaction, policy))
+    if not (nodes := list(filter(among, snapshot.nodes(empty)))):
+        return
+    spared = _about_to_get_pods(transaction, policy)
+    nodes = [node for node in nodes if not spared[rows[node.name]]]
     saves = {node.name: drawn[rows[node.name]] - node.profile.off_watts for node in nodes}
     needed = {node.name for node in nodes if node.needed}
     for name in sorted(saves, key=lambda name: (name in needed, -saves[name])):

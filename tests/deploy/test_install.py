@@ -232,7 +232,9 @@ def test_kustomize_installs_and_removes_as_the_guide_says(start_cluster, tmp_pat
         put_to_sleep(cluster, OPERATOR_NAMESPACE)
         before = leftovers(cluster)
         assert re.search(REFUSAL, cluster.kubectl("delete", "-k", site, check=False).stderr)
-        assert leftovers(cluster) == before
+        # The webhook's registration goes, as it must be possible to switch that off at any time.
+        assert cluster.list("MutatingWebhookConfiguration") == []
+        assert leftovers(cluster) == before[:-1]
         assert available_replicas(cluster, OPERATOR_NAMESPACE) == 2
         assert "deletionTimestamp" not in cluster.get("Namespace", OPERATOR_NAMESPACE)["metadata"]
         wake_up(cluster, OPERATOR_NAMESPACE)

@@ -7,7 +7,7 @@ import pytest
 
 from policies.cycle import Cycle
 from policies.framework.transaction import Transaction
-from policies.model.actions import PowerOff, PowerOn
+from policies.model.actions import PowerOff, PowerOn, Resize
 from policies.model.envelope import NodePower
 from policies.model.node import NodeState
 from policies.model.reasons import Why
@@ -16,7 +16,7 @@ from policies.policy import Policy
 from policies.power.ledger import Ledger
 from policies.scheduling.queue import by_arrival
 from policies.scheduling.scores import fullest
-from tests.policies.sites import node, service, site
+from tests.policies.sites import job, node, service, site
 
 NEED = Why.ROLLOUT(daemon_set="kube-system/agent")
 RULES = NodePower(min_on=0, max_draining=1, idle_after_seconds=600)
@@ -90,6 +90,17 @@ def test_the_envelope_takes_a_needed_node_last_and_a_storage_node_never():
     nodes = [node("disks", needed=storage, stays_on=storage), node("held", needed=NEED), node("z")]
     assert switched(decide(nodes, limit=250)) == [(PowerOff, "z")]
     assert switched(decide(nodes, limit=50)) == [(PowerOff, "z"), (PowerOff, "held")]
+
+
+def test_a_node_that_is_being_patched_goes_off_only_when_no_cut_is_enough():
+    def kinds(need, limit):
+        nodes = [node("busy"), node("patched", needed=need)]
+        decided = decide(nodes, [job("render", 10, node="busy", min_cpu=2)], limit)
+        return [type(action) for action in decided.actions]
+
+    assert kinds(NEED, 250) == [PowerOff]
+    assert kinds(Why.WAKE_ASKED(), 250) == [Resize]
+    assert kinds(Why.WAKE_ASKED(), 200) == [Resize, PowerOff]
 
 
 @pytest.mark.parametrize("seed", range(10))

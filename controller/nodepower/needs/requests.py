@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from controller.nodepower.marks import WakeRequest
-from controller.nodepower.record import LATEST, Step
+from controller.nodepower.record import CLOCK_SKEW_SECONDS, LATEST, Step
 from controller.nodepower.steps.managed import ManagedNode
 from policies.model.reasons import Reason, Why
 
@@ -43,9 +43,11 @@ def next_request(
         if now - record.since < longest:
             return None
         return WakeRequest(seconds=min(CHECK_UP_SECONDS, longest), max_off=True)
-    if wake.until is not None:
-        return wake if now < wake.until else None
-    if has_turn and record.step is Step.ON:
+    if wake.until is not None and now >= wake.until:
+        return None
+    starts = wake.until is None and has_turn and record.step is Step.ON
+    misdated = wake.until is not None and wake.until > now + wake.seconds + CLOCK_SKEW_SECONDS
+    if starts or misdated:
         return wake.model_copy(update={"until": min(round(now + wake.seconds, 1), LATEST)})
     return wake
 

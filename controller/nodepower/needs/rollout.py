@@ -15,7 +15,7 @@ the others are on too, and waking them in turn is not enough. A rollout therefor
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -59,7 +59,7 @@ class _Slot(NamedTuple):
     node: str
     power: Power
     since: float
-    behind: bool  # it has an old pod, or has slept since before the rollout
+    behind: bool
     serving: bool  # it has an available pod
     changing: bool  # it is awake, and a pod is on its way in or out
     replaceable: DaemonPod | None  # an old pod that is available
@@ -81,15 +81,17 @@ class Rollout:
     def look(
         self,
         daemon_set: RollingSet,
-        pods: Iterable[DaemonPod],
+        pods: Collection[DaemonPod],
         host: Callable[[str], Host | None],
         now: float,
     ) -> Progress | None:
         """None if there is no rollout, or no longer."""
-        slots = self._slots(daemon_set, list(pods), host, now)
-        behind = [slot for slot in slots if slot.behind]
-        if not behind and math.isinf(self._busy_at):
+        current = _current_revisions(daemon_set, pods)
+        lagging = _nodes_behind(daemon_set, pods, current, host, now)
+        if not lagging and math.isinf(self._busy_at):
             return None
+        slots = self._slots(daemon_set, pods, current, lagging, host, now)
+        behind = [slot for slot in slots if slot.behind]
         left = [slot for slot in slots if slot.behind or slot.changing]
         if len(left) < self._fewest_left or any(slot.power is Power.BOOTING for slot in behind):
             self._fewest_left, self._progressed_at = min(len(left), self._fewest_left), now
@@ -108,6 +110,10 @@ class Rollout:
         old = [slot.replaceable for slot in slots if slot.power is Power.UP and slot.replaceable]
         return Progress(needs, old, _may_evict(daemon_set, slots) if self.in_turns else 0)
 
+    def continues(self, daemon_set: RollingSet, now: float) -> bool:
+        """False for a new version, or if the clock has gone back, which would stall its timing."""
+        return daemon_set.generation == self.generation and now >= self._busy_at
+
     def evicting(self, pod: DaemonPod, now: float) -> None:
         """Count a pod as unavailable, ahead of its watch event."""
         self._evicted_at[pod.uid] = now
@@ -115,13 +121,12 @@ class Rollout:
     def _slots(
         self,
         daemon_set: RollingSet,
-        pods: list[DaemonPod],
+        pods: Collection[DaemonPod],
+        current: set[str],
+        lagging: set[str],
         host: Callable[[str], Host | None],
         now: float,
     ) -> list[_Slot]:
-        current = _current_revisions(daemon_set, pods)
-        made_at = min((pod.created_at for pod in pods if pod.revision in current), default=0.0)
-        began_at = max(daemon_set.created_at, made_at - SHUTDOWN_SECONDS)
         by_node: dict[str, list[DaemonPod]] = defaultdict(list)
         for pod in pods:
             by_node[pod.node].append(pod)
@@ -133,16 +138,14 @@ class Rollout:
                 continue
             here = by_node[node]
             available = [pod for pod in here if self._is_available(pod, daemon_set, now)]
-            outdated = [pod for pod in here if pod.revision not in current]
-            overslept = found.power is Power.ASLEEP and found.since < began_at and bool(here)
             awake = found.power in (Power.UP, Power.BOOTING)
             slot = _Slot(
                 node,
                 *found,
-                behind=found.power is not Power.DEAD and (bool(outdated) or overslept),
+                behind=node in lagging,
                 serving=bool(available),
                 changing=awake and (not here or available != here),
-                replaceable=next((pod for pod in outdated if pod in available), None),
+                replaceable=next((pod for pod in available if pod.revision not in current), None),
             )
             slots.append(slot)
         return slots
@@ -174,10 +177,32 @@ def _may_evict(daemon_set: RollingSet, slots: list[_Slot]) -> int:
     return max(daemon_set.at_once - down, 0)
 
 
-def _current_revisions(daemon_set: RollingSet, pods: list[DaemonPod]) -> set[str]:
+def _current_revisions(daemon_set: RollingSet, pods: Collection[DaemonPod]) -> set[str]:
     """After a rollback, pods of an earlier generation are up to date again, as their hash shows."""
     newest = {pod.revision for pod in pods if pod.generation == daemon_set.generation}
     return newest or ({pod.revision for pod in pods} if daemon_set.up_to_date else set())
+
+
+def _nodes_behind(
+    daemon_set: RollingSet,
+    pods: Collection[DaemonPod],
+    current: set[str],
+    host: Callable[[str], Host | None],
+    now: float,
+) -> set[str]:
+    """The nodes with an old pod, and those that have slept since before the rollout began."""
+    made_at = min((pod.created_at for pod in pods if pod.revision in current), default=0.0)
+    began_at = max(daemon_set.created_at, made_at - SHUTDOWN_SECONDS)
+    behind = set()
+    for pod in pods:
+        outdated = pod.revision not in current
+        found = host(pod.node) if outdated or math.isinf(pod.ready_at) else None
+        if found is None or found.power is Power.DEAD:
+            continue
+        # The last test keeps a clock that lags the API server's from waking a node over and over.
+        if outdated or (found.power is Power.ASLEEP and found.since < began_at <= now):
+            behind.add(pod.node)
+    return behind
 
 
 def _needs_when_stalled(daemon_set: RollingSet, left: list[_Slot]) -> dict[str, Reason]:

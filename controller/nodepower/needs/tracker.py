@@ -31,6 +31,8 @@ from policies.model.reasons import Reason
 LOOK_SECONDS = 1.0
 LOOKED_AT_PER_SECOND = 1000  # nodes
 WRITES_PER_LOOK = 50
+# A DaemonSet's status may leave off nodes out, so for this long a new version's pods are looked at.
+BEGIN_SECONDS = 60.0
 # A node still serves storage while the pod that shows it is being replaced.
 STORAGE_SECONDS = 600.0
 
@@ -41,7 +43,7 @@ class Needs:
         self._daemon_sets: dict[str, RollingSet] = {}
         self._daemon_pods: dict[str, dict[str, DaemonPod]] = {}  # by DaemonSet, then by key
         self._owners: dict[str, str] = {}  # by pod
-        self._changed: set[str] = set()  # the DaemonSets that may have begun a rollout
+        self._first_seen: dict[tuple[str, str, float], float] = {}  # each DaemonSet's version
         self._rollouts: dict[str, Rollout] = {}
         self._claims: dict[tuple[str, str], list[Claim]] = {}  # by the kind and key of their source
         self._storage_pods: dict[str, Claim] = {}
@@ -59,7 +61,6 @@ class Needs:
                 read_rolling_set(raw),
                 reboot_locks(raw),
             )
-            self._changed.add(key)
 
     def remove(self, kind: str, key: str) -> None:
         self._claims.pop((kind, key), None)
@@ -86,7 +87,6 @@ class Needs:
             pod, daemon_set = read_daemon_pod(raw), f"{metadata['namespace']}/{owner['name']}"
             self._owners[key] = daemon_set
             self._daemon_pods.setdefault(daemon_set, {})[key] = pod
-            self._changed.add(daemon_set)
 
     async def look(self, now: float) -> None:
         needs, evictions = self._follow_rollouts(now)
@@ -108,14 +108,16 @@ class Needs:
     def _follow_rollouts(self, now: float) -> tuple[dict[str, Reason], list[tuple[str, DaemonPod]]]:
         """The nodes that rollouts need, and the pods to evict with the DaemonSet of each."""
         before, self._rollouts = self._rollouts, {}
-        changed, self._changed = self._changed, set()
+        seen, self._first_seen = self._first_seen, {}
         needs: dict[str, Reason] = {}
         evictions = []
-        for key in sorted(changed | before.keys()):
-            daemon_set, rollout = self._daemon_sets.get(key), before.get(key)
-            if daemon_set is None or not daemon_set.rolls:
+        for key, daemon_set in self._daemon_sets.items():
+            version, rollout = (key, daemon_set.generation, daemon_set.created_at), before.get(key)
+            first_seen = self._first_seen[version] = seen.get(version, now)
+            at_rest = daemon_set.up_to_date and now - first_seen > BEGIN_SECONDS
+            if not daemon_set.rolls or (at_rest and rollout is None):
                 continue
-            if rollout is None or rollout.generation != daemon_set.generation:
+            if rollout is None or not rollout.continues(daemon_set, now):
                 rollout = Rollout(daemon_set.generation, now)
             pods = self._daemon_pods.get(key, {}).values()
             if progress := rollout.look(daemon_set, pods, self._host, now):

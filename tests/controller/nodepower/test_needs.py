@@ -135,6 +135,12 @@ def test_batches_take_turns_from_when_a_node_is_on_and_leave_nothing_behind(oper
     assert operator.requests() == ["c"]
 
 
+def test_a_request_that_was_timed_by_a_fast_clock_lasts_no_longer_for_it(operator):
+    operator.add("a", annotations=asking(until=operator.now + DAY))
+    assert operator.needed().keys() == {"a"}
+    assert (operator.needed(later=2 * HOUR + 1), operator.requests()) == ({}, [])
+
+
 def test_a_node_that_fails_to_boot_does_not_hold_up_its_batch(operator):
     operator.add("a", "off", annotations=asking(batch=1), retry_at=operator.now + HOUR)
     for name in "bc":

@@ -124,6 +124,14 @@ def test_a_sleeper_whose_new_pod_has_never_run_is_woken_once():
     assert Scene(a=UP).look(300, new("a"), again, b=ASLEEP) is None
 
 
+def test_a_clock_that_is_wrong_neither_wakes_a_node_again_nor_stalls_a_rollout():
+    assert Scene(a=UP).look(-200, new("a"), new("b", ready=False), b=ASLEEP) is None
+    scene = Scene(a=UP)
+    scene.look(3600, old("a"))
+    assert scene.rollout.continues(AGENT, START + 3601)
+    assert not scene.rollout.continues(AGENT, START + 1)
+
+
 def test_an_ordinary_boot_is_no_rollout_and_neither_is_a_rollback_that_changes_no_pod():
     assert Scene(a=UP).look(9000, new("a"), new("b", ready=False), b=BOOTING) is None
     back = AGENT._replace(generation="3", up_to_date=True)

@@ -232,7 +232,7 @@ def _off(case: _NodeCase) -> None:
         told.why.append(sentence(kept_off))
         told.lasts("there is power for it, and its turn to boot has come.")
         _advise(case, {case.why_name(kept_off)})
-    elif case.machine.marks.wake:
+    elif (wake := case.machine.marks.wake) and wake.batch:
         told.why.append(f"It {Why.WAKE_ASKED()}.")
         told.lasts("its batch's turn has come.")
         _advise(case, {Why.WAKE_ASKED.name})
