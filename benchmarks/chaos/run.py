@@ -8,6 +8,7 @@ from random import Random
 
 from benchmarks.chaos.faults import FAULTS
 from benchmarks.chaos.observer.rules import judge, unsettled
+from benchmarks.chaos.units import Units
 from benchmarks.chaos.workload import Workload
 from tests.support.waiting import eventually
 
@@ -33,13 +34,14 @@ class Run:
         self._stage, self._seed, self._gap_seconds, self._say = stage, seed, gap_seconds, say
         self._outcome = Outcome()
         self._active = {}  # each fault, and when it is to be mended
-        self._workload = None
+        self._workload = self._units = None
 
     def play(self, rounds):
         stage, outcome = self._stage, self._outcome
         self._workload = Workload(stage.cluster, Random(self._seed))
         # However short the run, its faults then meet nodes that have to be woken.
         eventually(lambda: judge(stage.history.changes()).seen["power-offs"])
+        self._units = Units(stage.cluster, Random(self._seed))
         for number, policy in zip(range(1, rounds + 1), cycle(POLICIES)):
             self._say(f"round {number} of {rounds}, under {policy}")
             stage.policy, stage.cloudy = policy, True
@@ -78,6 +80,7 @@ class Run:
             if now >= end:
                 return
             self._workload.change()
+            self._units.change()
             time.sleep(min(CHANGE_SECONDS, end - now))
 
     def _settle(self, when, may_be_off):

@@ -97,6 +97,9 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
     pinned = record.pinned
     if pod_class is PodClass.SERVICE and not _survives_eviction(record, job):
         pinned = pinned or Why.EVICTION_FAILS_JOB()
+    gang = gang_of(record, declared, job, related.pod_groups)
+    if gang and not (gang.counted or opted or record.node):
+        gang = None  # its scheduler starts such pods one by one, so nodes are woken likewise
     pod = Pod(
         key=record.key,
         cpu=resources.declared_cpu,
@@ -112,7 +115,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         in_job=_in_job(record),
         created_at=record.created_at,
         control=_control(record, opted),
-        gang=gang_of(record, declared, job, related.pod_groups),
+        gang=gang,
         runs_after=job.runs_after if job and pod_class is PodClass.BATCH else 0.0,
         admitted=record.admitted is not None,
         pod_class=pod_class,

@@ -10,6 +10,8 @@ from policies.model.pod import Pod
 WAVE_ALLOWANCE = 1.1
 # Work to come is counted in this many parts of a wave, so that a Job's pods change only so often.
 WAVE_PARTS = 16
+# A Job may ask for two billion completions, and its end must still be a date.
+MAX_LATER_SECONDS = 10 * 366 * 86_400.0
 # A gang of no declared size is complete once no member has joined for this long.
 GATHER_SECONDS = 5.0
 # A gang that has run in part for this long is not merely waiting for a pod to be replaced.
@@ -37,12 +39,13 @@ def due_for_its_wave(pod: Pod, job_end: float, handover_seconds: float) -> Pod:
     elif waves:
         released = min(max(pod.created_at, pod.not_before), job_end)
         due_at = released + (job_end - released) / (waves + 1)
+    due_at = max(due_at, min(pod.created_at, pod.due_at or math.inf))  # out of time is enough
     return pod if due_at == pod.due_at else replace(pod, due_at=due_at, job_due_at=pod.due_at)
 
 
 def later_seconds(pod: Pod) -> float:
     """How long the waves after a pod's own take, going by the declared duration."""
-    return math.ceil(pod.runs_after) * (pod.estimate_seconds or 0.0)
+    return min(math.ceil(pod.runs_after) * (pod.estimate_seconds or 0.0), MAX_LATER_SECONDS)
 
 
 def units(pods: Iterable[Pod]) -> list[list[Pod]]:
@@ -74,12 +77,11 @@ class GangState:
     @property
     def complete_at(self) -> float:
         """From when all of its members are there. Infinite while some are known to be missing."""
-        if self.running or any(pod.run_now for pod in self.waiting):
+        short = len(self.waiting) < self.size or (self.leaving and not self.counted)
+        if self.running or (self.counted and not short):
             return -math.inf
-        if len(self.waiting) < self.size or (self.leaving and not self.counted):
+        if short and not any(pod.run_now for pod in self.waiting):
             return math.inf
-        if self.counted:
-            return -math.inf
         return max(pod.created_at for pod in self.waiting) + GATHER_SECONDS
 
     def stalled(self, now: float) -> bool:

@@ -88,7 +88,7 @@ class Scheduler:
             outcome = self.schedule_one(pod, among)
             return outcome if isinstance(outcome, Unplaced) else [outcome]
         gang = self.snapshot.cluster.gangs.of(pod)
-        if len(gang.waiting) > MAX_GANG_PODS:
+        if len(gang.waiting) > MAX_GANG_PODS and pod.control is not Control.NONE:
             return Unplaced(Wait.UNSCHEDULABLE, Why.GANG_TOO_LARGE(limit=MAX_GANG_PODS))
         placements: list[Placement] = []
         optional = len(gang.waiting) - max(gang.needed, 1)

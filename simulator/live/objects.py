@@ -108,10 +108,13 @@ def job(spec: Job, clock: Clock) -> Raw:
         annotations[DECLARED + "phases"] = _phases(spec, spec.estimate_s, clock)
     if spec.interruptible:
         annotations[DECLARED + "interruptible"] = "true"
+    if spec.gang:
+        annotations[DECLARED + "gang"] = "true"
     template = _template(spec, annotations)
     template["spec"]["restartPolicy"] = "Never"
     job_spec = {"template": template, "podFailurePolicy": {"rules": [IGNORE_DISRUPTION]}}
-    return _object("batch/v1", "Job", spec.name, job_spec)
+    counts = {"completions": spec.completions, "parallelism": spec.parallelism}
+    return _object("batch/v1", "Job", spec.name, job_spec | counts)
 
 
 def unedited_job(spec: Job, clock: Clock) -> tuple[Raw, Raw]:

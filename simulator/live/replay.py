@@ -1,7 +1,7 @@
 """Plays a scenario against a running operator, and measures what the simulated nodes really did."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -99,6 +99,7 @@ class LiveReplay:
         found = {
             objects.object_name(job.name): JobOutcome(job) for job in self.scenario.jobs_to_run()
         }
+        ends: dict[str, list[float]] = defaultdict(list)
         for run in self.fleet.runs():
             outcome = found.get(run.key.partition("/")[2].rpartition("-")[0])
             if outcome is None:
@@ -108,7 +109,9 @@ class LiveReplay:
             if run.ended_at is not None and run.exit_code:
                 outcome.evictions += 1
             elif run.ended_at is not None:
-                outcome.ended_s = self.clock.scenario_s(run.ended_at)
+                (ended := ends[outcome.job.name]).append(run.ended_at)
+                if len(ended) >= outcome.job.completions:
+                    outcome.ended_s = self.clock.scenario_s(max(ended))
         return list(found.values())
 
     def outcome(self, until_s: float) -> Totals:

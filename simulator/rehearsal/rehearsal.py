@@ -178,11 +178,14 @@ class Rehearsal:
     def _start_next_run(self, key: str, done: float) -> None:
         """A Job's next pod is taken to follow at once, under the same name and on the same node."""
         cluster, now = self._snapshot.cluster, self._snapshot.now + self._snapshot.step_seconds
-        self._runs_to_come[key] -= 1
         pod, due_at = cluster.pods[key], cluster.pods[key].final_due_at
-        pod = replace(pod, runs_after=self._runs_to_come[key], due_at=due_at, job_due_at=None)
         pod = replace(pod, created_at=now, started_at=None, work_seconds=0.0, work_counted_at=None)
-        self.demands[key], self._progress[key] = self._demand_of(pod), done
+        demand = self.demands[key] = self._demand_of(pod)
+        within_step = min(math.floor(done / demand.seconds), self._runs_to_come[key] - 1)
+        self._runs_to_come[key] -= 1 + within_step
+        self.worked[key] += within_step * demand.seconds
+        self._progress[key] = done = done - within_step * demand.seconds
+        pod = replace(pod, runs_after=self._runs_to_come[key], due_at=due_at, job_due_at=None)
         pod = replace(pod, started_at=now, work_seconds=done)
         cluster.put_pod(pod if due_at is None else due_for_its_wave(pod, due_at, 0.0))
 

@@ -18,6 +18,7 @@ import orjson
 from controller.api.base import parse_duration
 from controller.api.sources import Panels, Turbine
 from controller.cache.quantities import quantity
+from controller.cache.related.schedules import next_run
 from controller.errors import UserError
 from controller.forecasts.units import Quantity
 from controller.kube.times import duration, epoch_seconds
@@ -225,6 +226,11 @@ PARSERS = {
     "duration": Parser(_text(duration), ["1h30m", "1.5d"], ValueError),
     "resource-duration": Parser(_text(parse_duration), ["1h30m", "1.5d"], ValueError),
     "time": Parser(_text(epoch_seconds), ["2027-06-01T18:00:00.5+02:00"], ValueError),
+    "schedule": Parser(
+        _text(lambda text: next_run(text, None, objects.CREATED)),
+        ["*/5 1-3,22 */2 jan-jun mon", "CRON_TZ=Europe/Oslo @weekly", "@every 1h30m"],
+        refusal=(),
+    ),
     "table": Parser(_file("t.csv", _numbers), [SUPPLY, 'Title\nname;a;b\n"x";1.234,5;7\n']),
     "forecast-table": Parser(_forecast("f.csv", timezone="Europe/Brussels"), FORECASTS),
     "power-reply": Parser(

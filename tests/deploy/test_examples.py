@@ -35,9 +35,9 @@ def test_the_api_server_accepts_the_example(shared_cluster, text):
 
 
 def declarations(tree):
-    """The wattshed.dev annotations of each pod or pod template, however deep it lies."""
+    """The wattshed.dev annotations of each Job, pod or pod template, however deep it lies."""
     if isinstance(tree, dict):
-        if "containers" in tree.get("spec", {}):
+        if "containers" in tree.get("spec", {}) or tree.get("kind") in ("Job", "CronJob"):
             annotations = tree.get("metadata", {}).get("annotations", {})
             yield {key: text for key, text in annotations.items() if key.startswith(PREFIX)}
         for branch in tree.values():

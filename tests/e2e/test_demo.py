@@ -18,7 +18,7 @@ from simulator.live.replay import LiveReplay
 from tests.support.cluster import ROOT, Cluster
 from tests.support.procfs import pids_with
 from tests.support.waiting import eventually
-from wattshed.demo.day import HOUR, UNEDITED, solar_day
+from wattshed.demo.day import GANG, HOUR, UNEDITED, solar_day
 from wattshed.demo.frame import in_demo_time, observe
 from wattshed.demo.screen import screen
 
@@ -47,12 +47,14 @@ def test_the_demo_narrates_a_day_and_ctrl_c_leaves_nothing(demo):
 
     assert "\x1b" not in output
     assert re.search(r"^24:00  solar 0.0 kW  draw \d", output, re.MULTILINE), output
-    assert re.search(r"adaptive +[\d.]+ kWh +[\d.]+ kWh +[1-9]\d*% +\d+ of 47", output), output
+    assert re.search(r"adaptive +[\d.]+ kWh +[\d.]+ kWh +[1-9]\d*% +\d+ of 48", output), output
     kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", output)[1])
     assert len(Cluster(kubeconfig).list("Node")) == 12
     unedited = Cluster(kubeconfig).job_pods(UNEDITED)[0]
     assert unedited["spec"]["schedulerName"] == "default-scheduler"
     assert unedited["metadata"]["annotations"]["wattshed.dev/gated-by"] == UNEDITED
+    members = Cluster(kubeconfig).job_pods(GANG.name)
+    assert ["nodeName" in pod["spec"] for pod in members] == [True] * 4
 
     def processes():
         return pids_with(str(kubeconfig.parent))

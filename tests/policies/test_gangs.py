@@ -77,6 +77,19 @@ def test_a_gang_of_no_declared_size_starts_once_no_more_members_come():
     assert started(site(pods, nodes=2, now=105)) == keys(pods)
 
 
+def test_run_now_starts_a_short_gang_but_not_before_its_pods_have_had_time_to_appear():
+    pods = gang("a", run_now=True)[:3]
+    assert started(site(pods, nodes=2, now=1)) == []
+    assert started(site(pods, nodes=2, now=5)) == keys(pods)
+
+
+def test_another_schedulers_pod_that_the_limit_denies_a_node_is_noted():
+    for limit, denied in ((100, {"other"}), (200, set())):
+        asleep = [node("off", state=NodeState.OFF)]
+        snapshot = site([job("other", 8, control=Control.NONE)], nodes=asleep, limit=limit)
+        assert Cycle(LIMITED).reconcile(snapshot).unpowered == denied
+
+
 def test_members_beyond_a_declared_minimum_are_optional():
     assert len(started(site(gang("a", 6, mark=Gang("a", 3)), nodes=2))) == 4
     assert started(site(gang("a", 6, mark=Gang("a", 5)), nodes=2)) == []

@@ -26,6 +26,19 @@ BATCHES = (
     ("report", 6, (11.0, 14.0), 23.5, 8, (1.0, 2.0)),
 )
 UNEDITED = "render-1"  # says nothing of Wattshed, and is held by a WorkloadPolicy
+GANG = Job(
+    name="mpi",
+    owner="mpi",
+    submit_s=1.2 * HOUR,
+    due_s=18 * HOUR,
+    estimate_s=1.5 * HOUR,
+    runtime_s=1.4 * HOUR,
+    cpu=8,
+    memory_gib=16,
+    completions=4,
+    parallelism=4,
+    gang=True,
+)
 
 
 def solar_day() -> Scenario:
@@ -34,7 +47,7 @@ def solar_day() -> Scenario:
         hours=24,
         nodes=(NodeGroup("new", 6, 16, 64, NEW), NodeGroup("old", 6, 16, 64, OLD)),
         services=tuple(Service(name, cores, 2 * cores) for name, cores in SERVICES.items()),
-        jobs=_jobs(),
+        jobs=(*_jobs(), GANG),
         supply=_sunshine(),
         pue=1.2,
         node_power={"idle_after_seconds": 900, "max_draining": 0.5},

@@ -43,7 +43,7 @@ class Frame:
 def observe(replay: LiveReplay, now_s: float) -> Frame:
     jobs = replay.jobs()
     pending = replay.admin.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName=")["items"]
-    waiting = [(_name(pod), in_demo_time(_reason(pod), replay.clock)) for pod in pending]
+    waiting = {_name(pod): in_demo_time(_reason(pod), replay.clock) for pod in pending}.items()
     return Frame(
         now_s=now_s,
         sun_watts=float(replay.renewable_watts(np.array([now_s, now_s + 1]))[0]),

@@ -13,7 +13,7 @@ from simulator.live.replay import LiveReplay, local_cluster
 from simulator.local.binaries import Binaries
 from simulator.local.operator import LocalOperator
 from simulator.replay.run import replay_preset
-from wattshed.demo.day import HOUR, UNEDITED, solar_day
+from wattshed.demo.day import GANG, HOUR, UNEDITED, solar_day
 from wattshed.demo.frame import Frame, observe, time_of_day
 from wattshed.demo.screen import kilowatts, screen
 from wattshed.terminal.printer import QUIET, Terminal
@@ -45,6 +45,7 @@ def run_demo(policy: str, seconds: float, binaries: Binaries, *, keep: bool) -> 
 
 def _introduce(console: Console, hint: str, kubectl: Path, operator: LocalOperator) -> None:
     console.print(f"The Job {UNEDITED} is unedited: a WorkloadPolicy gives it its due date.")
+    console.print(f"The Job {GANG.name} is a gang: its {GANG.parallelism} pods start together.")
     console.print("Look around from another terminal:")
     for command in (
         hint,

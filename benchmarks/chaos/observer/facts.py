@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from benchmarks.chaos.observer.units import Part, read_part
+
 POWER = "wattshed.dev/simulated-power"  # set by the BMC, and obeyed by the machine
 ADMINS_CORDON = "chaos.wattshed.dev/cordoned"
 UNITS = {"m": 0.001, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
@@ -22,6 +24,7 @@ class Pod:
     rejected: bool
     requests: dict[str, float]
     cpu_limit: float
+    part: Part
 
     @property
     def alive(self):
@@ -72,6 +75,7 @@ def read_pod(raw):
         rejected=status.get("reason", "").startswith("OutOf"),
         requests=_amounts(resources.get("requests", {})),
         cpu_limit=_amounts(resources.get("limits", {})).get("cpu", math.inf),
+        part=read_part(raw),
     )
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from benchmarks.chaos.observer.facts import Budget, Node, Pod
+from benchmarks.chaos.observer.units import harm_to_workloads
 
 ROUNDING = 1e-6
 
@@ -23,6 +24,7 @@ def judge(changes):
         if isinstance(new, Pod | Node):
             check = replay.pod_changed if isinstance(new, Pod) else replay.node_changed
             replay.verdict.violations += [f"at {revision}: {each}" for each in check(old, new)]
+    replay.verdict.violations += harm_to_workloads(changes, replay.verdict.seen)
     return replay.verdict
 
 

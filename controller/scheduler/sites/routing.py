@@ -10,7 +10,7 @@ from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import Site
 from policies.model.actions import Wait
 from policies.model.node import NodeState
-from policies.model.pod import Pod
+from policies.model.pod import Control, Pod
 from policies.scheduling.filters.fit import could_ever_fit, feasible
 from policies.scheduling.scheduler import Scheduler, Unplaced
 
@@ -70,7 +70,7 @@ class SiteRanking:
         ever = has_room or bool(could_ever_fit(pod, cluster, usable).any())
         if has_room and (admission := self._admission(site)) and admission.must_fit(pod):
             powered = room & admission.allows(pod)
-        if pod.gang and has_room:
+        if pod.gang and has_room and pod.control is not Control.NONE:
             # What counts is whether all of it would start here.
             outcome = Scheduler(site.policy, snapshot).schedule_unit(pod)
             if isinstance(outcome, Unplaced):

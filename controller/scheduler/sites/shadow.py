@@ -63,6 +63,9 @@ class Shadow:
         cluster, now = snapshot.cluster, snapshot.now
         self._held = {key: hold for key, hold in self._held.items() if _lasts(hold, snapshot)}
         new = {self.arrivals.popleft() for _ in range(len(self.arrivals))} & cluster.pods.keys()
+        # The pods of a gang that came first may have started by now, but it is timed as a whole.
+        gangs = {gang.name for key in new if (gang := cluster.pods[key].gang)}
+        new |= {key for name in gangs for key in cluster.gangs.keys(name)}
         if not new and (self.plan is None or now < self.plan.expires_at):
             return []
         waiting = frozenset((new | self._held.keys()) & cluster.pods.keys())

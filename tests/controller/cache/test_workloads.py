@@ -41,6 +41,12 @@ def test_waves_of_no_declared_length_share_the_time_equally():
     assert seen(pod(owner="Job/j", wattshed={"due": "8h"}), wide)[0].due_at == CREATED + 2 * HOUR
 
 
+def test_a_job_that_could_never_end_in_time_is_simply_out_of_time():
+    endless = job(completions=2**31 - 1, parallelism=1)
+    read, _ = seen(pod(owner="Job/j", wattshed={"due": "1h", "duration": "90d"}), endless)
+    assert read.due_at == CREATED
+
+
 def test_a_wide_job_changes_its_pods_a_few_times_a_wave_and_never_those_that_ended():
     done = pod("done", owner="Job/j", status={"phase": "Succeeded"})
     reader = reader_of(pod(owner="Job/j"), done, job(completions=100_000, parallelism=2000))
@@ -177,6 +183,13 @@ def test_the_pods_of_a_training_job_are_one_gang_unless_they_say_otherwise(label
     worker, leader, alone, elsewhere = (reader.pod(key).gang for key in reader.records)
     assert worker.name == leader.name != elsewhere.name
     assert (worker.size, worker.counted, alone) == (4, False, None)
+
+
+def test_a_training_job_that_has_not_opted_in_is_woken_for_pod_by_pod_but_never_drained_in_part():
+    other = {"labels": {"ray.io/cluster": "train"}, "schedulerName": "default-scheduler"}
+    reader = reader_of(pod("waiting", **other), pod("running", nodeName="a", **other))
+    assert reader.describe("default/waiting").gang is None
+    assert reader.describe("default/running").gang is not None
 
 
 def test_a_gang_needs_fewer_pods_once_some_have_succeeded():

@@ -54,6 +54,13 @@ def test_a_rehearsal_plays_the_later_waves():
     assert found.energy_kwh == pytest.approx(0.4 + 5 * 0.04)
 
 
+def test_a_rehearsal_takes_many_short_runs_in_one_step():
+    pod = sites.job("p", 4, estimate_seconds=1.0, runs_after=9999, node="n0")
+    snapshot = sites.site([pod])
+    found = score(snapshot, snapshot.envelope, build_policy("spread"), 4 * HOUR)
+    assert found.jobs["p"].ends_at == pytest.approx(10_000)
+
+
 def test_the_counts_of_pods_are_optional_and_survive_a_round_trip(tmp_path):
     rows = ["a,,,", "b,8,2,", "c,4,,yes", "d,,3,", "e,2,9,"]
     header = "name,completions,parallelism,gang,submit_s,cpu,memory_gib,runtime_s\n"

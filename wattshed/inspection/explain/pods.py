@@ -22,7 +22,7 @@ from wattshed.inspection.explain.context import ExplainContext, envelope_fact
 from wattshed.inspection.explain.drivers import name_failing_drivers
 from wattshed.inspection.explain.explanation import Explanation, events_of
 from wattshed.inspection.explain.policies import NEVER_RESIZED, from_policy, name_policy
-from wattshed.inspection.explain.workloads import advise_on_gang, whole_job, workload_facts
+from wattshed.inspection.explain.workloads import NO_GANG, advise_on_gang, whole_job, workload_facts
 from wattshed.inspection.objects import if_allowed, read_pods
 from wattshed.terminal.wording import length, sentence, when
 
@@ -174,6 +174,8 @@ def _held(case: _PodCase, cause: str, message: str) -> None:
     if cause == Wait.UNSCHEDULABLE:
         told.lasts("a node has room for it. Power is not the cause.")
         told.advise("Lower its requests, loosen its placement rules, or add or uncordon a node.")
+        if pod.gang:
+            told.advise(NO_GANG)
         return
     if cause == Wait.GANG:
         advise_on_gang(told)

@@ -17,6 +17,7 @@ from wattshed.inspection.explain.explanation import Explanation, events_of
 from wattshed.terminal.wording import sentence, when
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+NO_GANG = f'If the pods of its gang do not need each other, annotate them {PREFIX}gang: "false".'
 
 
 def workload_facts(reader: Reader, pod: Pod) -> dict[str, str]:
@@ -47,7 +48,7 @@ def whole_job(reader: Reader, pod: Pod) -> str | None:
 def advise_on_gang(told: Explanation) -> None:
     told.lasts("the other pods of its gang have been created.")
     told.advise("Look in the Events of its owner for why they are missing, such as a quota.")
-    told.advise(f'If its pods do not need each other, annotate them {PREFIX}gang: "false".')
+    told.advise(NO_GANG)
 
 
 async def explain_podless_job(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
