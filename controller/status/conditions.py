@@ -91,7 +91,7 @@ def needed_nodes_on(site: Site) -> Condition:
         return condition(kind, True, "NoneWaiting", "every node that is needed is on, or soon")
     first = kept_off[waiting[0]]
     reason = "WaitingForPower" if first.why is Why.NO_POWER_TO_WAKE else "CannotWake"
-    message = f"needed but off: {some(waiting, NAMED)} ({waiting[0]}: {first})"
+    message = f"needed but off: {some(waiting, NAMED)}; wattshed explain node/{waiting[0]} says why"
     return condition(kind, False, reason, message)
 
 

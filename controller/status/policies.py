@@ -40,7 +40,7 @@ def count_matches(
         for policy in selection.in_namespace(name):
             found[policy.name].namespaces += 1
     for record in records:
-        if record.outcome or not (policies := selection.selecting(record)):
+        if record.outcome or record.stands_for or not (policies := selection.selecting(record)):
             continue
         own = found[policies[0].name]
         own.pods += 1

@@ -63,3 +63,58 @@ spec:
     selector:
       matchExpressions:
         - {key: wattshed.dev/power-state, operator: Exists}
+---
+# Likewise while a WorkloadPolicy holds pods, whose owners never asked for the gate.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: wattshed-uninstall-held
+spec:
+  failurePolicy: Ignore # the WorkloadPolicy CRD need not be installed
+  paramKind: {apiVersion: wattshed.dev/v1alpha1, kind: WorkloadPolicy}
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: [wattshed-system]}
+    resourceRules:
+      - operations: [DELETE]
+        apiGroups: ["", apps, rbac.authorization.k8s.io, apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources:
+          - namespaces
+          - deployments
+          - serviceaccounts
+          - roles
+          - rolebindings
+          - clusterroles
+          - clusterrolebindings
+          - customresourcedefinitions
+        resourceNames:
+          - wattshed
+          - wattshed-system
+          - nodepowerprofiles.wattshed.dev
+          - powerenvelopes.wattshed.dev
+          - workloadpolicies.wattshed.dev
+      - operations: [CREATE]
+        apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        resourceNames: [wattshed-uninstall]
+  validations:
+    - expression: params.?status.?held.orValue(0) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'WorkloadPolicy ' + params.metadata.name + ' holds pods, which would never start. Run
+        kubectl delete powerenvelopes --all, and try again once kubectl get workloadpolicies shows
+        none held. With no operator running, run wattshed restore and delete the WorkloadPolicies'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wattshed-uninstall-held
+spec:
+  policyName: wattshed-uninstall-held
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector: {}

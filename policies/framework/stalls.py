@@ -33,7 +33,7 @@ def release_stalled_gangs(transaction: Transaction, policy: Policy) -> None:
     for rank, gang in enumerate(stalled):
         juniors = [each for each in stalled[:rank:-1] if _may_evict(each, cluster)]
         if victims := _in_the_way(gang, juniors, scheduler):
-            cause = Why.GANG_DEADLOCKED(pod=gang.waiting[0].key)
+            cause = Why.GANG_DEADLOCKED()
             for victim in victims:
                 _evict(transaction, victim, Why.ABOUT(subject="evicted,", cause=cause))
             return

@@ -30,6 +30,11 @@ class Why(Enum):
         why = cause.why if isinstance(cause, Reason) else self
         return _reason(why, _Wording(facts).vformat(self.value, (), facts))
 
+    @property
+    def names_work(self) -> bool:
+        """Whether its words name a tenant's object, which other tenants must not be shown."""
+        return any(fact in self.value for fact in ("{pod}", "{job}", "{daemon_set}"))
+
     ABOUT = "{subject} {cause}"
 
     # A pod is held.
@@ -72,7 +77,7 @@ class Why(Enum):
     WITH_ITS_GANG = "{cause}, with the rest of its gang"
     PART_OF_GANG = "the gang of {pod} starts and stops only as a whole"
     GANG_STALLED = "as the rest of its gang has found no place"
-    GANG_DEADLOCKED = "as its gang and that of {pod} each hold what the other needs"
+    GANG_DEADLOCKED = "as its gang and another each hold what the other needs"
 
     # A pod starts.
     BOUND = "{cause}; {node} is then {share:.0%} requested"
@@ -246,6 +251,7 @@ class Why(Enum):
     RESIZE_STUCK = "whose kubelet has not carried out a resize"
     IDLE_WATTS = "{watts:.0f} W idle with {nodes:count node} on"
     NODES_BOOTING = "{nodes:count node} booting"
+    SEE_EXPLAIN = "wattshed explain node/{node} says"
     EMPTY_BUT_ON = "{node} is empty but stays on, as {cause}"
 
 

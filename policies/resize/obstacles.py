@@ -70,5 +70,8 @@ def _nodes(transaction: Transaction) -> list[Reason]:
         parts.append(Why.NODES_BOOTING(nodes=int(booting)))
     empty = snapshot.nodes(snapshot.usable() & snapshot.empty())
     if kept := [node.name for node in empty if node.name in transaction.kept_on]:
-        parts.append(Why.EMPTY_BUT_ON(node=kept[0], cause=transaction.kept_on[kept[0]]))
+        cause = transaction.kept_on[kept[0]]
+        if cause.why.names_work:  # this goes into the envelope's status
+            cause = Why.SEE_EXPLAIN(node=kept[0])
+        parts.append(Why.EMPTY_BUT_ON(node=kept[0], cause=cause))
     return parts

@@ -81,6 +81,11 @@ def put_to_sleep(cluster, namespace):
     eventually(lambda: not may_uninstall(cluster, namespace), interval=1)
 
 
+def report_held(cluster, pods):
+    patch = f'--patch={{"status": {{"held": {pods}}}}}'
+    cluster.kubectl("patch", "workloadpolicy/policy", "--subresource=status", "--type=merge", patch)
+
+
 def wake_up(cluster, namespace):
     cluster.patch("Node", "asleep", {"metadata": {"labels": {"wattshed.dev/power-state": None}}})
     eventually(lambda: may_uninstall(cluster, namespace), interval=1)
@@ -118,7 +123,8 @@ def test_the_optional_parts_are_off_by_default():
 
 def test_without_the_webhook_nothing_of_it_is_left():
     rendered = chart("webhook.enabled=false")
-    rest = [each for (kind, *_), each in rendered.items() if kind != "CustomResourceDefinition"]
+    only_name_it = ("CustomResourceDefinition", "ValidatingAdmissionPolicy")
+    rest = [each for (kind, *_), each in rendered.items() if kind not in only_name_it]
     assert not re.search("webhook-address|wattshed-webhook|mutatingwebhook", str(rest), re.I)
 
 
@@ -202,6 +208,14 @@ def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_
         helm("uninstall", "wattshed")
     assert cluster.get("Deployment", "wattshed", "power") and cluster.get("ClusterRole", "wattshed")
     wake_up(cluster, "power")
+
+    cluster.add(manifests.workload_policy())
+    report_held(cluster, 2)
+    eventually(lambda: not may_uninstall(cluster, "power"), interval=1)
+    with pytest.raises(AssertionError, match="WorkloadPolicy policy holds pods"):
+        helm("uninstall", "wattshed")
+    report_held(cluster, 0)
+    eventually(lambda: may_uninstall(cluster, "power"), interval=1)
 
     helm("uninstall", "wattshed")
     assert "wattshed-uninstall" not in str(cluster.list("ConfigMap", "power"))
