@@ -15,7 +15,7 @@ from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
 from policies.nodes.needs import is_being_patched, wake_needed
 from policies.nodes.reconciler import Consolidator, stop_empty_nodes
-from policies.nodes.waking import keep_minimum, wake_for_waiting
+from policies.nodes.waking import Waker, keep_minimum
 from policies.policy import Policy
 from policies.power.gauge import Gauge
 from policies.resize.cooling import cool_hot_nodes
@@ -37,6 +37,7 @@ class Cycle:
         # A grid limit is physical, so the fallback keeps the envelope if the policy does.
         self._fallback = replace(FALLBACK, keeps_envelope=policy.keeps_envelope, sheds=policy.sheds)
         self._gauge, self._resizer, self._nodes = Gauge(), Resizer(), Consolidator()
+        self._waker = Waker()
 
     def plan_is_due(self, snapshot: Snapshot) -> bool:
         policy, plan = self.policy, snapshot.plan
@@ -61,6 +62,8 @@ class Cycle:
         error, lifted = self._gauge.error_watts or 0.0, self._resizer.lifted(snapshot.now)
         if error or lifted:
             snapshot = replace(snapshot, meter_error_watts=error, lifted=lifted)
+        if in_vain := self._waker.in_vain:
+            snapshot = replace(snapshot, woken_in_vain=in_vain)
         return Transaction(snapshot, self.policy.keeps_envelope)
 
     def place(self, snapshot: Snapshot, most_bindings: float = math.inf) -> Transaction:
@@ -72,6 +75,7 @@ class Cycle:
     def reconcile(self, snapshot: Snapshot) -> Transaction:
         """Look after what is running. The order is that of who has first call on power."""
         self._gauge.read(snapshot)
+        self._waker.review(snapshot)
         transaction = self.begin(snapshot)
         for step in (
             cool_hot_nodes,
@@ -82,7 +86,7 @@ class Cycle:
             self._resizer.lift,
             follow_wanted_sizes,
             release_stalled_gangs,
-            wake_for_waiting,
+            self._waker.wake_for_waiting,
             wake_needed,
             backfill,
             self._nodes.follow_wanted_nodes,

@@ -17,6 +17,7 @@ COLUMNS = (
 )
 
 Seconds = Annotated[float, Field(ge=0, le=86_400)]
+TaintKey = Annotated[str, Field(max_length=317, pattern=r"^[-A-Za-z0-9_./*]+$")]
 
 # Firmware that retrains memory, or a file system check, can triple a boot.
 SLOW_FACTOR = 3
@@ -54,13 +55,16 @@ class Timeouts(Model):
     """How long each step may take, and how long a node is then left alone."""
 
     drain: Duration = 600
-    """For the pods to leave. After it the node is uncordoned."""
+    """For the next pod to leave, from the last eviction. After it the node is uncordoned."""
     volume_detach: Duration = 120
     """For the drained pods' volumes to detach. After it the node is uncordoned."""
     shutdown: Duration | None = None
     """For the power to go off. Default: 3 times shutdown.seconds plus 2m, or else 15m."""
     boot: Duration | None = None
     """For the node to be Ready. Default: 3 times boot.seconds plus 30s, or else 15m."""
+    start_up: Duration = 900
+    """After that, for its devices to appear and its new taints to go. Until then it takes the pods
+    that it can, and no other node is woken for those that it will."""
     back_off: Duration = 300
     """The rest after a failure. It doubles with each one in a row, up to 32 times this."""
     leave_on: Duration = 3600
@@ -91,6 +95,9 @@ class NodePowerProfileSpec(Model):
     """GPUs and other extended resources."""
     driver: DriverSpec | None = None
     """Without one, a node is never drained or powered off."""
+    startup_taints: tuple[TaintKey, ...] = Field(default=(), max_length=32)
+    """Keys of taints that a node has only until its agents are up, besides the usual ones. A key
+    may contain *. A booted node stays cordoned while it has one, for at most timeouts.boot."""
     timeouts: Timeouts = Timeouts()
     """Limits on each step of a power cycle."""
 

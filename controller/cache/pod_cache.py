@@ -6,18 +6,21 @@ and a second pod would be put into it.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 
 from controller.cache.changes import Changes
 from controller.cache.pod.record import Outcome, PodRecord
 from controller.cache.reader import Reader
+from controller.kube.client import ApiError
 from controller.kube.events import Events, Subject
 from controller.kube.resources import PODS
 from policies.model.actions import Bind, Evict, Resize
 from policies.model.cluster import Cluster
 from policies.model.pod import Control, Pod, ResizeRefusal
-from policies.model.reasons import Reason
+from policies.model.reasons import Reason, Why
 
 Effect = Bind | Resize | Evict
 
@@ -107,6 +110,20 @@ class PodCache:
             if isinstance(action, Resize) and pods[action.pod].throttled:
                 self.refresh(action.pod)
         return assumptions
+
+    @contextmanager
+    def evicting(self, pod: Pod) -> Iterator[None]:
+        """Assume an eviction that a drain makes inside, unless the API server refuses it."""
+        (assumption,) = self.assume([Evict(pod.key, Why.NODE_GOES_OFF(node=pod.node))])
+        self.refresh(pod.key)
+        try:
+            yield
+        except ApiError as error:
+            if HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.GATEWAY_TIMEOUT:
+                self.retract(assumption)
+            raise
+        finally:
+            self.written(assumption)
 
     def written(self, assumption: Assumption) -> None:
         assumption.expires_at = time.monotonic() + CONFIRM_SECONDS

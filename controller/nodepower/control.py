@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from controller.api.driver import DriverSpec
 from controller.background import contained, repeat
@@ -20,6 +21,7 @@ from controller.nodepower.needs.tracker import Needs
 from controller.nodepower.polling import SensorPolling
 from controller.nodepower.profiles import Profiles
 from controller.nodepower.record import Step
+from controller.nodepower.steering import Steering
 from controller.nodepower.steps.drain import workload_pods
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
 from controller.nodepower.steps.reconciler import NodeReconciler
@@ -54,6 +56,7 @@ class PowerControl:
         enforced: Callable[[str], bool],
         own_node: str | None = None,
         before_evict: Callable[[Pod], Awaitable[object]] = lambda pod: asyncio.sleep(0),
+        evicting: Callable[[Pod], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         self.nodes: dict[str, ManagedNode] = {}
         causes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -64,6 +67,7 @@ class PowerControl:
         self.shutdown_failures = causes[Cause.SHUTDOWN_FAILED]
         self.driver_errors: Counter[str] = Counter()
         self._changed, self._own_node = changed, own_node
+        self.steering = Steering(api, self.nodes)
         self._context = PowerContext(
             api=api,
             events=events,
@@ -71,6 +75,8 @@ class PowerControl:
             snapshot_of=snapshot_of,
             enforced=enforced,
             before_evict=before_evict,
+            evicting=evicting,
+            may_evict=self.steering.is_settled,
             publish=self._publish,
             twin_of=self._twin,
             causes=causes,
@@ -143,6 +149,7 @@ class PowerControl:
             group.create_task(repeat("profile status", self._write_status, SWEEP_SECONDS))
             group.create_task(repeat("profile memory", self._remember, SWEEP_SECONDS))
             group.create_task(self._sensors.run())
+            group.create_task(repeat("node power", self.steering.write, SWEEP_SECONDS))
 
     async def switch(self) -> None:
         """Resume every node at its recorded step, and go on until cancelled."""
@@ -221,7 +228,7 @@ class PowerControl:
     def _enqueue(self, managed: ManagedNode) -> None:
         record = managed.machine.record
         after_failure = record.cause == Cause.SHUTDOWN_FAILED or record.driver_failing
-        if managed.request or record.step is not Step.ON or after_failure:
+        if managed.request or record.step is not Step.ON or record.has_template or after_failure:
             self._start(managed)
 
     def _start(self, managed: ManagedNode) -> None:

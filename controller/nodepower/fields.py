@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from controller.nodepower.machine import CORDON_TAINT, DOWN_TAINTS, Machine
-from controller.nodepower.record import Step
-from policies.model.node import Node, NodeState
+from controller.api.profile import Timeouts
+from controller.nodepower import template
+from controller.nodepower.machine import CORDON_TAINT, NEXT_TO_GO_TAINT, Machine
+from controller.nodepower.record import LATEST, Step
+from policies.model.node import Node, NodeState, StartUp
 from policies.model.reasons import Reason, Why
 
 _STATES = {
@@ -18,14 +20,27 @@ _STATES = {
 }
 _DOWN = frozenset({Step.STOPPING, Step.FORCING, Step.OFF, Step.BOOTING})
 # The cordon's taint follows spec.unschedulable with a lag, and that field is read directly.
-_ALWAYS_DISREGARDED = frozenset({CORDON_TAINT})
+# The other is meant for other schedulers.
+_DISREGARDED = frozenset({CORDON_TAINT, NEXT_TO_GO_TAINT})
+_USUAL_TIMEOUTS = Timeouts()
 
 
-def with_power_fields(node: Node, machine: Machine) -> Node:
-    """The node as a policy sees it: while down, with the devices and taints that it has when up."""
-    record = machine.record
-    down = record.step in _DOWN
-    disregarded = _ALWAYS_DISREGARDED | DOWN_TAINTS if down else _ALWAYS_DISREGARDED
+def with_power_fields(node: Node, machine: Machine, timeouts: Timeouts = _USUAL_TIMEOUTS) -> Node:
+    """The node as a policy sees it: while it is down, by its template."""
+    record, extended, start_up = machine.record, node.extended, None
+    taints = tuple(taint for taint in node.taints if taint.key not in _DISREGARDED)
+    if record.step in _DOWN:
+        extended = template.working_resources(extended, record)
+        taints = template.working_taints(taints, record)
+    elif record.step is Step.ON and (unmatched := template.why_unmatched(machine)):
+        kept_seconds = template.FORGET_SECONDS if template.why_lacking(machine) else 0.0
+        start_up = StartUp(
+            extended=template.working_resources(extended, record),
+            taints=template.working_taints(taints, record),
+            unmatched=unmatched,
+            expected_until=min(record.since + timeouts.start_up, LATEST),
+            kept_until=min(record.since + max(timeouts.start_up, kept_seconds), LATEST),
+        )
     return replace(
         node,
         state=_state(machine),
@@ -33,8 +48,9 @@ def with_power_fields(node: Node, machine: Machine) -> Node:
         unavailable=why_unavailable(machine),
         retry_at=record.retry_at,
         powered_off_at=record.powered_off_at,
-        taints=tuple(taint for taint in node.taints if taint.key not in disregarded),
-        extended={**node.extended, **record.devices} if down else node.extended,
+        taints=taints,
+        extended=extended,
+        start_up=start_up,
     )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from controller.cache.nodes import working_labels
 from controller.nodepower.marks import KEEP_ON_ANNOTATION, Marks, read_marks
+from controller.cache.quantities import quantity
 from controller.nodepower.record import (
-    MAX_DEVICES,
     RECORD_ANNOTATION,
     UNTOUCHED,
     Record,
@@ -24,16 +24,7 @@ CONTROL_PLANE_LABELS = frozenset(
 UNREADABLE = Why.UNREADABLE_RECORD(key=RECORD_ANNOTATION)
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
-# Controllers put these on a node that is down, and take them off a moment after it is back.
-DOWN_TAINTS = frozenset(
-    {
-        "node.kubernetes.io/not-ready",
-        "node.kubernetes.io/unreachable",
-        "node.kubernetes.io/network-unavailable",
-        "node.cloudprovider.kubernetes.io/shutdown",
-        "node.cilium.io/agent-not-ready",
-    }
-)
+NEXT_TO_GO_TAINT = "wattshed.dev/next-to-go"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +39,21 @@ class Machine:
     ready: bool
     hands_off: Reason | None  # why Wattshed changes nothing about it
     stays_on: Reason | None  # why the Node itself asks to be on
-    down_taints: frozenset[str]
+    taints: tuple[Mapping[str, str], ...]
+    next_to_go: bool  # it has that taint
     boot_id: str
     heartbeat: str
     system_uuid: str
     provider_id: str
-    devices: Mapping[str, float]
+    devices: Mapping[str, float]  # allocatable
+    fitted_devices: Mapping[str, float]  # with those whose plugin is restarting
     volumes: frozenset[str]  # attached or mounted
+
+    @property
+    def barring(self) -> set[str]:
+        """The keys of the taints that keep pods off it, other than its cordon's."""
+        hard = {taint["key"] for taint in self.taints if taint["effect"] != "PreferNoSchedule"}
+        return hard - {CORDON_TAINT}
 
 
 def read_machine(raw: dict[str, Any]) -> Machine:
@@ -65,6 +64,7 @@ def read_machine(raw: dict[str, Any]) -> Machine:
     ready = conditions.get("Ready", {})
     info = status.get("nodeInfo") or {}
     attached = [volume["name"] for volume in status.get("volumesAttached") or ()]
+    taints, devices = tuple(spec.get("taints") or ()), _devices(status.get("allocatable") or {})
     return Machine(
         name=metadata["name"],
         uid=metadata.get("uid", ""),
@@ -76,12 +76,14 @@ def read_machine(raw: dict[str, Any]) -> Machine:
         ready=ready.get("status") == "True",
         hands_off=_why_hands_off(annotations, metadata),
         stays_on=UNREADABLE if record is None else _why_stays_on(annotations, labels),
-        down_taints=DOWN_TAINTS.intersection(taint["key"] for taint in spec.get("taints") or ()),
+        taints=taints,
+        next_to_go=any(taint["key"] == NEXT_TO_GO_TAINT for taint in taints),
         boot_id=info.get("bootID", ""),
         heartbeat=_heartbeat(ready),
         system_uuid=info.get("systemUUID", ""),
         provider_id=spec.get("providerID", ""),
-        devices=_devices(status.get("allocatable") or {}),
+        devices=devices,
+        fitted_devices=_devices(status.get("capacity") or {}) | devices,
         volumes=frozenset([*attached, *(status.get("volumesInUse") or ())]),
     )
 
@@ -116,10 +118,7 @@ def _heartbeat(ready: Mapping[str, str]) -> str:
     return " ".join(str(ready.get(key)) for key in ("status", "lastHeartbeatTime"))
 
 
-def _devices(allocatable: Mapping[str, str]) -> dict[str, float]:
-    counted = [
-        (resource, float(amount))
-        for resource, amount in allocatable.items()
-        if "/" in resource and amount.isdigit() and amount != "0"
-    ]
-    return dict(counted[:MAX_DEVICES])
+def _devices(resources: Mapping[str, str]) -> dict[str, float]:
+    """Extended resources have a domain, unlike ephemeral-storage and hugepages."""
+    amounts = {name: quantity(amount) for name, amount in resources.items() if "/" in name}
+    return {name: amount for name, amount in amounts.items() if amount > 0}

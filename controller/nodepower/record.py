@@ -15,6 +15,7 @@ MAX_REASON_LENGTH = 400
 MAX_POWER_OFFS = 500
 MAX_FAILURES = 1000
 MAX_DEVICES = 32
+MAX_TAINTS = 64
 LATEST = 2.0**33
 CLOCK_SKEW_SECONDS = 5.0
 
@@ -55,12 +56,18 @@ class Record(BaseModel):
     # a minute, so only a change in these shows that it is alive.
     boot_id: str = ""
     heartbeat: str = ""
-    # Extended resources before the shutdown. They read zero until their plugin is back.
+    # Its template; see `template.py`. Earlier versions recorded no taints.
     devices: dict[ExtendedResource, Annotated[float, Field(ge=0)]] = Field(
         default={}, max_length=MAX_DEVICES
     )
+    taints: tuple[str, ...] | None = Field(default=None, max_length=MAX_TAINTS)
     # Its envelope's nodePower.maxBooting, which must outlive the envelope for the last wake-up.
     max_booting: int = Field(default=10, ge=1)
+
+    @property
+    def has_template(self) -> bool:
+        """A node that is on has one only until it first matches it."""
+        return self.step is not Step.ON or self.taints is not None or bool(self.devices)
 
     def is_ahead_of(self, now: float) -> bool:
         """Whether it was written by a clock that ran ahead."""

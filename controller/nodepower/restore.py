@@ -56,6 +56,7 @@ async def restore_nodes(
     )
     for raw in await api.items(NODES.path()):
         _put(control, raw)
+    await control.steering.write()
     taken = [each for each in control.nodes.values() if each.step is not Step.ON]
     unwritable = await _unwritable(api, taken)
     taken = [each for each in taken if each.node.name not in unwritable]

@@ -76,6 +76,7 @@ class LeaderTerm:
             enforced=lambda node: sites.of_node(node).enforced,
             own_node=own_node,
             before_evict=partial(hand_on_progress, api, reader),
+            evicting=pods.evicting,
         )
         self._events, self._sites, self._power = events, sites, power
         self._watches = Watches(api, reader, pods, nodes, power, events)

@@ -125,6 +125,7 @@ class SlowPath:
             self._reconciling.discard(site)
         if site in self._sites and site.cycle is cycle:
             with contained("reconcile", site.name):
+                self._power.steering.ask(site.name, decided.real.next_to_go)
                 self._commit(site, decided.real)
                 self._publish(site, decided)
 

@@ -313,11 +313,22 @@ spec:
                   rule: '!has(self.fingerprints) || self.type == ''Redfish'''
                 - message: requestTimeout must not be zero
                   rule: '!has(self.requestTimeout) || self.requestTimeout.matches(''[1-9]'')'
+              startupTaints:
+                description: Keys of taints that a node has only until its agents are up, besides the
+                  usual ones. A key may contain *. A booted node stays cordoned while it has one, for
+                  at most timeouts.boot.
+                items:
+                  maxLength: 317
+                  pattern: ^[-A-Za-z0-9_./*]+$
+                  type: string
+                maxItems: 32
+                type: array
               timeouts:
                 description: Limits on each step of a power cycle.
                 properties:
                   drain:
-                    description: For the pods to leave. After it the node is uncordoned.
+                    description: For the next pod to leave, from the last eviction. After it the node
+                      is uncordoned.
                     maxLength: 64
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
                     type: string
@@ -340,6 +351,14 @@ spec:
                     type: string
                     description: 'For the node to be Ready. Default: 3 times boot.seconds plus 30s, or
                       else 15m.'
+                  startUp:
+                    description: After that, for its devices to appear and its new taints to go. Until
+                      then it takes the pods that it can, and no other node is woken for those that it
+                      will.
+                    maxLength: 64
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                    type: string
+                    default: 15m
                   backOff:
                     description: The rest after a failure. It doubles with each one in a row, up to 32
                       times this.

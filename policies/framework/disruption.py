@@ -36,6 +36,20 @@ def why_protected(pods: Iterable[Pod], cluster: Cluster) -> Reason | None:
         for budget in pod.budgets:
             if cluster.disruptions_allowed.get(budget, 0) < 1:
                 return Why.DISRUPTION_BUDGET(budget=budget, pod=pod.key)
+        if reason := _why_not_its_turn(pod, cluster):
+            return reason
+    return None
+
+
+def _why_not_its_turn(pod: Pod, cluster: Cluster) -> Reason | None:
+    """Replicas leave one at a time, each once the last one's replacement is Ready."""
+    if pod.replica_of is None:
+        return None
+    serving, leaving, wanted = cluster.replicas.of(pod.replica_of)
+    if not pod.ready:  # it serves nobody, and may be the very one that is missing
+        return Why.REPLICA_LEAVING(pod=pod.key) if leaving else None
+    if serving < wanted:
+        return Why.REPLICA_MISSING(pod=pod.key, serving=serving, wanted=wanted)
     return None
 
 
@@ -48,8 +62,6 @@ def why_not_drainable(snapshot: Snapshot, node: str) -> Reason | None:
     """Why a node cannot be emptied. The operator asks again before each step of a drain."""
     cluster = snapshot.cluster
     leaving = tenants(cluster, node)
-    if not leaving:
-        return None
     if reason := why_protected(leaving, cluster):
         return reason
     if member := next((pod for pod in leaving if pod.gang), None):
@@ -59,6 +71,8 @@ def why_not_drainable(snapshot: Snapshot, node: str) -> Reason | None:
     earlier = [
         pod for other in draining if other.name != node for pod in tenants(cluster, other.name)
     ]
+    if not (leaving or earlier):
+        return None
     others = cluster.available & cluster.in_state[NodeState.ON]
     others[cluster.rows[node]] = False
     scheduler = Scheduler(TIGHTEST_FIT, snapshot)

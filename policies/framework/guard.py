@@ -135,10 +135,17 @@ def _why_not_off(node: Node, snapshot: Snapshot) -> Reason | None:
         return Why.CYCLES_USED(cycles=cycles)
     if np.count_nonzero(snapshot.usable()) <= rules.min_on:
         return Why.MIN_ON(count=rules.min_on)
-    draining = np.count_nonzero(snapshot.members & snapshot.cluster.in_state[NodeState.DRAINING])
+    draining = _drains_ahead_of(node, snapshot)
     if draining >= math.ceil(rules.max_draining * np.count_nonzero(snapshot.members) - ROUNDING):
         return Why.DRAIN_BUDGET(draining=draining)
     return why_not_drainable(snapshot, node.name)
+
+
+def _drains_ahead_of(node: Node, snapshot: Snapshot) -> int:
+    """An empty node disrupts nobody, so it does not wait for other nodes' pods to leave."""
+    cluster, empty = snapshot.cluster, snapshot.empty()
+    draining = snapshot.members & cluster.in_state[NodeState.DRAINING]
+    return int(np.count_nonzero(draining & empty if empty[cluster.rows[node.name]] else draining))
 
 
 def _why_not_held(pod: Pod) -> Reason | None:

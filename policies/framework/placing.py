@@ -187,7 +187,13 @@ def _kind(pod: Pod, scheduler: Scheduler) -> Hashable:
     size = (pod.cpu_request, pod.memory_bytes, *pod.extended.items(), pod.least_cpu, pod.workload)
     planned = start and (start.cpu_request, start.cpu_limit)
     power = admission and admission.must_fit(pod) and snapshot.cluster.use(pod)
-    identity = (id(pod.constraints), pod.priority, pod.namespace, *pod.labels.items())
+    identity: tuple[Hashable, ...] = (
+        id(pod.constraints),
+        pod.priority,
+        pod.namespace,
+        *pod.labels.items(),
+    )
+    identity += (snapshot.woken_in_vain.get(pod.key),)
     return size, planned, power, identity, pod.phases, pod.interruptible, pod.estimate_seconds
 
 

@@ -31,6 +31,7 @@ class Transaction:
         self.kept_off: dict[str, Reason] = {}  # why each needed node is still off
         # Other schedulers' pods for which only the envelope keeps a node from being woken.
         self.unpowered: set[str] = set()
+        self.next_to_go: frozenset[str] = frozenset()  # nodes that other schedulers should avoid
         self.over_envelope: Reason | None = None  # what keeps the draw above the envelope
         self.error: Exception | None = None  # a step raised this, and the fallback took it over
 

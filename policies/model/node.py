@@ -77,7 +77,7 @@ class StartUp:
     taints: tuple[Taint, ...]
     unmatched: Reason  # such as "has no nvidia.com/gpu"
     expected_until: float  # it counts as on its way until then
-    kept_until: float  # and stays on until then, so that its devices are not forgotten
+    kept_until: float  # and stays on until then, or it would be woken again for the same pods
 
 
 @dataclass(frozen=True, slots=True)

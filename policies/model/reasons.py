@@ -65,6 +65,10 @@ class Why(Enum):
     NO_IDLE_CORES = "waiting for a node with enough idle cores"
     NO_COOL_NODE = "waiting for a node that would stay under the temperature ceiling"
     ROOM_IS_KEPT = "waiting, as the only room is kept for a larger job that is more pressing"
+    WOKEN_IN_VAIN = (
+        "{nodes} came up unable to hold it, so no more nodes are woken for it for a day; wake one "
+        "yourself or make the pod again once the cause is mended"
+    )
     NO_POWER = "held because it would exceed the power envelope"
     POWER_WOULD_NOT_LAST = "held because it would exceed the power envelope before it ends"
     NO_NODE_WOKEN = "no node is woken for it, as that would exceed the power envelope"
@@ -161,6 +165,8 @@ class Why(Enum):
     CYCLES_USED = "it has used its {cycles} power cycles of the last 24 hours"
     DRAIN_BUDGET = "the budget of {draining} draining at once is in use"
     LEFT_ON = "it is left on until {until:clock}"
+    TAKES_REPLACEMENTS = "it takes the pods of nodes that go off before it"
+    STARTING_UP = "it {cause}, unlike before it was off, and is left on until {until:clock}"
     NOWHERE_TO_GO = "{pod} has nowhere else to go"
     WITHIN_THRESHOLDS = "{working} of the {on} nodes that are on have work, within the thresholds"
     OTHERS_TOO_FULL = "the other working nodes have too little room for its pods"
@@ -190,7 +196,12 @@ class Why(Enum):
     STRANDED = "is off and {cause}"
     NEEDS_ATTENTION = "needs attention: {problem}"
 
-    # A pod is not evicted. All but the last follow its name.
+    # A node that has booted does not match its template.
+    STILL_TAINTED = "still has the taint {key}"
+    NO_DEVICE = "has no {resource}"
+    FEWER_DEVICES = "has {amount:g} of its {usual:g} {resource}"
+
+    # A pod is not evicted. All but the last three follow its name.
     DO_NOT_EVICT = "is annotated {annotation}"
     NO_CONTROLLER = "has no controller to replace it"
     STAND_IN = "keeps room for a pod that Kueue is about to make"
@@ -201,6 +212,8 @@ class Why(Enum):
     NOT_INTERRUPTIBLE = "is a running job that is not interruptible"
     TWO_BUDGETS = "is under two disruption budgets, so Kubernetes refuses to evict it"
     DISRUPTION_BUDGET = "disruption budget {budget} allows no eviction of {pod}"
+    REPLICA_MISSING = "{pod} may leave only when all {wanted} replicas are Ready, not {serving}"
+    REPLICA_LEAVING = "{pod} may leave only when the replica before it has gone"
 
     # The guard refuses an action.
     STALE = "the view of the cluster is stale"

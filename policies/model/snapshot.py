@@ -58,6 +58,8 @@ class Snapshot:
     meter_error_watts: float = 0.0  # how much more the meters show than the profiles give
     # By pod, the cores that a recent lift will let it use before any metric shows that.
     lifted: Mapping[str, float] = field(default_factory=dict)
+    # By pending pod, the nodes that were woken for it and turned out unable to hold it.
+    woken_in_vain: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def members(self) -> Mask:

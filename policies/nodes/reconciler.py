@@ -12,6 +12,7 @@ from policies.model.actions import Evict, PowerOff, PowerOn
 from policies.model.arrays import Mask
 from policies.model.node import Node, NodeState
 from policies.model.reasons import Reason, Why
+from policies.nodes.next_to_go import NextToGo
 from policies.nodes.waking import expecting
 from policies.policy import Drain, Keep, Move, Policy, Wake
 from policies.power.curves import watts_per_core, watts_when_on
@@ -27,6 +28,7 @@ STAND_IN_SHARE = 0.7
 @dataclass
 class Consolidator:
     _refused: dict[str, tuple[float, Reason]] = field(default_factory=dict)  # until when, and why
+    _next_to_go: NextToGo = field(default_factory=NextToGo)
 
     def follow_wanted_nodes(self, transaction: Transaction, policy: Policy) -> None:
         snapshot = transaction.snapshot
@@ -34,7 +36,7 @@ class Consolidator:
             name: kept for name, kept in self._refused.items() if snapshot.now < kept[0]
         }
         transaction.kept_on |= {name: reason for name, (_, reason) in self._refused.items()}
-        drainer = _Drainer(transaction, policy)
+        drainer, ripe, unripe = _Drainer(transaction, policy, self._next_to_go), [], []
         for wanted in policy.nodes:
             for wish in wanted(policy, snapshot):
                 match wish:
@@ -42,8 +44,13 @@ class Consolidator:
                         transaction.propose(PowerOn(wish.node, wish.reason))
                     case Keep():
                         transaction.kept_on[wish.node] = wish.reason
+                        if wish.reason.why is Why.IDLE_TOO_BRIEFLY:
+                            unripe.append(wish.node)
                     case Drain() | Move():
+                        ripe.append(wish.node)
                         self._empty(drainer, wish)
+        self._next_to_go.update(snapshot, ripe + unripe)
+        transaction.next_to_go = self._next_to_go.marked
 
     def _empty(self, drainer: "_Drainer", wish: Drain | Move) -> None:
         transaction, snapshot = drainer.transaction, drainer.transaction.snapshot
@@ -66,6 +73,7 @@ class _Drainer:
 
     transaction: Transaction
     policy: Policy
+    next_to_go: NextToGo
 
     def move(self, wish: Move) -> Reason | None:
         moved = self.transaction.propose(*(Evict(key, wish.reason) for key in wish.pods))
@@ -77,6 +85,12 @@ class _Drainer:
         spares = snapshot.usable() & snapshot.empty()
         if self._about_to_get_pods[row]:
             return Why.POD_ABOUT_TO_START()
+        start_up = snapshot.cluster.nodes[row].start_up
+        if start_up and snapshot.now < start_up.kept_until:
+            until = start_up.kept_until
+            return Why.STARTING_UP(cause=start_up.unmatched, until=until, now=snapshot.now)
+        if self.next_to_go.must_wait(wish.node) and not spares[row]:
+            return Why.TAKES_REPLACEMENTS()
         if spares[row] and np.count_nonzero(spares) <= spare:
             return Why.SPARE(spare=spare)
         pauses = pause(wish.pauses, snapshot.cluster, Why.NODE_GOES_OFF(node=wish.node))

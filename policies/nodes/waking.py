@@ -1,42 +1,89 @@
 """Powers nodes on: for pods that wait, ahead of those that are planned, and for the minimum."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from policies.estimate.slack import boot_seconds
 from policies.framework.transaction import Transaction
 from policies.model.actions import PowerOn, Wait
+from policies.model.cluster import Cluster
+from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
 from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
 from policies.power.curves import watts_per_core
+from policies.scheduling.filters.fit import could_ever_fit
 from policies.scheduling.queue import units_in_order
 from policies.scheduling.scheduler import Scheduler, Unplaced
 
 
-def wake_for_waiting(transaction: Transaction, policy: Policy) -> None:
-    """Wake a node for each pod that no node which is on or booting will hold."""
-    snapshot = transaction.snapshot
-    if not (snapshot.usable(NodeState.OFF) | snapshot.usable(NodeState.DRAINING)).any():
-        return
-    with expecting(transaction, policy, boot_seconds(snapshot)) as wakes:
-        pass
-    for wake in wakes:
-        transaction.propose(wake)
+class Expected(NamedTuple):
+    pod: Pod  # at the size with which it would start
+    node: str
+    wake: PowerOn | None  # None if the node is on its way already
+
+
+@dataclass
+class Waker:
+    """Wakes nodes for pods, and remembers how that turned out so that it never goes in circles."""
+
+    in_vain: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # as in the Snapshot
+    _awaiting: dict[tuple[str, str], Pod] = field(default_factory=dict)  # by pod and node
+    _let_down: dict[tuple[str, str], tuple[Pod, float]] = field(default_factory=dict)  # and when
+
+    def wake_for_waiting(self, transaction: Transaction, policy: Policy) -> None:
+        """Wake a node for each pod that no node which is on, or on its way, will hold."""
+        snapshot = transaction.snapshot
+        if not (snapshot.usable(NodeState.OFF) | snapshot.usable(NodeState.DRAINING)).any():
+            return
+        with expecting(transaction, policy, boot_seconds(snapshot)) as expected:
+            pass
+        for pod, node, wake in expected:
+            if wake is None or transaction.propose(wake):
+                self._awaiting[pod.key, node] = pod
+
+    def review(self, snapshot: Snapshot) -> None:
+        """Find the nodes that are up and could not hold their pod even if they were empty."""
+        cluster, now = snapshot.cluster, snapshot.now
+        self._let_down = {
+            pair: (pod, at)
+            for pair, (pod, at) in self._let_down.items()
+            if _is_pending(pod, cluster) and abs(now - at) < DAY_SECONDS
+        }
+        on = snapshot.usable()
+        for (key, name), pod in list(self._awaiting.items()):
+            row = cluster.rows.get(name)
+            if row is None or cluster.in_state[NodeState.OFF][row] or not _is_pending(pod, cluster):
+                del self._awaiting[key, name]
+            elif on[row] and not cluster.nodes[row].is_starting_up(now):
+                now_asks = replace(pod, constraints=cluster.pending[key].constraints)
+                if not could_ever_fit(now_asks, cluster, on)[row]:
+                    self._let_down[key, name] = self._awaiting.pop((key, name)), now
+        in_vain: dict[str, tuple[str, ...]] = {}
+        for key, name in self._let_down:
+            in_vain[key] = (*in_vain.get(key, ()), name)
+        self.in_vain = in_vain  # replaced whole, as placing reads it from another thread
 
 
 @contextmanager
-def expecting(transaction: Transaction, policy: Policy, seconds: float) -> Iterator[list[PowerOn]]:
-    """A what-if in which the pods that start within `seconds` are bound. Yields their wake-ups."""
+def expecting(transaction: Transaction, policy: Policy, seconds: float) -> Iterator[list[Expected]]:
+    """A what-if in which the pods that start within `seconds` are bound.
+
+    Yields those whose node is not on yet.
+    """
     snapshot = transaction.snapshot
     soon = [pod for pod in snapshot.waiting() if _starts_by(pod, snapshot.now + seconds)]
-    scheduler, wakes = Scheduler(policy, snapshot), []
+    scheduler, expected = Scheduler(policy, snapshot), []
     with transaction.trial():
+        if soon:
+            _finish_start_ups(snapshot)
         for pod in units_in_order(soon, policy, snapshot):
             placements = scheduler.schedule_unit(pod)
             if isinstance(placements, Unplaced):
@@ -46,14 +93,29 @@ def expecting(transaction: Transaction, policy: Policy, seconds: float) -> Itera
                 continue
             # Past `nodePower.maxBooting`, a gang's other nodes follow in later cycles.
             for placement in placements:
-                node = snapshot.cluster.node(placement.node.name)
+                node, wake = snapshot.cluster.node(placement.node.name), None
                 if node.state not in (NodeState.ON, NodeState.BOOTING):
                     wake = _wake_for(placement.pod, node, snapshot.now)
                     if not transaction.propose(wake):
                         continue
-                    wakes.append(wake)
+                if node.state is not NodeState.ON:
+                    expected.append(Expected(placement.pod, node.name, wake))
                 scheduler.assume(placement)
-        yield wakes
+        yield expected
+
+
+def _finish_start_ups(snapshot: Snapshot) -> None:
+    """In a what-if, let the nodes that are still starting up match their templates."""
+    for node in snapshot.nodes(snapshot.usable()):
+        if node.start_up and node.is_starting_up(snapshot.now):
+            template = node.start_up
+            snapshot.cluster.put_node(
+                replace(node, extended=template.extended, taints=template.taints)
+            )
+
+
+def _is_pending(pod: Pod, cluster: Cluster) -> bool:
+    return pod.key in cluster.pending and cluster.pending[pod.key].uid == pod.uid
 
 
 def keep_minimum(transaction: Transaction, policy: Policy) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from policies.model.arrays import Floats, Mask
 from policies.model.cluster import Cluster
+from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.scheduling.filters.neighbours import holders_nearby, selected_nearby
 from policies.scheduling.filters.spread import distributions
@@ -29,6 +30,12 @@ def preferred(pod: Pod, cluster: Cluster, among: Mask) -> Mask:
                 total += weight * score / width
         among = among & (total >= total[among].max() - TIE)
     return _apart_from_replicas(pod, cluster, among)
+
+
+def staying_on_first(cluster: Cluster, among: Mask) -> Mask:
+    """Those of `among` that cannot go off anyway, if any, so that the others can."""
+    anchored: Mask = among & (cluster.anchors > 0) & cluster.in_state[NodeState.ON]
+    return anchored if anchored.any() else among
 
 
 def _scores(pod: Pod, cluster: Cluster, among: Mask) -> Iterator[tuple[int, Floats]]:
@@ -69,5 +76,6 @@ def _apart_from_replicas(pod: Pod, cluster: Cluster, among: Mask) -> Mask:
     homes = cluster.census.matching(rules.replicas).staying
     if len(homes) != 1:
         return among
-    elsewhere: Mask = among & (cluster.workloads > 0) & (cluster.by_row(homes) == 0)
+    in_use = (cluster.workloads > 0) | (cluster.anchors > 0)
+    elsewhere: Mask = among & in_use & (cluster.by_row(homes) == 0)
     return elsewhere if elsewhere.any() else among

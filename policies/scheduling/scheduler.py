@@ -18,7 +18,7 @@ from policies.policy import Policy
 from policies.power.ledger import Ledger
 from policies.scheduling.admission import Admission
 from policies.scheduling.filters.fit import feasible, why_not
-from policies.scheduling.preference import preferred
+from policies.scheduling.preference import preferred, staying_on_first
 from policies.scheduling.queue import in_order
 from policies.scheduling.scores import cheapest
 
@@ -154,6 +154,9 @@ class Scheduler:
         fits = feasible(pod, self.snapshot.cluster, among)
         if not fits.any():
             return Unplaced(Wait.UNSCHEDULABLE, self._why_none_fits(pod, among))
+        in_vain = self.snapshot.woken_in_vain.get(pod.key)
+        if in_vain and not (fits := fits & self._still_worth_waking(in_vain)).any():
+            return Unplaced(Wait.UNSCHEDULABLE, Why.WOKEN_IN_VAIN(nodes=" and ".join(in_vain[:2])))
         if pod.control is Control.NONE:  # its own scheduler knows nothing of the rest
             return fits
         for each in self.policy.filters:
@@ -166,6 +169,14 @@ class Scheduler:
             awake, asleep = (cool_enough(pod, self.snapshot, fits & each) for each in (on, ~on))
             fits = awake | asleep
         return fits if fits.any() else NO_COOL_NODE
+
+    def _still_worth_waking(self, in_vain: tuple[str, ...]) -> Mask:
+        """One node that lets a pod down may be broken. Two show that the templates are wrong."""
+        awake = self.snapshot.awake()
+        if len(in_vain) > 1:
+            return awake
+        others: Mask = self.snapshot.cluster.by_row({in_vain[0]: 1}) == 0
+        return awake | others
 
     def _why_none_fits(self, pod: Pod, among: Mask) -> Reason:
         members, cluster = self.snapshot.members, self.snapshot.cluster
@@ -195,6 +206,7 @@ class Scheduler:
         start = self.snapshot.planned(pod)
         row = cluster.rows.get(start.node or "") if start else None
         if row is None or not among[row]:
+            among = staying_on_first(cluster, among) if self.policy.nodes else among
             row = cheapest(costs, among, cluster)
         return cluster.nodes[row]
 

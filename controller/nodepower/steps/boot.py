@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from controller.errors import UserError
+from controller.nodepower import template
 from controller.nodepower.record import Step
 from controller.nodepower.steps.handler import StepHandler
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
@@ -14,6 +15,8 @@ REPEAT_POWER_ON_SECONDS = 15.0
 # The shortest pause after a failure of the driver. It doubles with each one in a row, since a
 # driver that answers a probe may still fail every command.
 DRIVER_RETRY_SECONDS = 5.0
+# The cordon stays this much longer for DaemonSets' pods, so that no other pod takes their room.
+DAEMONS_SECONDS = 5.0
 
 
 class Booting(StepHandler):
@@ -22,6 +25,7 @@ class Booting(StepHandler):
         self._started_at = self._began
         self._sent_at: float | None = None
         self._may_be_booting = False
+        self._started_up_at: float | None = None
 
     def facts(self, now: float) -> Facts:
         return replace(
@@ -49,10 +53,15 @@ class Booting(StepHandler):
         machine = self._managed.machine
         if not machine.ready:
             return "it is powered but not Ready"
-        if machine.down_taints:
-            return f"it still has the taint {min(machine.down_taints)}"
-        missing = self.record.devices.keys() - machine.devices.keys()
-        return f"it has no {min(missing)}" if missing else None
+        if reason := template.why_starting(machine, self.spec.startup_taints):
+            self._started_up_at = None
+            return f"it {reason}"
+        self._started_up_at = self._started_up_at or time.monotonic()
+        if time.monotonic() - self._started_up_at >= DAEMONS_SECONDS:
+            return None
+        cluster = self._context.snapshot_of(self._name).cluster
+        missing = cluster.daemons.missing_from(self._name, cluster)
+        return f"it has no pod of DaemonSet {missing[0]}" if missing else None
 
     def _failed(self, error: UserError, for_long: bool) -> None:
         if not self._may_be_booting and for_long:
@@ -67,7 +76,8 @@ class Resting(StepHandler):
     def facts(self, now: float) -> Facts:
         pause = DRIVER_RETRY_SECONDS * 2 ** min(self.record.driver_failures - 1, MAX_DOUBLINGS)
         recovered = self.record.driver_failing and self._driver_works and self.age >= pause
-        return replace(super().facts(now), driver_recovered=recovered)
+        started_up = self.record.has_template and not template.why_unmatched(self._managed.machine)
+        return replace(super().facts(now), driver_recovered=recovered, started_up=started_up)
 
     async def _sync(self) -> None:
         self._driver_works = False

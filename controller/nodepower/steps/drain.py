@@ -1,5 +1,7 @@
 """Emptying a cordoned node. Each round starts again from what the API server says is there."""
 
+import time
+
 from controller.cache.kinds import CLAIMS, VOLUMES, controller_of
 from controller.cache.pod import pinning
 from controller.drivers.wake_on_lan import is_shutdown_pod
@@ -10,6 +12,8 @@ from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.nodepower.machine import Machine
 from controller.nodepower.steps.managed import PowerContext
 from policies.framework.disruption import tenants, why_not_drainable, why_pinned, why_protected
+from policies.framework.guard import why_unsafe
+from policies.model.actions import Evict
 from policies.model.cluster import Cluster
 from policies.model.pod import Pod
 from policies.model.reasons import Why
@@ -27,6 +31,7 @@ class Drain:
         self._context, self._api, self._node = context, context.api, node
         self._first_seen: set[str] | None = None  # uids
         self._daemons: list[Raw] = []
+        self.evicted_at: float | None = None  # when it last got further, by the monotonic clock
 
     async def evict(self) -> str | None:
         """Evict what may be evicted now. Returns what is still in the way."""
@@ -43,7 +48,10 @@ class Drain:
             return f"{key_of(present[0])} is still terminating" if present else None
         if waiting := self._check(snapshot, known, staying):
             return waiting
-        for pod in known:
+        if known and not self._context.may_evict():
+            return "the nodes that are next to go are being tainted"
+        # One replica of each workload. The guard keeps the next until this one has been replaced.
+        for pod in {pod.replica_of or pod.key: pod for pod in known}.values():
             if refusal := await self._evict(pod):
                 return refusal
         return "its pods are terminating"
@@ -83,7 +91,7 @@ class Drain:
         for pod in known:
             if reason := why_pinned(pod):
                 raise Blocked(reason)
-        # A budget recovers as the replacements become Ready, so it is worth waiting for.
+        # Budgets and replicas recover as the replacements become Ready, so that is worth a wait.
         if reason := why_protected(known, snapshot.cluster):
             return reason
         if reason := why_not_drainable(snapshot, self._node):
@@ -92,6 +100,10 @@ class Drain:
 
     async def _evict(self, pod: Pod) -> str | None:
         key = pod.key
+        # Asked again for each pod, since another drain may have taken its turn meanwhile.
+        action = Evict(key, Why.NODE_GOES_OFF(node=self._node))
+        if reason := why_unsafe(action, self._context.snapshot_of(self._node)):
+            return reason
         namespace, _, name = key.partition("/")
         eviction = {
             "apiVersion": "policy/v1",
@@ -100,12 +112,14 @@ class Drain:
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
         try:
-            await self._context.before_evict(pod)
-            await self._api.create(PODS.path(key, "eviction"), eviction)
+            with self._context.evicting(pod):
+                await self._context.before_evict(pod)
+                await self._api.create(PODS.path(key, "eviction"), eviction)
         except ApiError as error:
             if "DisruptionBudget" in error.causes:
                 return f"a disruption budget allows no eviction of {key}"
             return None if error.not_found else f"{key} cannot be evicted: {error}"
+        self.evicted_at = time.monotonic()
         message = f"evicted so that node {self._node} can be powered off"
         self._context.events.normal(Subject(PODS, key, pod.uid), "Evicted", message)
         return None

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from controller.api.profile import NodePowerProfileSpec
@@ -101,7 +102,7 @@ class ManagedNode:
 
     def described(self) -> Node:
         machine = self._assumed()
-        node = with_power_fields(self.node, machine)
+        node = with_power_fields(self.node, machine, self.spec.timeouts)
         unavailable = node.unavailable
         if machine.record.step is Step.OFF and self.spec.driver is None:
             unavailable = unavailable or Why.STRANDED(cause=self.assignment.stays_on)
@@ -145,6 +146,8 @@ class PowerContext:
     snapshot_of: Callable[[str], Snapshot]
     enforced: Callable[[str], bool]  # whether a node is in an envelope in Enforce mode
     before_evict: Callable[[Pod], Awaitable[object]]
+    evicting: Callable[[Pod], AbstractContextManager[object]]  # others see it as leaving at once
+    may_evict: Callable[[], bool]  # the nodes that are next to go have been tainted
     publish: Callable[[ManagedNode], None]
     twin_of: Callable[[Machine], str | None]  # another node with the same system UUID
     causes: dict[str, Counter[str]]  # how often each node has taken an edge with each cause

@@ -97,7 +97,8 @@ class NodeReconciler:
 
     async def _take(self, move: Move, now: float) -> None:
         managed, request = self._managed, self._managed.request
-        record = record_after(move, managed.machine, managed.spec.timeouts, now)
+        spec = managed.spec
+        record = record_after(move, managed.machine, spec.timeouts, now, spec.startup_taints)
         if record.step is Step.DRAINING:
             limit = self._context.snapshot_of(self._name).envelope.node_power.max_booting
             record = record.model_copy(update={"max_booting": int(min(max(limit, 1), 10_000))})

@@ -29,7 +29,7 @@ class Draining(StepHandler):
     def facts(self, now: float) -> Facts:
         facts, timeouts = super().facts(now), self.spec.timeouts
         if self._empty_since is None:
-            overdue = self._overdue(self._began, timeouts.drain)
+            overdue = self._overdue(self._drain.evicted_at or self._began, timeouts.drain)
         else:
             overdue = self._overdue(self._empty_since, timeouts.volume_detach)
         on_wanted = facts.on_wanted or self._why_wanted()

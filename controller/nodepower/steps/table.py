@@ -22,11 +22,12 @@ The rules:
 7. A node under maintenance takes no edge at all.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
 from controller.api.profile import Timeouts
+from controller.nodepower import template
 from controller.nodepower.machine import Machine
 from controller.nodepower.record import (
     LATEST,
@@ -51,7 +52,8 @@ class Facts:
     ready: bool = False  # as the Node says, which may be a minute out of date
     alive: bool = False  # Ready, and its kubelet has been heard since this step began
     rebooted: bool = False  # Ready, with another boot ID than when this step began
-    settled: bool = False  # its devices are back, and the taints of a node that is down are gone
+    settled: bool = False  # its devices and DaemonSets are back, and its start-up taints are gone
+    started_up: bool = False  # it was uncordoned before it matched its template, and now does
     powered: bool | None = None  # as the driver said during this step
     stopped: bool = False  # not powered, and the usual time for a shutdown has passed
     stopped_late: bool = False  # no longer Ready, soon after a shutdown was given up on
@@ -76,6 +78,7 @@ class Cause(StrEnum):
     SHUTDOWN_FAILED = "ShutdownFailed"
     POWERING_ON = "PoweringOn"
     POWERED_ON = "PoweredOn"
+    STARTED_UP = "StartedUp"
     BY_HAND = "PoweredOnByHand"
     BOOT_FAILED = "BootFailed"
     DRIVER_RECOVERED = "DriverRecovered"
@@ -107,6 +110,7 @@ TABLE: dict[Step, tuple[Edge, ...]] = {
     ON: (
         Edge(lambda f: f.stopped_late, STUCK, Cause.POWERING_OFF, "it seems to be stopping late"),
         Edge(lambda f: f.off_wanted, DRAINING, Cause.DRAINING, "{}"),
+        Edge(lambda f: f.started_up, ON, Cause.STARTED_UP, "it is as it was before it was off"),
         Edge(lambda f: f.driver_recovered, ON, Cause.DRIVER_RECOVERED, "it may be switched again"),
     ),
     DRAINING: (
@@ -168,7 +172,9 @@ def next_move(step: Step, facts: Facts) -> Move | None:
     return None
 
 
-def record_after(move: Move, machine: Machine, timeouts: Timeouts, now: float) -> Record:
+def record_after(
+    move: Move, machine: Machine, timeouts: Timeouts, now: float, startup_taints: Iterable[str] = ()
+) -> Record:
     old, edge = machine.record.redated(now), move.edge
     new = old.model_dump() | {"step": edge.to, "since": now}
     new |= {"cause": edge.cause.value, "reason": move.reason}
@@ -179,11 +185,13 @@ def record_after(move: Move, machine: Machine, timeouts: Timeouts, now: float) -
         recent.append(int(now))
     new["powered_off_at"] = recent[-MAX_POWER_OFFS:]
     if edge.to is ON:
-        new |= {"cordoned": False, "boot_id": "", "heartbeat": "", "devices": {}}
+        new |= {"cordoned": False, "boot_id": "", "heartbeat": ""}
+        if old.step not in (BOOTING, STUCK) or not template.why_unmatched(machine):
+            new |= {"devices": {}, "taints": None}
     elif edge.cause is not Cause.BY_HAND:  # such a node may have been heard already
         new |= {"boot_id": machine.boot_id, "heartbeat": machine.heartbeat}
     if old.step is ON and edge.to is not ON:
-        new |= {"cordoned": not machine.cordoned, "devices": machine.devices}
+        new |= {"cordoned": not machine.cordoned} | template.taken(machine, startup_taints, now)
     return Record.model_validate(new)
 
 

@@ -29,6 +29,7 @@ class Nodes(Protocol):
 
 class _Expected(NamedTuple):
     nodes: dict[str, Mask]  # by DaemonSet
+    runs: dict[str, Mask]  # of those, where its pod would be made and would fit
     requests: dict[str, Floats]  # by resource
 
 
@@ -71,6 +72,17 @@ class Daemons:
         """By DaemonSet, the nodes whose labels and taints suit it."""
         return self._expect(cluster).nodes
 
+    def runs(self, cluster: Nodes) -> Mapping[str, Mask]:
+        """By DaemonSet, the nodes on which it would really get a pod."""
+        return self._expect(cluster).runs
+
+    def missing_from(self, node: str, cluster: Nodes) -> list[str]:
+        """The DaemonSets that should have a pod on a node and have none."""
+        row = cluster.rows.get(node)
+        present = {pod.daemon_set for pod in self.pods_on(node) if not pod.terminating}
+        runs = {} if row is None else self.runs(cluster)
+        return [key for key, nodes in runs.items() if nodes[row] and key not in present]
+
     def awaited(self, resource: str, cluster: Nodes) -> Floats | float:
         """How much more each node's DaemonSets will request once it is up."""
         if not (self.sets or self._pods):
@@ -106,13 +118,13 @@ class Daemons:
         """A pod that would not fit, or would not be made, takes no room from others."""
         if self._expected is None:
             room = cluster.allocatable
-            found = _Expected({}, {resource: np.zeros(len(cluster.rows)) for resource in room})
+            found = _Expected({}, {}, {resource: np.zeros(len(cluster.rows)) for resource in room})
             for key, daemon_set in self.sets.items():
                 found.nodes[key] = _suitable(daemon_set.pod, cluster)
                 amounts = requests(daemon_set.pod)
                 if daemon_set.stalled or any(resource not in room for resource, _ in amounts):
                     continue
-                runs = found.nodes[key].copy()
+                runs = found.runs[key] = found.nodes[key].copy()
                 for resource, amount in amounts:
                     runs &= found.requests[resource] + amount <= room[resource] + ROUNDING
                 for resource, amount in amounts:

@@ -156,6 +156,8 @@ def _emptying(node: Node, snapshot: Snapshot) -> Drain | Move:
     pods = tenants(snapshot.cluster, node.name)
     # Without a cordon, another scheduler would put its pods straight back on the emptiest node.
     ours = all(pod.control is Control.BIND for pod in pods)
-    if snapshot.envelope.node_power.thresholds is None or not ours:
+    # And only a drain lets replicas leave one after another.
+    at_once = len({pod.replica_of or pod.key for pod in pods}) == len(pods)
+    if snapshot.envelope.node_power.thresholds is None or not (ours and at_once):
         return Drain(node.name, Why.LIGHTLY_USED(pods=len(pods)))
     return Move(node.name, Why.EMPTYING_NODE(node=node.name), tuple(pod.key for pod in pods))

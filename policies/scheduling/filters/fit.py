@@ -58,7 +58,17 @@ def _verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
         yield from sharing.verdicts(pod, cluster)
         yield from neighbours.own_rules(pod, cluster)
         yield from spread.verdicts(pod, cluster)
+        if pod.constraints.host_ports:
+            yield "where a DaemonSet will use its host port", ~_ports_awaited(pod, cluster)
     if cluster.holdings.terms.by_thing:
         yield from neighbours.others_rules(pod, cluster)
     if cluster.nominated:
         yield from nominees.verdicts(pod, cluster)
+
+
+def _ports_awaited(pod: Pod, cluster: Cluster) -> Mask:
+    taken = np.zeros(len(cluster.nodes), dtype=bool)
+    for key, runs in cluster.daemons.runs(cluster).items():
+        if key != pod.daemon_set and nominees.same_port(pod, cluster.daemons.sets[key].pod):
+            taken |= runs & cluster.down
+    return taken

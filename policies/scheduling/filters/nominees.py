@@ -41,10 +41,10 @@ def _leaves_room(pod: Pod, others: Sequence[Pod], cluster: Cluster, row: int) ->
 
 
 def _clash(pod: Pod, other: Pod, node: Node) -> bool:
-    return _same_port(pod, other) or _avoids(pod, other, node) or _avoids(other, pod, node)
+    return same_port(pod, other) or _avoids(pod, other, node) or _avoids(other, pod, node)
 
 
-def _same_port(pod: Pod, other: Pod) -> bool:
+def same_port(pod: Pod, other: Pod) -> bool:
     """A port without an address is taken on every address."""
     theirs = set(other.constraints.host_ports)
     numbers = {port._replace(address="") for port in theirs}

@@ -21,13 +21,13 @@ def test_an_empty_node_goes_off_and_comes_back_uncordoned(cluster, kubelets, pow
     power.power_off("a")
     assert reaches(cluster, "a", "off").cordoned
     eventually(lambda: kubelets.machines["a"].state == "off")
-    eventually(lambda: "node.kubernetes.io/not-ready" in machine(cluster, "a").down_taints)
+    eventually(lambda: "node.kubernetes.io/not-ready" in machine(cluster, "a").barring)
     off = power.node("a")
     assert (off.state, off.unavailable, off.taints, len(off.powered_off_at)) == ("off", None, (), 1)
 
     power.power_on("a")
     on = reaches(cluster, "a", "on")
-    assert (on.cordoned, on.ready, on.down_taints) == (False, True, frozenset())
+    assert (on.cordoned, on.ready, on.barring) == (False, True, set())
     story = ["Draining", "PoweringOff", "PoweredOff", "PoweringOn", "PoweredOn"]
     eventually(lambda: causes(cluster, "a") == story)
     assert "finalizers" not in cluster.node("a")["metadata"]
