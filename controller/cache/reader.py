@@ -11,7 +11,7 @@ from controller.cache.limits import selector_excess
 from controller.cache.nodes import read_node
 from controller.cache.pod.notes import GATE
 from controller.cache.pod.record import PodRecord, read_record
-from controller.cache.related.daemon_sets import oldest, read_daemon_set
+from controller.cache.related.daemon_sets import DaemonSets
 from controller.cache.related.kueue import Kueue, has_quota
 from controller.cache.related.objects import Related, Topic
 from controller.cache.related.replicas import DECLARING_KINDS, WantedReplicas
@@ -20,7 +20,6 @@ from controller.kube.credentials import DEFAULT_NAMESPACE
 from controller.kube.events import Subject
 from controller.kube.resources import JOBS, PODS, Raw, key_of
 from policies.model.cluster import Cluster
-from policies.model.daemon_set import DaemonSet
 from policies.model.node import Node
 from policies.model.pod import Control, Pod
 
@@ -56,7 +55,7 @@ class Reader:
         self.disruptions_allowed: dict[str, int] = {}
         self._clock = clock
         self._replicas = WantedReplicas(clock)
-        self._daemon_sets: dict[str, DaemonSet] = {}
+        self._daemon_sets = DaemonSets(clock)
         self._early: dict[str, float] = {}  # by pod, until when it waits for its Job to be seen
         self.kueue = Kueue()
         self._stand_ins: dict[str, list[PodRecord]] = {}  # by Workload
@@ -70,7 +69,7 @@ class Reader:
         self._cluster = cluster
         cluster.disruptions_allowed = self.disruptions_allowed
         cluster.replicas.wanted = self._replicas.wanted
-        cluster.set_daemon_sets(oldest(self._daemon_sets))
+        cluster.set_daemon_sets(self._daemon_sets.current())
 
     def put(self, kind: str, raw: Raw) -> Changed:
         if kind != "Pod":
@@ -101,7 +100,7 @@ class Reader:
         return Changed(pods={key})
 
     def expire(self, now: float) -> Changed:
-        """End the handovers that have timed out, and return their pods."""
+        """Stop waiting for handovers, replacements and daemon pods that have not come."""
         self._replicas.expire(now)
         over = set()
         for waits in (self._handovers, self._early):
@@ -110,7 +109,7 @@ class Reader:
                 over.add(key)
         for key in [key for key, until in self._admitted.items() if until <= now]:
             over |= self._stand_in(key, [])
-        return Changed(pods=over)
+        return Changed(pods=over, room=self._show_daemon_sets(self._daemon_sets.expire(now)))
 
     def pod(self, key: str) -> Pod | None:
         """The pod as the Cluster should hold it, or None if it has no place there."""
@@ -180,7 +179,7 @@ class Reader:
         if kind in KUEUE_KINDS:
             return self._update_kueue(kind, key, raw)
         if kind == "DaemonSet":
-            return self._update_daemon_set(key, read_daemon_set(raw) if raw else None)
+            return Changed(room=self._show_daemon_sets(self._daemon_sets.update(key, raw)))
         if kind == "PodDisruptionBudget":
             self.disruptions_allowed.pop(key, None)
             if raw is not None:
@@ -218,13 +217,10 @@ class Reader:
             self._follow(record)
         return {record.key for record in (*before, *records)}
 
-    def _update_daemon_set(self, key: str, new: DaemonSet | None) -> Changed:
-        old = self._daemon_sets.pop(key, None)
-        if new is not None:
-            self._daemon_sets[key] = new
-        if new != old and self._cluster is not None:
-            self._cluster.set_daemon_sets(oldest(self._daemon_sets))
-        return Changed(room=new != old)
+    def _show_daemon_sets(self, changed: bool) -> bool:
+        if changed and self._cluster is not None:
+            self._cluster.set_daemon_sets(self._daemon_sets.current())
+        return changed
 
     def _update_claim(self, key: str, raw: Raw | None) -> Changed:
         """Take in a claim, and point its pods at the volume or class that it now names."""

@@ -15,7 +15,7 @@ from controller.nodepower.steps.managed import ManagedNode
 
 TAINT = {"key": NEXT_TO_GO_TAINT, "effect": "PreferNoSchedule"}
 # An envelope that has said nothing for this long is gone.
-LAPSE_SECONDS = 90.0
+LAPSE_SECONDS = 60.0
 # A drain waits this long for the taints, and then goes on without them.
 PATIENCE_SECONDS = 15.0
 ATTEMPTS = 3  # the node controller writes to the same list

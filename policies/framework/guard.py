@@ -126,6 +126,8 @@ def _why_not_off(node: Node, snapshot: Snapshot) -> Reason | None:
         return Why.WRONG_STATE(state=node.state)
     if cause := node.stays_on or node.unavailable:
         return Why.ABOUT(subject="it", cause=cause)
+    if node.start_up and node.is_starting_up(now):
+        return node.start_up.why_kept(now)
     if snapshot.stale:
         return Why.STALE()
     if now < node.retry_at:

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.constraints import UNCONSTRAINED
-from policies.model.daemon_set import DaemonSet
 from policies.model.indexes.census import Census
 from policies.model.indexes.daemons import Daemons
 from policies.model.indexes.gangs import Gangs
@@ -117,13 +116,14 @@ class Cluster:
     def node(self, name: str) -> Node:
         return self.nodes[self.rows[name]]
 
-    def set_daemon_sets(self, daemon_sets: Mapping[str, DaemonSet]) -> None:
+    def set_daemon_sets(self, daemon_sets: Mapping[str, Pod]) -> None:
+        """Give, for each DaemonSet, the pod that its controller would make now."""
         self.version += 1
         self.daemons.follow(daemon_sets)
 
     def daemon_set_nodes(self) -> Mapping[str, Mask]:
-        """By DaemonSet, the nodes on which it runs, or would if they were on."""
-        return self.daemons.nodes(self)
+        """By DaemonSet, the nodes that it suits and fits, whether they are on or not."""
+        return self.daemons.runs(self)
 
     def put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)

@@ -9,7 +9,7 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.constraints import Taint
-from policies.model.reasons import Reason
+from policies.model.reasons import Reason, Why
 
 
 class NodeState(StrEnum):
@@ -77,7 +77,10 @@ class StartUp:
     taints: tuple[Taint, ...]
     unmatched: Reason  # such as "has no nvidia.com/gpu"
     expected_until: float  # it counts as on its way until then
-    kept_until: float  # and stays on until then, or it would be woken again for the same pods
+    kept_until: float  # and stays on until then if power allows, so as not to be woken again
+
+    def why_kept(self, now: float) -> Reason:
+        return Why.STARTING_UP(cause=self.unmatched, until=self.kept_until, now=now)
 
 
 @dataclass(frozen=True, slots=True)

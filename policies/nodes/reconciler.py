@@ -87,8 +87,7 @@ class _Drainer:
             return Why.POD_ABOUT_TO_START()
         start_up = snapshot.cluster.nodes[row].start_up
         if start_up and snapshot.now < start_up.kept_until:
-            until = start_up.kept_until
-            return Why.STARTING_UP(cause=start_up.unmatched, until=until, now=snapshot.now)
+            return start_up.why_kept(snapshot.now)
         if self.next_to_go.must_wait(wish.node) and not spares[row]:
             return Why.TAKES_REPLACEMENTS()
         if spares[row] and np.count_nonzero(spares) <= spare:

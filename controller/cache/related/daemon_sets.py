@@ -1,15 +1,17 @@
 """DaemonSets, each with the pod that its controller would make now."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from controller.cache import limits
 from controller.cache.pod.record import read_record
-from controller.kube.resources import Raw, key_of
+from controller.kube.resources import Raw
 from policies.model.constraints import NODE_NAME, Requirement, Selector, Toleration
-from policies.model.daemon_set import DaemonSet
 from policies.model.pod import Control, Pod
 
-_REVISION = "deprecated.daemonset.template.generation"
+# One that has nodes and not a single pod for this long is being refused them, as by a quota.
+STALLED_SECONDS = 60.0
+
 # The DaemonSet controller adds these to every pod, and the last to those on the host's network.
 _TOLERATED = (
     *(
@@ -24,26 +26,40 @@ _TOLERATED = (
 _NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", None, "NoSchedule")
 
 
-def read_daemon_set(raw: Raw) -> DaemonSet | None:
-    """None for one that is being deleted, or whose template is over a limit."""
-    metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
-    pod = None if metadata.get("deletionTimestamp") else _pod(raw)
-    if pod is None:
-        return None
-    has_nodes = status.get("desiredNumberScheduled", 0) > 0
-    return DaemonSet(
-        key=key_of(raw),
-        pod=pod,
-        revision=(metadata.get("annotations") or {}).get(_REVISION, ""),
-        rolls=(spec.get("updateStrategy") or {}).get("type") != "OnDelete",
-        stalled=has_nodes and not status.get("currentNumberScheduled"),
-    )
+class DaemonSets:
+    """Each method that takes in a change returns whether `current` may differ."""
 
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._pods: dict[str, Pod] = {}
+        self._podless_since: dict[str, float] = {}  # though it had nodes to run on
+        self._stalled: set[str] = set()
 
-def oldest(daemon_sets: dict[str, DaemonSet]) -> dict[str, DaemonSet]:
-    """As many as are read. The cluster's own agents are older than any flood of a tenant's."""
-    by_age = sorted(daemon_sets.values(), key=lambda each: (each.pod.created_at, each.key))
-    return {each.key: each for each in by_age[: limits.MAX_DAEMON_SETS]}
+    def update(self, key: str, raw: Raw | None) -> bool:
+        """None stands for one that is gone. One whose template is over a limit is left out."""
+        before = self._pods.pop(key, None), key in self._stalled
+        pod = _pod(raw) if raw and not raw["metadata"].get("deletionTimestamp") else None
+        status = (raw or {}).get("status") or {}
+        if pod is not None:
+            self._pods[key] = pod
+        if pod is None or pod != before[0] or status.get("currentNumberScheduled"):
+            self._podless_since.pop(key, None)
+            self._stalled.discard(key)
+        if pod and status.get("desiredNumberScheduled") and not status["currentNumberScheduled"]:
+            self._podless_since.setdefault(key, self._clock())
+        return before != (pod, key in self._stalled)
+
+    def expire(self, now: float) -> bool:
+        before = self._stalled
+        since = self._podless_since.items()
+        self._stalled = {key for key, at in since if abs(now - at) >= STALLED_SECONDS}
+        return before != self._stalled
+
+    def current(self) -> dict[str, Pod]:
+        """The oldest, as the cluster's own agents are older than any flood of a tenant's."""
+        working = (pod for key, pod in self._pods.items() if key not in self._stalled)
+        by_age = sorted(working, key=lambda pod: (pod.created_at, pod.key))
+        return {pod.key: pod for pod in by_age[: limits.MAX_DAEMON_SETS]}
 
 
 def _pod(raw: Raw) -> Pod | None:

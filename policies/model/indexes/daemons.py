@@ -11,7 +11,6 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from policies.model.arrays import Floats, Mask
-from policies.model.daemon_set import DaemonSet
 from policies.model.indexes.nodes import NodeIndex
 from policies.model.pod import Pod, requests
 
@@ -28,8 +27,7 @@ class Nodes(Protocol):
 
 
 class _Expected(NamedTuple):
-    nodes: dict[str, Mask]  # by DaemonSet
-    runs: dict[str, Mask]  # of those, where its pod would be made and would fit
+    runs: dict[str, Mask]  # by DaemonSet
     requests: dict[str, Floats]  # by resource
 
 
@@ -37,14 +35,14 @@ class Daemons:
     """Each answer is worked out when it is first asked for, and must not be changed."""
 
     def __init__(self) -> None:
-        self.sets: Mapping[str, DaemonSet] = {}
+        self.sets: Mapping[str, Pod] = {}  # the pod that each would make
         self._pods: dict[str, dict[str, Pod]] = {}  # DaemonSets' pods, by node
         # Their requests: by node, and then by resource and whether they are terminating.
         self._totals: dict[str, dict[tuple[str, bool], float]] = {}
         self._expected: _Expected | None = None
         self._awaited: dict[str, Floats] = {}
 
-    def follow(self, daemon_sets: Mapping[str, DaemonSet]) -> None:
+    def follow(self, daemon_sets: Mapping[str, Pod]) -> None:
         self.sets = daemon_sets
         self.nodes_changed()
 
@@ -68,12 +66,8 @@ class Daemons:
     def pods_on(self, node: str) -> list[Pod]:
         return list(self._pods.get(node, {}).values())
 
-    def nodes(self, cluster: Nodes) -> Mapping[str, Mask]:
-        """By DaemonSet, the nodes whose labels and taints suit it."""
-        return self._expect(cluster).nodes
-
     def runs(self, cluster: Nodes) -> Mapping[str, Mask]:
-        """By DaemonSet, the nodes on which it would really get a pod."""
+        """By DaemonSet, the nodes on which it would get a pod."""
         return self._expect(cluster).runs
 
     def missing_from(self, node: str, cluster: Nodes) -> list[str]:
@@ -115,16 +109,15 @@ class Daemons:
         return self._totals.get(node, {})
 
     def _expect(self, cluster: Nodes) -> _Expected:
-        """A pod that would not fit, or would not be made, takes no room from others."""
+        """A pod that would not fit takes no room from others."""
         if self._expected is None:
             room = cluster.allocatable
-            found = _Expected({}, {}, {resource: np.zeros(len(cluster.rows)) for resource in room})
-            for key, daemon_set in self.sets.items():
-                found.nodes[key] = _suitable(daemon_set.pod, cluster)
-                amounts = requests(daemon_set.pod)
-                if daemon_set.stalled or any(resource not in room for resource, _ in amounts):
+            found = _Expected({}, {resource: np.zeros(len(cluster.rows)) for resource in room})
+            for key, pod in self.sets.items():
+                amounts = requests(pod)
+                if any(resource not in room for resource, _ in amounts):
                     continue
-                runs = found.runs[key] = found.nodes[key].copy()
+                runs = found.runs[key] = _suitable(pod, cluster)
                 for resource, amount in amounts:
                     runs &= found.requests[resource] + amount <= room[resource] + ROUNDING
                 for resource, amount in amounts:

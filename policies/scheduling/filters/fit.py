@@ -68,7 +68,7 @@ def _verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
 
 def _ports_awaited(pod: Pod, cluster: Cluster) -> Mask:
     taken = np.zeros(len(cluster.nodes), dtype=bool)
-    for key, runs in cluster.daemons.runs(cluster).items():
-        if key != pod.daemon_set and nominees.same_port(pod, cluster.daemons.sets[key].pod):
+    for key, runs in cluster.daemon_set_nodes().items():
+        if nominees.same_port(pod, cluster.daemons.sets[key]):
             taken |= runs & cluster.down
     return taken

@@ -125,7 +125,7 @@ DAEMONS = {
     "for other nodes": ([agent(nodeSelector={"gpu": "yes"})], 8),
     "for one other node": ([agent(nodeName="z")], 8),
     "too large to run": ([agent("1000")], 8),
-    "refused by a quota": ([agent(status=REFUSED)], 8),
+    "whose first pod is being made": ([agent(status=REFUSED)], 6),
 }
 
 
@@ -138,6 +138,18 @@ def test_a_node_is_woken_for_just_the_pods_that_fit_beside_its_daemon_sets(objec
     site.add(pod(cpu=room))
     site.look()
     assert site.woken == ["a"]
+
+
+def test_a_daemon_set_that_is_refused_its_pods_takes_no_room_after_a_minute():
+    reader, cluster = Reader(clock=lambda: CREATED), Cluster()
+    reader.feed(cluster)
+    reader.put("DaemonSet", agent(status=REFUSED))
+    assert not reader.expire(CREATED + 59).room and cluster.daemons.sets
+    assert reader.expire(CREATED + 60).room and not cluster.daemons.sets
+    reader.put("DaemonSet", agent(status=REFUSED | {"desiredNumberScheduled": 0}))
+    assert not cluster.daemons.sets
+    assert reader.put("DaemonSet", agent(status=REFUSED | {"currentNumberScheduled": 1})).room
+    assert cluster.daemons.sets
 
 
 @pytest.mark.parametrize(("tolerations", "woken"), [([], ["a"]), ([{"key": "gpu"}], [])])
@@ -239,6 +251,14 @@ def test_a_gpu_that_appears_after_the_boot_timeout_is_waited_for_across_restarts
     site.step("a", started_up=True)
     site.taint("a", "added-later")
     assert why_unmatched(site.machine("a")) is None
+
+
+def test_not_even_a_grid_limit_powers_off_a_node_that_is_starting_up():
+    site = gpu_site()
+    site.look()
+    assert not site.decided.propose(PowerOff("a", Why.EMPTY_AND_OVER()))
+    site.look(15 * MINUTE)
+    assert site.decided.propose(PowerOff("a", Why.EMPTY_AND_OVER()))
 
 
 def test_a_node_that_waits_for_its_gpus_takes_other_pods():
