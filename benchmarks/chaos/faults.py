@@ -6,7 +6,7 @@ import time
 
 import urllib3
 
-from benchmarks.chaos.observer.facts import ADMINS_CORDON
+from benchmarks.chaos.observer.facts import ADMINS_CORDON, AGENT_DOWN
 from benchmarks.chaos.stage import NODES, SUN_WATTS
 from simulator.local.admin import Refused
 from tests.support.waiting import eventually
@@ -68,6 +68,26 @@ def fail_boots(stage, random):
     _set_faults(stage, nodes, "boot")
     yield f"of {', '.join(nodes)}"
     _set_faults(stage, nodes, None)
+
+
+def hold_agents_down(stage, random):
+    """A controller taints the nodes that are off, and is slow to lift that when they are back."""
+    tainted = []
+    for node in stage.cluster.list("Node"):
+        if '"off"' in _record(node):
+            with contextlib.suppress(Refused):  # it has been woken or deleted
+                _set_agent_taint(stage, node, True)
+                tainted.append(node["metadata"]["name"])
+    yield f"on {', '.join(tainted) or 'no node'}"
+
+    def mend():
+        for node in stage.cluster.list("Node"):
+            if node["metadata"]["name"] in tainted:
+                _set_agent_taint(stage, node, False)
+                tainted.remove(node["metadata"]["name"])
+        return True
+
+    eventually(mend)
 
 
 def delete_node(stage, random):
@@ -145,6 +165,7 @@ FAULTS = (
     hang_bmcs,
     fail_bmcs,
     fail_boots,
+    hold_agents_down,
     delete_node,
     cordon_by_hand,
     delete_envelope,
@@ -174,6 +195,14 @@ def _set_faults(stage, nodes, fault):
     for node in nodes:
         with contextlib.suppress(Refused):  # it has been deleted
             stage.cluster.set_fault(node, fault)
+
+
+def _set_agent_taint(stage, node, down):
+    taints = [each for each in node["spec"].get("taints", ()) if each["key"] != AGENT_DOWN]
+    taints += [{"key": AGENT_DOWN, "effect": "NoSchedule"}] if down else []
+    version = {"resourceVersion": node["metadata"]["resourceVersion"]}
+    patch = {"metadata": version, "spec": {"taints": taints}}
+    stage.cluster.patch("Node", node["metadata"]["name"], patch)
 
 
 def _record(node):

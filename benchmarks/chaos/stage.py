@@ -24,7 +24,7 @@ from tests.support.power import secret
 NODES = {
     "control": "main",
     **{f"node-{number}": "main" for number in range(1, 9)},
-    **{f"gated-{number}": "gated" for number in (1, 2)},
+    **{f"gated-{number}": "gated" for number in (1, 2, 3)},
 }
 TIMEOUTS = {"drain": "20s", "shutdown": "6s", "boot": "6s", "backOff": "1s", "leaveOn": "5s"}
 NODE_POWER = {"idleAfter": "1s", "maxDrainingPercent": 25, "maxCyclesPerDay": 1000, "maxBooting": 3}

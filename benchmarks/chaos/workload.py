@@ -2,8 +2,10 @@
 
 from itertools import count
 
+from benchmarks.chaos.observer.facts import HOPELESS, REPLICAS
 from tests.support import manifests
 from tests.support.power import budget, daemon_set
+from tests.support.waiting import eventually
 
 MAIN = {"nodeSelector": {"pool": "main"}}
 GATED = {
@@ -11,6 +13,7 @@ GATED = {
     "schedulerName": "default-scheduler",
     "schedulingGates": [{"name": "wattshed.dev/plan"}],
 }
+UNEDITED = {"nodeSelector": {"pool": "gated"}, "schedulerName": "default-scheduler"}
 IGNORE_DISRUPTION = {
     "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]
 }
@@ -20,6 +23,13 @@ SERVICES = {
     "api": ("1500m", 4, {"wattshed": {"min-cpu": "250m"}}),
     "pinned": ("500m", 2, {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
     "disk": ("500m", 2, {"volumes": [{"name": "scratch", "emptyDir": {}}]}),
+}
+TRAINER = {
+    "apiVersion": "kubeflow.org/v1",
+    "kind": "PyTorchJob",
+    "name": "trainer",
+    "uid": "trainer",
+    "controller": True,
 }
 WEB_MIN_AVAILABLE = 2
 WAVE_CHANGES = 15
@@ -34,6 +44,22 @@ class Workload:
         cluster.add(
             budget("web", "web", minAvailable=WEB_MIN_AVAILABLE),
             daemon_set("agent", None, memory=None, schedulerName="default-scheduler"),
+        )
+
+        for name, where in (("trio", MAIN), ("unedited", UNEDITED)):  # with no budget
+            fixed = {"replicas": 3, "annotations": {REPLICAS: "3"}}
+            cluster.add(manifests.deployment(name, "100m", **fixed, **where))
+        self._add_hopeless_pod()
+
+    def _add_hopeless_pod(self):
+        """It has no real scheduler, which could bind it while a daemon's pod was being replaced."""
+        cluster, elsewhere = self._cluster, UNEDITED | {"schedulerName": "nobody"}
+        cluster.add(daemon_set("logs", "500m", **UNEDITED))
+        eventually(lambda: cluster.list("Pod", "default", "app=logs"))
+        cluster.add(manifests.pod(HOPELESS, "3750m", **elsewhere))
+        turned_away = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+        cluster.patch(
+            "Pod", HOPELESS, {"status": {"conditions": [turned_away]}}, subresource="status"
         )
 
     def change(self):
@@ -64,7 +90,11 @@ class Workload:
     def submit_pod(self, cpu="1"):
         more = {"truth": {"duration": f"{self._random.randint(1, 6)}s"}, "restartPolicy": "Never"}
         name = f"bare-{next(self._numbers)}"
-        self._cluster.add(manifests.pod(name, cpu, labels={"app": "bare"}, **more, **MAIN))
+        where = self._random.choice([MAIN, UNEDITED])
+        pod = manifests.pod(name, cpu, labels={"app": "bare"}, **more, **where)
+        if where is UNEDITED:  # a training run, whose owner is no Job
+            pod["metadata"]["ownerReferences"] = [TRAINER]
+        self._cluster.add(pod)
 
     def clear_finished_pods(self):
         finished = "labelSelector=app=bare&fieldSelector=status.phase=Succeeded"

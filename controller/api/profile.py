@@ -97,7 +97,7 @@ class NodePowerProfileSpec(Model):
     """Without one, a node is never drained or powered off."""
     startup_taints: tuple[TaintKey, ...] = Field(default=(), max_length=32)
     """Keys of taints that a node has only until its agents are up, besides the usual ones. A key
-    may contain *. A booted node stays cordoned while it has one, for at most timeouts.boot."""
+    may contain *. They are never taken to be part of what the node is when it works."""
     timeouts: Timeouts = Timeouts()
     """Limits on each step of a power cycle."""
 

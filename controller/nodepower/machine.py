@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from controller.cache.nodes import working_labels
-from controller.nodepower.marks import KEEP_ON_ANNOTATION, Marks, read_marks
 from controller.cache.quantities import quantity
+from controller.nodepower.marks import KEEP_ON_ANNOTATION, Marks, read_marks
 from controller.nodepower.record import (
     RECORD_ANNOTATION,
     UNTOUCHED,

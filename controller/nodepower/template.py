@@ -79,12 +79,6 @@ def why_lacking(machine: Machine) -> Reason | None:
     return None
 
 
-def why_starting(machine: Machine, startup_taints: Iterable[str]) -> Reason | None:
-    """What is worth keeping a booted node cordoned for. An unknown taint may never go."""
-    known = min((key for key in machine.barring if _is_startup(key, startup_taints)), default=None)
-    return Why.STILL_TAINTED(key=known) if known else why_lacking(machine)
-
-
 def _belongs(key: str, record: Record) -> bool:
     if record.taints is None:  # the record is from an earlier version
         return not _is_startup(key, ())

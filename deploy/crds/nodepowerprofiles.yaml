@@ -315,8 +315,8 @@ spec:
                   rule: '!has(self.requestTimeout) || self.requestTimeout.matches(''[1-9]'')'
               startupTaints:
                 description: Keys of taints that a node has only until its agents are up, besides the
-                  usual ones. A key may contain *. A booted node stays cordoned while it has one, for
-                  at most timeouts.boot.
+                  usual ones. A key may contain *. They are never taken to be part of what the node is
+                  when it works.
                 items:
                   maxLength: 317
                   pattern: ^[-A-Za-z0-9_./*]+$

@@ -75,7 +75,7 @@ class Cluster:
             state: self._zeros().astype(bool) for state in NodeState
         }
         self.available: Mask = self._zeros().astype(bool)
-        self.down: Mask = self._zeros().astype(bool)  # stopping, off or booting
+        self.by_template: Mask = self._zeros().astype(bool)  # down, or starting up
         self.anchors = self._zeros()  # what keeps it on: a rule, and each service that cannot move
         self._renumber()
         for resource in (CPU, MEMORY, PODS):
@@ -97,8 +97,8 @@ class Cluster:
         self._describe(row, node)
         if old.shape != node.shape:
             self.daemons.nodes_changed()
-        elif old.is_down != node.is_down:
-            self.daemons.down_changed()
+        elif old.by_template != node.by_template:
+            self.daemons.forget_awaited()
         if (old.envelope, old.profile) != (node.envelope, node.profile):
             self._forget_groups()
         if old.labels != node.labels:
@@ -258,7 +258,7 @@ class Cluster:
     def _reshape(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         """Replace every array, to match `nodes`."""
         self.load, self.workloads = change(self.load), change(self.workloads)
-        self.available, self.down = change(self.available), change(self.down)
+        self.available, self.by_template = change(self.available), change(self.by_template)
         self.anchors = change(self.anchors)
         self.in_state = {state: change(mask) for state, mask in self.in_state.items()}
         self.allocatable, self.requested, self.daemon_requested = (
@@ -303,7 +303,7 @@ class Cluster:
             allocatable[row] = amounts.get(resource, 0.0)
         for state, mask in self.in_state.items():
             mask[row] = node.state is state
-        self.available[row], self.down[row] = node.unavailable is None, node.is_down
+        self.available[row], self.by_template[row] = node.unavailable is None, node.by_template
         self.anchors[row] += node.stays_on is not None
 
     def _count(self, pod: Pod, sign: int) -> None:
@@ -341,8 +341,8 @@ class Cluster:
                     self._requested(daemons_only)[resource][row] = total
         self.load[row] += sign * self.use(pod)
         self.workloads[row] += sign * (not pod.daemon)
-        if pod.daemon_set and self.down[row]:
-            self.daemons.down_changed()
+        if pod.daemon_set and self.by_template[row]:
+            self.daemons.forget_awaited()
         if pod.pinned and not (pod.daemon or pod.is_batch):
             self.anchors[row] += sign
 

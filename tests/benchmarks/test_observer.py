@@ -1,10 +1,19 @@
 """The chaos run's observer has to notice each kind of harm, done here by an admin."""
 
 import ast
+import json
 
 import pytest
 
-from benchmarks.chaos.observer.facts import ADMINS_CORDON, POWER
+from benchmarks.chaos.observer.facts import (
+    ADMINS_CORDON,
+    AGENT_DOWN,
+    POWER,
+    RECORD,
+    REPLICAS,
+    read_node,
+    read_pod,
+)
 from benchmarks.chaos.observer.history import History
 from benchmarks.chaos.observer.rules import judge, unsettled
 from tests.support import manifests
@@ -73,6 +82,55 @@ def test_it_reports_each_harm_and_nothing_else(cluster, history):
         "the admin's cordon of roomy was lifted",
         "full was overcommitted by second: 6 of 4 cpu",
         "full was overcommitted, so its kubelet rejected second",
+    ]
+
+
+def violations(*states):
+    """Each state is of the object of its name."""
+    changes = [(revision, each.name, each) for revision, each in enumerate(states)]
+    return [each.partition(": ")[2] for each in judge(changes).violations]
+
+
+def pod_state(name, evicted=False, owner="ReplicaSet", restart="Always", **more):
+    raw = manifests.pod(name, nodeName="a", restartPolicy=restart, labels={"app": "web"}, **more)
+    raw["metadata"]["ownerReferences"] = [{"kind": owner}]
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+    conditions = [{"type": "Ready", "status": "True"}, *([mark] if evicted else [])]
+    return read_pod(raw | {"status": {"phase": "Running", "conditions": conditions}})
+
+
+def node_state(step, since=0, reason="", agent_down=False):
+    record = json.dumps({"step": step, "since": since, "reason": reason})
+    taints = [{"key": AGENT_DOWN}] if agent_down else []
+    return read_node(manifests.node("a", annotations={RECORD: record}, taints=taints))
+
+
+def test_it_reports_a_replica_that_is_evicted_before_the_last_was_replaced():
+    def replica(name, evicted=False):
+        return pod_state(name, evicted, annotations={REPLICAS: "3"})
+
+    in_turn = [*map(replica, "abc"), replica("a", True), replica("d"), replica("b", True)]
+    assert violations(*in_turn) == []
+    assert violations(*in_turn, replica("c", True)) == [
+        "c was evicted out of turn: 1 of 3 replicas left"
+    ]
+
+
+def test_it_reports_the_eviction_of_a_run_that_no_job_owns():
+    states = [pod_state("run", evicted, "PyTorchJob", "Never") for evicted in (False, True)]
+    assert violations(*states) == ["run was evicted, though it is protected"]
+
+
+def test_it_reports_a_wake_or_a_drain_that_ignores_the_template():
+    off = node_state("off")
+    assert violations(off, node_state("booting", reason="default/hopeless needs it")) == [
+        "a was woken for a pod that does not fit beside its DaemonSet"
+    ]
+    slow = [off, *(node_state(step, agent_down=True) for step in ("off", "booting", "on"))]
+    assert violations(*slow, node_state("draining", 900, agent_down=True)) == []
+    assert violations(*slow, node_state("draining", 5)) == []
+    assert violations(*slow, node_state("draining", 5, agent_down=True)) == [
+        "a was drained while it was still starting up"
     ]
 
 

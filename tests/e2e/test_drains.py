@@ -3,36 +3,15 @@
 from collections import Counter
 
 from tests.support import manifests
-from tests.support.power import bind, causes, daemon_set, machine, quick_profile, reaches, running
+from tests.support.power import causes, daemon_set, machine, quick_profile, reaches, running
 from tests.support.waiting import consistently, eventually
 
 THEIRS = {"schedulerName": "default-scheduler"}
 GPU = "nvidia.com/gpu"
 
 
-def envelope(policy="adaptive", **node_power):
-    return manifests.envelope(policy=policy, nodePower={"idleAfter": "1s", **node_power})
-
-
-def test_replicas_leave_one_at_a_time_even_from_two_nodes_and_a_training_run_stays(
-    cluster, kubelets, operator
-):
-    cluster.add(quick_profile(), *(manifests.node(name, 16) for name in ("a", "b", "home")))
-    run = manifests.pod("train", nodeName="home", restartPolicy="Never", **THEIRS)
-    owner = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "name": "train", "uid": "1"}
-    run["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-    cluster.add(run, manifests.deployment("web", "100m", replicas=3, schedulerName="by-hand"))
-    bind(cluster, "web", "a", "a", "b")
-    cluster.add(envelope(maxDrainingPercent=100))
-    for _ in range(3):
-        eventually(lambda: len(running(kubelets, "web")) == 2)
-        consistently(lambda: len(running(kubelets, "web")) == 2, 1.5)
-        bind(cluster, "web", "home")
-    for name in "ab":
-        reaches(cluster, name, "off")
-    assert running(kubelets, "web") == ["home"] * 3
-    assert running(kubelets, "train") == ["home"]
-    assert "Traceback" not in operator.log()
+def envelope(**node_power):
+    return manifests.envelope(nodePower={"idleAfter": "1s", **node_power})
 
 
 def test_kube_schedulers_pods_on_five_light_nodes_move_once(
@@ -81,6 +60,7 @@ def test_one_node_is_woken_by_its_template_and_waited_for_across_a_restart(
     operator.stop()
     successor = start_operator()
     consistently(lambda: boots() == 1 and machine(cluster, woken).record.step == "on", 4)
+    cluster.delete("Pod", "large")
     cluster.kubectl("taint", "node", woken, "example.com/agent-down-")
     eventually(lambda: running(kubelets, "agent") == [woken])
     advertise(woken, "1")

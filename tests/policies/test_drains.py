@@ -139,6 +139,13 @@ def test_of_five_light_nodes_no_pod_moves_twice(policy):
     assert consolidate(built, nodes, {each.name: 1 for each in nodes}) == ([0, 1, 1, 1, 1], 1)
 
 
+@pytest.mark.parametrize("policy", [None, "dynamic-backfill", "adaptive"])
+def test_a_light_node_is_emptied_into_one_that_must_stay_on(policy):
+    nodes = [node("n0"), node("kept", stays_on=Why.RUNS_OPERATOR())]
+    built = build_policy(policy) if policy else drains_all()
+    assert consolidate(built, nodes, {"n0": 3, "kept": 1}) == ([0, 1], 1)
+
+
 def test_replacements_open_a_second_node_when_the_first_is_full_and_count_on_no_tainted_one():
     control = node("control", taints=(Taint("control-plane"),), stays_on=Why.CONTROL_PLANE())
     nodes = [node(f"n{i}") for i in range(6)]

@@ -9,7 +9,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from controller.cache.changes import Changes
 from controller.cache.kinds import KINDS
+from controller.cache.pod_cache import PodCache
 from controller.cache.reader import Reader
 from controller.kube.client import connect
 from controller.kube.events import Events
@@ -94,6 +96,7 @@ class PowerRig:
         async with connect(operator_kubeconfig(self._cluster)) as api, asyncio.TaskGroup() as tasks:
             api.may_write = lambda: self.leading
             events = Events(api)
+            self._pods = PodCache(self.model, self._reader, Changes(), events)
             self.control = PowerControl(
                 api,
                 events,
@@ -102,6 +105,7 @@ class PowerRig:
                 snapshot_of=self._snapshot,
                 enforced=lambda name: True,
                 own_node=self._own_node,
+                evicting=self._pods.evicting,
             )
             for watch in self._watches(api):
                 tasks.create_task(watch.run())
@@ -135,10 +139,7 @@ class PowerRig:
 
     def _apply(self, changed):
         for key in changed.pods:
-            if pod := self._reader.pod(key):
-                self.model.put_pod(pod)
-            else:
-                self.model.remove_pod(key)
+            self._pods.refresh(key)
 
     def _snapshot(self, name):
         return Snapshot(time.time(), self.model, self._envelope, stale=self.stale)

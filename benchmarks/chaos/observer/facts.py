@@ -1,5 +1,6 @@
 """What the observer keeps of pods, nodes and disruption budgets."""
 
+import json
 import math
 from dataclasses import dataclass
 
@@ -7,6 +8,11 @@ from benchmarks.chaos.observer.units import Part, read_part
 
 POWER = "wattshed.dev/simulated-power"  # set by the BMC, and obeyed by the machine
 ADMINS_CORDON = "chaos.wattshed.dev/cordoned"
+AGENT_DOWN = "chaos.wattshed.dev/agent-down"  # a taint that comes while a node is off
+REPLICAS = "chaos.wattshed.dev/replicas"
+NEXT_TO_GO = "wattshed.dev/next-to-go"
+RECORD = "wattshed.dev/power"
+HOPELESS = "hopeless"  # a pod that would fit an empty node, but not beside its DaemonSet's
 UNITS = {"m": 0.001, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
 
@@ -19,6 +25,7 @@ class Pod:
     gated: bool
     daemon: bool
     protected: bool
+    replicas: int  # of its service, if that is never scaled
     serving: bool
     evicted: bool
     rejected: bool
@@ -39,6 +46,10 @@ class Node:
     cordoned: bool
     cordoned_by_admin: bool
     must_stay_on: bool
+    taints: frozenset[str]
+    step: str  # this and the next two are as the operator recorded them
+    since: float
+    reason: str
     allocatable: dict[str, float]
 
 
@@ -55,9 +66,10 @@ def read_pod(raw):
     owner = next((each["kind"] for each in metadata.get("ownerReferences", ())), None)
     conditions = {each["type"]: each for each in status.get("conditions", ())}
     (resources,) = (container["resources"] for container in spec["containers"])
+    runs_to_an_end = spec["restartPolicy"] != "Always"
     protected = (
         owner is None
-        or (owner == "Job" and annotations.get("wattshed.dev/interruptible") != "true")
+        or (runs_to_an_end and annotations.get("wattshed.dev/interruptible") != "true")
         or annotations.get("karpenter.sh/do-not-disrupt") == "true"
         or any(volume.get("emptyDir") == {} for volume in spec.get("volumes", ()))
     )
@@ -70,6 +82,7 @@ def read_pod(raw):
         gated=bool(spec.get("schedulingGates")),
         daemon=owner == "DaemonSet",
         protected=protected,
+        replicas=int(annotations.get(REPLICAS, 0)),
         serving=ready and "deletionTimestamp" not in metadata,
         evicted=conditions.get("DisruptionTarget", {}).get("reason") == "EvictionByEvictionAPI",
         rejected=status.get("reason", "").startswith("OutOf"),
@@ -83,6 +96,7 @@ def read_node(raw):
     metadata, status = raw["metadata"], raw["status"]
     annotations = metadata.get("annotations", {})
     ready = [each["status"] for each in status["conditions"] if each["type"] == "Ready"]
+    record = json.loads(raw["metadata"].get("annotations", {}).get(RECORD, "{}"))
     return Node(
         name=metadata["name"],
         powered=annotations.get(POWER) != "off",
@@ -90,6 +104,10 @@ def read_node(raw):
         cordoned=raw["spec"].get("unschedulable", False),
         cordoned_by_admin=ADMINS_CORDON in annotations,
         must_stay_on="node-role.kubernetes.io/control-plane" in metadata["labels"],
+        taints=frozenset(taint["key"] for taint in raw["spec"].get("taints", ())),
+        step=record.get("step", "on"),
+        since=record.get("since", 0.0),
+        reason=record.get("reason", ""),
         allocatable=_amounts(status["allocatable"]),
     )
 

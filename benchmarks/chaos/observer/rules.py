@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from benchmarks.chaos.observer.facts import Budget, Node, Pod
+from benchmarks.chaos.observer.facts import AGENT_DOWN, HOPELESS, NEXT_TO_GO, Budget, Node, Pod
 from benchmarks.chaos.observer.units import harm_to_workloads
 
 ROUNDING = 1e-6
+START_UP_SECONDS = 900  # the profile's default
 
 
 @dataclass
@@ -32,11 +33,14 @@ class _Replay:
     def __init__(self):
         self.objects, self.verdict = {}, Verdict()
         self._allocatable = {}  # by name, as a pod can be bound to a node that has been deleted
+        self._starting = set()  # nodes that were tainted while off, until their next drain
 
     def node_changed(self, old, node):
         self._allocatable[node.name] = node.allocatable
         if node.cordoned_by_admin and not node.cordoned:
             yield f"the admin's cordon of {node.name} was lifted"
+        if old:
+            yield from self._against_its_template(old, node)
         if old and old.powered and not node.powered:
             self.verdict.seen["power-offs"] += 1
             if node.must_stay_on:
@@ -62,6 +66,36 @@ class _Replay:
                 yield f"{pod.name} was evicted, though it is protected"
             if old.serving:
                 yield from self._broken_budgets(pod)
+            if old.serving and pod.replicas:
+                yield from self._out_of_turn(pod)
+
+    def _against_its_template(self, old, node):
+        seen = self.verdict.seen
+        seen["nodes marked next to go"] += NEXT_TO_GO in node.taints - old.taints
+        if AGENT_DOWN in node.taints - old.taints:
+            self._starting.add(node.name)
+        if node.step == old.step:
+            return
+        if node.step == "booting" and f"/{HOPELESS} " in node.reason:
+            yield f"{node.name} was woken for a pod that does not fit beside its DaemonSet"
+        if node.name not in self._starting:
+            return
+        seen["wakes with an agent down"] += node.step == "booting" and AGENT_DOWN in node.taints
+        if node.step == "draining":
+            self._starting.remove(node.name)
+            # By the operator's own clock, which may have been stepped.
+            if AGENT_DOWN in node.taints and abs(node.since - old.since) < START_UP_SECONDS:
+                yield f"{node.name} was drained while it was still starting up"
+
+    def _out_of_turn(self, pod):
+        """Only services that are never scaled are judged, as only their size is beyond doubt."""
+        self.verdict.seen["replicas moved"] += 1
+        if (serving := self._serving(pod.app)) < pod.replicas - 1:
+            yield f"{pod.name} was evicted out of turn: {serving} of {pod.replicas} replicas left"
+
+    def _serving(self, app):
+        peers = [each for each in _all(Pod, self.objects) if each.app == app]
+        return sum(each.serving and not each.evicted for each in peers)
 
     def _overcommitted(self, pod):
         for resource, allocatable in self._allocatable.get(pod.node, {}).items():
@@ -71,8 +105,7 @@ class _Replay:
                 yield f"{pod.node} was overcommitted by {pod.name}: {amounts}"
 
     def _broken_budgets(self, pod):
-        peers = [each for each in _all(Pod, self.objects) if each.app == pod.app]
-        serving = sum(each.serving and not each.evicted for each in peers)
+        serving = self._serving(pod.app)
         for budget in _all(Budget, self.objects):
             if budget.app == pod.app and serving < budget.min_available:
                 yield f"budget {budget.name} was broken by evicting {pod.name}: {serving} left"
@@ -91,9 +124,11 @@ def unsettled(objects, may_be_off):
             yield f"{node.name} is cordoned"
         elif node.powered and not node.ready:
             yield f"{node.name} is not Ready"
+        elif NEXT_TO_GO in node.taints and not may_be_off:
+            yield f"{node.name} is tainted as the next to go"
     for pod in _all(Pod, objects):
         node = nodes.get(pod.node)
-        if pod.daemon or not pod.alive:
+        if pod.daemon or not pod.alive or pod.name == HOPELESS:
             continue
         if pod.gated:
             yield f"{pod.name} is gated"

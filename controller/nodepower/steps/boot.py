@@ -53,7 +53,7 @@ class Booting(StepHandler):
         machine = self._managed.machine
         if not machine.ready:
             return "it is powered but not Ready"
-        if reason := template.why_starting(machine, self.spec.startup_taints):
+        if reason := template.why_unmatched(machine):
             self._started_up_at = None
             return f"it {reason}"
         self._started_up_at = self._started_up_at or time.monotonic()

@@ -11,6 +11,7 @@ from controller.kube.events import Subject
 from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.nodepower.machine import Machine
 from controller.nodepower.steps.managed import PowerContext
+from controller.workloads.eviction import evict
 from policies.framework.disruption import tenants, why_not_drainable, why_pinned, why_protected
 from policies.framework.guard import why_unsafe
 from policies.model.actions import Evict
@@ -104,17 +105,10 @@ class Drain:
         action = Evict(key, Why.NODE_GOES_OFF(node=self._node))
         if reason := why_unsafe(action, self._context.snapshot_of(self._node)):
             return reason
-        namespace, _, name = key.partition("/")
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": name, "namespace": namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
         try:
             with self._context.evicting(pod):
                 await self._context.before_evict(pod)
-                await self._api.create(PODS.path(key, "eviction"), eviction)
+                await evict(self._api, key, pod.uid)
         except ApiError as error:
             if "DisruptionBudget" in error.causes:
                 return f"a disruption budget allows no eviction of {key}"

@@ -52,7 +52,7 @@ class Facts:
     ready: bool = False  # as the Node says, which may be a minute out of date
     alive: bool = False  # Ready, and its kubelet has been heard since this step began
     rebooted: bool = False  # Ready, with another boot ID than when this step began
-    settled: bool = False  # its devices and DaemonSets are back, and its start-up taints are gone
+    settled: bool = False  # it matches its template, and its DaemonSets' pods have come
     started_up: bool = False  # it was uncordoned before it matched its template, and now does
     powered: bool | None = None  # as the driver said during this step
     stopped: bool = False  # not powered, and the usual time for a shutdown has passed

@@ -23,7 +23,7 @@ class Nodes(Protocol):
     rows: dict[str, int]
     node_index: NodeIndex
     allocatable: dict[str, Floats]
-    down: Mask
+    by_template: Mask
 
 
 class _Expected(NamedTuple):
@@ -48,10 +48,10 @@ class Daemons:
 
     def nodes_changed(self) -> None:
         self._expected = None
-        self.down_changed()
+        self.forget_awaited()
 
-    def down_changed(self) -> None:
-        """For when a node goes down or comes up, or a daemon pod changes on one that is down."""
+    def forget_awaited(self) -> None:
+        """For when a node goes down or comes up, or a daemon pod changes on such a node."""
         self._awaited = {}
 
     def count(self, pod: Pod, node: str, step: int) -> None:
@@ -84,7 +84,7 @@ class Daemons:
         if resource not in self._awaited:
             expected = self._expect(cluster).requests[resource]
             awaited, names = np.zeros(len(expected)), list(cluster.rows)
-            for row in np.flatnonzero(cluster.down).tolist():
+            for row in np.flatnonzero(cluster.by_template).tolist():
                 totals = self._totals_on(names[row])
                 # A live pod may be larger than its template, after a sidecar was injected.
                 missing = max(expected[row] - totals.get((resource, False), 0.0), 0.0)

@@ -70,5 +70,5 @@ def _ports_awaited(pod: Pod, cluster: Cluster) -> Mask:
     taken = np.zeros(len(cluster.nodes), dtype=bool)
     for key, runs in cluster.daemon_set_nodes().items():
         if nominees.same_port(pod, cluster.daemons.sets[key]):
-            taken |= runs & cluster.down
+            taken |= runs & cluster.by_template
     return taken

@@ -4,8 +4,10 @@ import time
 
 import pytest
 
+from controller.nodepower.restore import restore_nodes
 from tests.support import manifests
 from tests.support.power import (
+    as_operator,
     bind,
     bound_claim,
     budget,
@@ -77,6 +79,7 @@ def test_daemons_mirror_pods_finished_pods_and_memory_volumes_do_not_block(
     )
     (agent,), (web,) = bind(cluster, "agent", "a"), bind(cluster, "web", "a")
     cluster.add(manifests.node("b"))
+    cluster.set_fault("a", "abrupt")  # a graceful shutdown would end the daemon's pod
     eventually(lambda: cluster.phase("done") == "Succeeded")
     power.power_off("a")
     reaches(cluster, "a", "off")
@@ -105,6 +108,35 @@ def test_a_budget_lets_replicas_go_one_at_a_time(cluster, kubelets, power):
     bind(cluster, "web", "b")
     reaches(cluster, "a", "off")
     assert running(kubelets, "web") == ["b"]
+
+
+def test_replicas_without_a_budget_leave_one_at_a_time_even_from_two_nodes(
+    cluster, kubelets, power
+):
+    cluster.add(quick_profile(), *(manifests.node(name) for name in ("a", "b", "home")))
+    cluster.add(manifests.deployment("web", replicas=3))
+    bind(cluster, "web", "a", "a", "b")
+    power.power_off("a", "b")
+    for _ in range(3):
+        eventually(lambda: len(running(kubelets, "web")) == 2)
+        consistently(lambda: len(running(kubelets, "web")) == 2, 1)
+        bind(cluster, "web", "home")
+    for name in "ab":
+        reaches(cluster, name, "off")
+    assert running(kubelets, "web") == ["home"] * 3
+
+
+def test_the_next_to_go_taint_spares_other_taints_and_is_removed_by_restore(cluster, power):
+    def keys():
+        return {taint["key"] for taint in machine(cluster, "a").taints}
+
+    cluster.add(manifests.node("a", taints=[{"key": "own", "effect": "NoSchedule"}]))
+    power.catch_up()
+    power.call(power.control.steering.ask, "site", {"a"})
+    eventually(lambda: keys() == {"own", "wattshed.dev/next-to-go"})
+    power.stop()
+    as_operator(cluster, restore_nodes)
+    assert keys() == {"own"}
 
 
 def test_a_blocked_drain_times_out_and_backs_off_longer_each_time(cluster, kubelets, power):

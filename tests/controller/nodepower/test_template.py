@@ -11,7 +11,7 @@ from controller.nodepower.fields import with_power_fields
 from controller.nodepower.machine import read_machine
 from controller.nodepower.record import RECORD_ANNOTATION
 from controller.nodepower.steps.table import Facts, next_move, record_after
-from controller.nodepower.template import why_starting, why_unmatched
+from controller.nodepower.template import why_unmatched
 from policies.cycle import Cycle
 from policies.model.actions import Bind, Hold, PowerOff, PowerOn
 from policies.model.cluster import Cluster
@@ -111,6 +111,9 @@ def agent_pod(node, cpu="2", phase="Running", deleted=False):
 
 MIRROR = pod("static", nodeName="a", annotations={"kubernetes.io/config.mirror": "x"})
 REFUSED = {"desiredNumberScheduled": 3, "currentNumberScheduled": 0}
+TURNED_AWAY = {
+    "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+}
 ONLY_LIMITS = [{"name": "c", "resources": {"limits": {"cpu": "2"}}}]
 DAEMONS = {
     "ended by a graceful shutdown": ([agent(), agent_pod("a", phase="Failed")], 6),
@@ -175,8 +178,7 @@ def test_a_taint_that_came_while_a_node_was_off_wakes_one_node_however_long_it_s
     site.taint("abc", "example.com/agent-down")
     site.add(pod())
     site.look()
-    assert why_starting(site.machine("a"), ()) is None
-    assert why_starting(site.machine("a"), ["example.com/*"]).why is Why.STILL_TAINTED
+    assert why_unmatched(site.machine("a")).why is Why.STILL_TAINTED
     site.come_up("a")
     for _ in range(14):
         site.restart()
@@ -261,6 +263,17 @@ def test_not_even_a_grid_limit_powers_off_a_node_that_is_starting_up():
     assert site.decided.propose(PowerOff("a", Why.EMPTY_AND_OVER()))
 
 
+def test_a_node_that_is_starting_up_keeps_the_room_of_the_daemons_that_its_taint_keeps_off():
+    site = Site()
+    site.taint("abc", "example.com/agent-down")
+    site.add(agent(), pod("large", cpu=7, at=CREATED - 1), pod(cpu=5))
+    site.look()
+    site.come_up("a")
+    site.add(pod("large", cpu=7, at=CREATED - 1, schedulerName="other", status=TURNED_AWAY))
+    site.look()
+    assert site.woken == ["a"]
+
+
 def test_a_node_that_waits_for_its_gpus_takes_other_pods():
     site = gpu_site()
     site.objects.clear()
@@ -305,11 +318,8 @@ def test_devices_whose_plugin_is_restarting_at_the_drain_are_in_the_template():
 @pytest.mark.parametrize("scheduler", ["wattshed", "default-scheduler"])
 def test_a_template_that_is_wrong_costs_two_boots_and_not_a_loop(scheduler):
     """A webhook doubles each daemon pod, and a graceful shutdown then hides that again."""
-    site, turned_away = (
-        Site(),
-        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"},
-    )
-    site.add(agent("1"), pod(cpu=7, schedulerName=scheduler, status={"conditions": [turned_away]}))
+    site = Site()
+    site.add(agent("1"), pod(cpu=7, schedulerName=scheduler, status=TURNED_AWAY))
     for _ in range(10):
         site.look(MINUTE)
         for name in site.nodes:
