@@ -107,10 +107,13 @@ class Node:
     start_up: StartUp | None = None
 
     @property
+    def is_down(self) -> bool:
+        return self.state is not NodeState.ON and self.state is not NodeState.DRAINING
+
+    @property
     def by_template(self) -> bool:
         """Whether it is down or starting up, so that its daemons are yet to come."""
-        is_up = self.state is NodeState.ON or self.state is NodeState.DRAINING
-        return not is_up or self.start_up is not None
+        return self.is_down or self.start_up is not None
 
     @property
     def shape(self) -> tuple[object, ...]:

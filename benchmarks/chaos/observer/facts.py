@@ -96,7 +96,7 @@ def read_node(raw):
     metadata, status = raw["metadata"], raw["status"]
     annotations = metadata.get("annotations", {})
     ready = [each["status"] for each in status["conditions"] if each["type"] == "Ready"]
-    record = json.loads(raw["metadata"].get("annotations", {}).get(RECORD, "{}"))
+    record = json.loads(annotations.get(RECORD, "{}"))
     return Node(
         name=metadata["name"],
         powered=annotations.get(POWER) != "off",
