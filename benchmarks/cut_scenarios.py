@@ -1,10 +1,9 @@
 """Cut one-week scenarios from public traces, to measure policies on weeks they were not made for.
 
-    python -m benchmarks.cut_scenarios DATA OUT [--count 12] [--seed 1]
+    python -m benchmarks.cut_scenarios DATA OUT [--count 7] [--seed 6]
 
-DATA holds jobs/*.swf.gz (Parallel Workloads Archive), usage/bitbrains_rnd_* and supply/ (Elia's
-solar and wind output, and Belgian carbon intensity). Scenarios take the four shapes in turn. The
-seed picks the log, the weeks and the services, and draws due dates, phases and consent.
+docs/benchmarks.md lists the files in DATA. Scenarios take the seven shapes in turn. The seed picks
+the log, the weeks and the services, and draws due dates, phases and consent.
 """
 
 import argparse
@@ -18,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from policies.model.envelope import Battery
+from policies.model.envelope import Battery, Objective
 from policies.model.node import PowerProfile
 from simulator.importers import bitbrains, joblog, swf
 from simulator.importers.assumptions import Window
@@ -37,17 +36,22 @@ CURVES = {
 }
 MEASURED = {"solar": "Corrected Upscaled Measurement [MW]", "wind": "Measured & upscaled [MW]"}
 FORECAST = {"solar": "Day-Ahead forecast (11h00) [MW]", "wind": "Day-ahead forecast (11h00) [MW]"}
+GRID_FEES_PER_KWH = 0.10
+# The carbon forecast is the truth with an error of this share, which drifts over about this long.
+CARBON_ERROR, CARBON_DRIFT_SLOTS = 0.05, 24
+TIMES_S = np.arange(8 * 96) * 900.0  # a day more than the week, for the last day's forecast
 
 
 @dataclass(frozen=True)
 class Shape:
     name: str
     sources: tuple[str, ...]
-    renewable_share: tuple[float, float]  # mean renewable watts over autoscale's mean draw
+    renewable_share: tuple[float, float] = (0, 0)  # mean watts over autoscale's mean draw
     services: tuple[int, int] = (60, 80)
     has_jobs: bool = True
     has_battery: bool = False
     has_limit: bool = False
+    objective: Objective = Objective.GRID_ENERGY
 
 
 SHAPES = (
@@ -55,6 +59,9 @@ SHAPES = (
     Shape("wind", ("wind",), (0.6, 0.9)),
     Shape("capped", ("solar", "wind"), (0.25, 0.4), has_limit=True),
     Shape("services", ("solar", "wind"), (0.15, 0.3), services=(200, 250), has_jobs=False),
+    Shape("farm", ("farm",), (0.6, 0.9), services=(35, 45)),
+    Shape("tariff", ("price",), services=(35, 45), objective=Objective.COST),
+    Shape("carbon", ("carbon",), services=(35, 45), objective=Objective.CARBON),
 )
 
 read_log = cache(swf.read_log)
@@ -116,16 +123,60 @@ def read_elia(data: Path, source: str, year: int) -> pd.DataFrame:
     return table[[MEASURED[source], FORECAST[source], "carbon"]].ffill().clip(lower=0)
 
 
-def cut_supply(data: Path, source: str, draw: random.Random) -> tuple[float, Supply]:
-    """Eight days from a Monday, in MW. Solar weeks lie between March and October."""
+def eight_days(year: int, week: int) -> pd.DatetimeIndex:
+    monday = pd.Timestamp.fromisocalendar(year, week, 1).tz_localize("UTC")
+    return monday + pd.to_timedelta(TIMES_S, unit="s")
+
+
+def cut_elia(data: Path, source: str, draw: random.Random) -> tuple[float, Supply]:
+    """In MW. Solar weeks lie between March and October."""
     year = draw.choice((2023, 2024))
-    week = draw.randrange(9, 42) if source == "solar" else draw.randrange(2, 51)
-    start = pd.Timestamp.fromisocalendar(year, week, 1).tz_localize("UTC")
-    times = pd.date_range(start, periods=8 * 96, freq="15min")
+    times = eight_days(year, draw.randrange(9, 42) if source == "solar" else draw.randrange(2, 51))
     measured, forecast, carbon = read_elia(data, source, year).asof(times).to_numpy().T
-    return start.timestamp(), Supply(
-        np.arange(len(times)) * 900.0, measured, forecast, carbon.round()
-    )
+    return times[0].timestamp(), Supply(TIMES_S, measured, forecast, carbon.round())
+
+
+def cut_farm(data: Path, source: str, draw: random.Random) -> tuple[float, Supply]:
+    """A week of 2013. The forecast is the mean output of 2012 at the forecast wind speed."""
+    table = pd.read_csv(data / "supply/gefcom_wind_zone1.csv.gz").dropna()
+    hours = pd.DatetimeIndex(pd.to_datetime(table["TIMESTAMP"], format="%Y%m%d %H:%M", utc=True))
+    speed, output = np.hypot(table["U100"], table["V100"]), table["TARGETVAR"]
+    curve = output[hours.year == 2012].groupby(speed[hours.year == 2012].round()).mean()
+    times = eight_days(2013, draw.randrange(2, 46))
+    at, known = ((each - times[0]).total_seconds() for each in (times, hours))
+    forecast = np.interp(np.interp(at, known, speed), curve.index, curve)
+    return times[0].timestamp(), Supply(TIMES_S, np.interp(at, known, output), forecast)
+
+
+def cut_price(data: Path, source: str, draw: random.Random) -> tuple[float, Supply]:
+    """Day-ahead prices are known, so they are their own forecast."""
+    table = pd.read_csv(next(data.glob("supply/price_BE_*"))).dropna()
+    hours = pd.to_datetime(table["time"], format="%d%b%Y %H:%M:%S", utc=True)
+    times = eight_days(2023, draw.randrange(2, 51))
+    by_hour = table["DAM_price"].groupby(hours).mean()
+    prices = (by_hour.asof(times).to_numpy() + GRID_FEES_PER_KWH).round(4)
+    supply = Supply(TIMES_S, 0 * TIMES_S, price_per_kwh=prices, forecast_price_per_kwh=prices)
+    return times[0].timestamp(), supply
+
+
+def cut_carbon(data: Path, source: str, draw: random.Random) -> tuple[float, Supply]:
+    table = pd.read_csv(data / "supply/carbon_DE_2020.csv.gz", index_col=0, parse_dates=True)
+    times = eight_days(2020, draw.randrange(2, 51))
+    carbon = table.tz_localize("UTC").iloc[:, 0].asof(times).to_numpy().round()
+    knots = TIMES_S[::CARBON_DRIFT_SLOTS]
+    errors = np.interp(TIMES_S, knots, [draw.gauss(1, CARBON_ERROR) for _ in knots])
+    forecast = (carbon * errors).round()
+    supply = Supply(TIMES_S, 0 * TIMES_S, None, carbon, forecast_carbon_g_per_kwh=forecast)
+    return times[0].timestamp(), supply
+
+
+SUPPLIES = {
+    "solar": cut_elia,
+    "wind": cut_elia,
+    "farm": cut_farm,
+    "price": cut_price,
+    "carbon": cut_carbon,
+}
 
 
 def nodes_for(cores: float) -> tuple[NodeGroup, ...]:
@@ -141,21 +192,24 @@ def cut(data: Path, shape: Shape, log: Path, draw: random.Random) -> Scenario:
     services, usage = cut_services(data, draw.randint(*shape.services), draw)
     cores = sum(service.cpu for service in services) + ((read_log(log).cores or 0) if jobs else 0)
     source = draw.choice(shape.sources)
-    start, megawatts = cut_supply(data, source, draw)
+    start, supply = SUPPLIES[source](data, source, draw)
     scenario = Scenario(168, nodes_for(cores * 1.45), jobs, services, usage, start=start, pue=1.3)
+    name = f"{shape.name}-{log.name.split('-')[0].lower() if jobs else source}"
+    if supply.forecast_watts is None:
+        return replace(scenario, name=name, supply=supply, objective=shape.objective)
 
     # The site's power is sized to the cluster, as its owner would have sized it.
     draw_watts = float(replay_preset(scenario, "autoscale").timeline.draw_watts.mean())
-    scale = draw.uniform(*shape.renewable_share) * draw_watts / megawatts.renewable_watts.mean()
+    scale = draw.uniform(*shape.renewable_share) * draw_watts / supply.renewable_watts.mean()
     supply = replace(
-        megawatts,
-        renewable_watts=(megawatts.renewable_watts * scale).round(),
-        forecast_watts=(megawatts.forecast_watts * scale).round(),
+        supply,
+        renewable_watts=(supply.renewable_watts * scale).round(),
+        forecast_watts=(supply.forecast_watts * scale).round(),
     )
     battery = Battery(round(1.6 * draw_watts, -2), round(0.8 * draw_watts, -2), 0.9)
     return replace(
         scenario,
-        name=f"{shape.name}-{log.name.split('-')[0].lower() if jobs else source}",
+        name=name,
         supply=supply,
         battery=battery if shape.has_battery else None,
         grid_limit_watts=round(0.65 * draw_watts, -1) if shape.has_limit else math.inf,
@@ -166,8 +220,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--count", type=int, default=12)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=len(SHAPES))
+    parser.add_argument("--seed", type=int, default=6)
     arguments = parser.parse_args()
     logs = sorted(arguments.data.glob("jobs/*.swf.gz"))
     for index in range(arguments.count):

@@ -1,6 +1,6 @@
-"""Run every policy, the bound and the variants of `adaptive`, and rewrite the page's tables.
+"""Run what some tables of docs/benchmarks.md need, and rewrite them.
 
-    python -m benchmarks.table SCENARIO... [--unseen SCENARIO...] [--referee REFEREE.py]
+    python -m benchmarks.table SCENARIO... [--tables NAME...] [--referee REFEREE.py]
 
 A run whose figures are in the --keep folder is not repeated, so empty it after a change. The
 referee is run as `REFEREE.py scenario.yaml actions.csv` and prints JSON. Exits 1 if a run fails,
@@ -15,14 +15,15 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.table.runs import Figures, Run
-from benchmarks.table.tables import Tables
+from benchmarks.table.tables import TABLES, Tables
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
 
 
-def needed(scenarios: list[Path], unseen: list[Path]) -> list[Run]:
+def needed(scenarios: list[Path], names: list[str]) -> list[Run]:
     asked: dict[Run, Figures | None] = {}
-    Tables(scenarios, unseen, asked.setdefault).all()
+    for name in names:
+        TABLES[name](Tables(scenarios, asked.setdefault))
     return list(asked)
 
 
@@ -38,7 +39,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("scenarios", type=Path, nargs="+")
-    parser.add_argument("--unseen", type=Path, nargs="+", default=[], help="for `adaptive` alone")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES)[:3])
     parser.add_argument("--referee", type=Path)
     parser.add_argument("--keep", type=Path, default=Path("out/table"))
     parser.add_argument("--only", default="", help="make only the runs whose names match this")
@@ -46,7 +47,7 @@ def main() -> int:
     given = parser.parse_args()
 
     given.keep.mkdir(parents=True, exist_ok=True)
-    runs = needed(given.scenarios, given.unseen)
+    runs = needed(given.scenarios, given.tables)
     missing = [run for run in runs if not run.kept(given.keep) and re.search(given.only, run.name)]
     problems = []
     with ProcessPoolExecutor(given.processes) as pool:
@@ -57,7 +58,8 @@ def main() -> int:
             print(f"{count}/{len(missing)} {run.name} {error or ''}", flush=True)
     for run in runs:
         problems += [f"{run.name}: {it}" for it in (run.kept(given.keep) or {}).get("referee", ())]
-    tables = Tables(given.scenarios, given.unseen, lambda run: run.kept(given.keep)).all()
+    kept = Tables(given.scenarios, lambda run: run.kept(given.keep))
+    tables = {name: TABLES[name](kept) for name in given.tables}
     PAGE.write_text(rewrite(PAGE.read_text(), tables))
     print("\n".join(problems), file=sys.stderr)
     return int(bool(problems))

@@ -3,62 +3,49 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from policies.model.arrays import Floats
-from policies.model.envelope import Objective
-from simulator.scenario.model import Scenario, rows_at
+from simulator.scenario.model import Scenario, Supply, Usage
 
 Variant = Callable[[Scenario], Scenario]
 
+NEW_USER = "new user"
+DEFAULT_DUE_SECONDS, DEFAULT_MIN_CPU = 24 * 3600.0, 0.25
 
-def _forecast(change: Callable[[Floats, Floats], Floats | None]) -> Variant:
+
+def _forecast(change: Callable[[Supply, Floats], Floats | None]) -> Variant:
     def changed(scenario: Scenario) -> Scenario:
         supply = scenario.supply
         if supply.forecast_watts is None:
             return scenario
-        watts = change(supply.times_s, supply.forecast_watts)
+        watts = change(supply, supply.forecast_watts)
         return replace(scenario, supply=replace(supply, forecast_watts=watts))
 
     return changed
 
 
-def _no_consent(scenario: Scenario) -> Scenario:
-    return replace(
-        scenario,
-        jobs=tuple(replace(job, min_cpu=None) for job in scenario.jobs),
-        services=tuple(replace(service, min_cpu=None) for service in scenario.services),
-    )
-
-
-def _grid_only(objective: Objective) -> Variant:
-    """No renewable power. The carbon forecast is the same hour of the day before."""
-
-    def changed(scenario: Scenario) -> Scenario:
-        supply = scenario.supply
-        times, carbon = supply.times_s, supply.carbon_g_per_kwh
-        supply = replace(
-            supply,
-            renewable_watts=np.zeros(len(times)),
-            forecast_watts=None,
-            forecast_carbon_g_per_kwh=(
-                None if carbon is None else carbon[rows_at(times, times - 86_400)]
-            ),
+def _new_user(scenario: Scenario) -> Scenario:
+    """Only a default due date and CPU floor, and no history. Without an estimate a policy sees no
+    phases either. No job is due after the end, so that none can be left undone."""
+    jobs = tuple(
+        replace(
+            job,
+            due_s=min(job.submit_s + DEFAULT_DUE_SECONDS, scenario.end_s),
+            estimate_s=None,
+            min_cpu=DEFAULT_MIN_CPU * job.cpu,
+            interruptible=False,
         )
-        return replace(scenario, supply=supply, battery=None, objective=objective)
-
-    return changed
+        for job in scenario.jobs_to_run()
+    )
+    services = tuple(replace(it, min_cpu=DEFAULT_MIN_CPU * it.cpu) for it in scenario.services)
+    if usage := scenario.usage:
+        usage = Usage(usage.times_s[usage.times_s >= 0], usage.cores[usage.times_s >= 0])
+    return replace(scenario, jobs=jobs, services=services, usage=usage)
 
 
 FORECASTS: dict[str, Variant] = {
+    "the true supply": _forecast(lambda supply, _: supply.renewable_watts),
     "30% too high": _forecast(lambda _, watts: watts * 1.3),
     "30% too low": _forecast(lambda _, watts: watts * 0.7),
-    "2 hours late": _forecast(lambda times, watts: watts[rows_at(times, times - 7200)]),
     "absent": _forecast(lambda *_: None),
 }
-OBJECTIVES: dict[str, Variant] = {
-    "least grid energy": _grid_only(Objective.GRID_ENERGY),
-    "least carbon": _grid_only(Objective.CARBON),
-}
-NO_CONSENT = "no pod consents to resizing"
-VARIANTS: dict[str, Variant] = {**FORECASTS, **OBJECTIVES, NO_CONSENT: _no_consent}
+VARIANTS: dict[str, Variant] = {**FORECASTS, NEW_USER: _new_user}

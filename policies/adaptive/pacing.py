@@ -22,8 +22,6 @@ from policies.model.snapshot import Snapshot
 from policies.policy import Pause, Policy, Size
 from policies.power.ledger import Ledger
 
-# Limits are set afresh this often, or sooner if the plan's first slot is short.
-PERIOD_SECONDS = 300.0
 # A job that uses this share of its limit may want any amount more.
 AT_LIMIT = 0.98
 
@@ -59,8 +57,9 @@ class Pacer:
     def limit(self, pod: Pod, snapshot: Snapshot) -> float:
         """The resizer lifts a throttle this far."""
         pace = self._current(snapshot).get(pod.key)
-        paced = pace is not None and snapshot.now < pace.until and may_give_way(pod, snapshot.now)
-        return max(pace.cores, pod.least_cpu or 0.0) if pace and paced else pod.declared_limit
+        if pace and snapshot.now < pace.until and may_give_way(pod, snapshot.now):
+            return max(pace.cores, pod.least_cpu or 0.0)
+        return pod.declared_limit
 
     def sizes(self, policy: Policy, snapshot: Snapshot) -> Iterator[Size | Pause]:
         cluster = snapshot.cluster
@@ -68,18 +67,18 @@ class Pacer:
             pod = cluster.pods.get(key)
             if pod is None or pod.node is None or pod.terminating or snapshot.stale:
                 continue
+            least_cut, used = PARAMETERS.least_resize * pod.cpu, cluster.use(pod)
             if not pace.cores and unbroken_seconds(pod, snapshot.now) == 0:
                 yield Pause(key, pace.cause)
-            elif slows(pod) and cluster.use(pod) >= pace.cores:
+            elif used - pace.cores >= least_cut and slows(pod):
                 limit = self.limit(pod, snapshot)
-                if cluster.use(pod) - limit >= PARAMETERS.least_resize * pod.cpu:
+                if used - limit >= least_cut:
                     yield Size(key, Why.CAN_CATCH_UP(cause=pace.cause), limit=limit)
 
     def _current(self, snapshot: Snapshot) -> dict[str, _Pace]:
         if (packing := self.packer.of_plan(snapshot)) is None:
             return {}
-        period = min(PERIOD_SECONDS, packing.plan.prices.slots.seconds[0] / 3)
-        if (moment := (packing.plan.made_at, snapshot.now // period)) != self._set_for:
+        if (moment := packing.period(snapshot.now)) != self._set_for:
             self._set_for = moment
             self._paces = _paces(snapshot, self.packer.current(snapshot) or packing)
         return self._paces

@@ -24,6 +24,7 @@ from policies.scheduling.scores import fullest
 
 # In watts, and so small that they only order nodes that cost the same: fullest, then coolest.
 FULLNESS, WARMTH = 0.01, 1e-4
+PERIOD_SECONDS = 300.0
 
 
 class Commitments(NamedTuple):
@@ -60,6 +61,10 @@ class Packing:
         nothing = Commitments(np.ones_like(wanted), np.zeros_like(wanted), np.zeros_like(wanted))
         never = np.full(len(rows), np.nan)
         return cls(plan, rows, curves, wanted, ceiling, for_services, {}, nothing, never)
+
+    def period(self, now: float) -> tuple[float, float]:
+        """Changes with each plan, and as often as measurements are worth looking at again."""
+        return self.plan.made_at, now // min(PERIOD_SECONDS, self.plan.prices.slots.seconds[0] / 2)
 
     def job(self, pod: Pod, snapshot: Snapshot) -> JobPlan:
         """A job that came after the plan is judged by the plan's prices."""
@@ -131,6 +136,7 @@ class Packer:
 
     def __init__(self) -> None:
         self._latest: Packing | None = None
+        self._backfilled: object = None
 
     def of_plan(self, snapshot: Snapshot) -> Packing | None:
         """Its commitments may be stale."""
@@ -158,8 +164,14 @@ class Packer:
 
     def backfill(self, snapshot: Snapshot) -> Callable[[Pod], Mask | None] | None:
         """For a job whose turn has come, the nodes that stay on and are worth filling."""
-        if (planned := self.of_plan(snapshot)) is None:
+        cluster, planned = snapshot.cluster, self.of_plan(snapshot)
+        if planned is None:
             return None
+        # Nothing new fits until a pod or a node changes, or use has had time to.
+        counts = (len(cluster.pending), len(cluster.pods), np.count_nonzero(snapshot.usable()))
+        if (seen := (planned.period(snapshot.now), counts)) == self._backfilled:
+            return None
+        self._backfilled = seen
         refused: set[tuple[float, ...]] = set()  # spares a Job's other pods the same search
 
         def nodes(pod: Pod) -> Mask | None:
@@ -171,6 +183,8 @@ class Packer:
             stays = (packing.wanted[:, 0] >= PARAMETERS.kept_on) | snapshot.empty()
             stays |= packing.committed.emptied[:, 0] < 0.5
             among = stays & snapshot.usable() & packing.worth_filling(job, snapshot)
+            among &= cluster.free(MEMORY) >= pod.memory_bytes
+            among &= cluster.free(CPU) >= (pod.least_cpu or pod.cpu_request) - 1e-6
             if not among.any():
                 refused.add(like)
             return among

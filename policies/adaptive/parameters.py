@@ -45,6 +45,9 @@ class Parameters:
     # Under strain this share of later grid power is kept free if at all possible, since a burst of
     # jobs or a dull day cannot be made up for.
     power_reserve: float = 0.7
+    # Under strain a job that can be slowed or paused keeps this share of its slack, and others all.
+    strained_slack: float = 0.4
+    haste: float = 0.5
     # Under strain a node is kept on only with the power for this share of its best load.
     useful_load: float = 0.8
     # A job that has been held for power this long past its last start lets no later job pass.

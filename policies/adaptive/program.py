@@ -78,10 +78,11 @@ class _Program:
         self.lp, self.pue = LinearProgram(), snapshot.envelope.pue
         self.horizon = float(self.slots.elapsed[-1])
         self.core_watts = self.pue * problem.kinds[0].best_watts_per_core
-        self.waited = PARAMETERS.impatience * self.slots.elapsed[:-1] / self.horizon
+        impatience = PARAMETERS.impatience + PARAMETERS.haste * problem.strain
+        self.waited = impatience * self.slots.elapsed[:-1] / self.horizon
         # Work that is left when the horizon ends is charged as ordinary grid work.
         usual = float(self.slots.tariff @ self.slots.shares)
-        self.leftover = usual + PARAMETERS.green_price + PARAMETERS.impatience
+        self.leftover = usual + PARAMETERS.green_price + impatience
         self.late, self.over = PARAMETERS.breach_price, PARAMETERS.breach_price**2
         if snapshot.envelope.precedence is Precedence.DUE_DATE:
             self.late, self.over = self.over, self.late

@@ -175,7 +175,7 @@ def _describe(
     unbroken = unbroken_seconds(pod, now)
     release = now if pod.run_now else max(pod.not_before, now)
     # Power that is short now cannot be made up for, least of all by a job that cannot give way.
-    rigidity = 0.5 if math.isfinite(unbroken) else 0.9 if least < cores else 1.0
+    rigidity = PARAMETERS.strained_slack if math.isfinite(unbroken) or least < cores else 1.0
     latest = max(_latest(pod, snapshot, max(PARAMETERS.kept_slack, strain * rigidity)), release)
     return [cores, least, devices / cores, *seconds, longest, unbroken, release, latest]
 
