@@ -65,8 +65,7 @@ class Admission:
             return bool(new)
         new = [pod for pod in new if pod.key not in plan.jobs]
         end = min(plan.made_at + PARAMETERS.horizon_seconds, max(map(_place, new), default=0.0))
-        unknown = PARAMETERS.unknown_job_seconds
-        work = sum(pod.cpu * (pod.estimate_seconds or unknown) for pod in new)
+        work = sum(map(_declared_work, new))
         return work > PARAMETERS.news * plan.core_seconds or end > plan.prices.slots.edges[-2]
 
     def power_lasts(self, pod: Pod, snapshot: Snapshot) -> Mask | None:
@@ -100,6 +99,10 @@ def _place(pod: Pod) -> float:
     if pod.due_at is None or not pod.may_wait:
         return pod.created_at
     return pod.due_at - (pod.estimate_seconds or 0.0)
+
+
+def _declared_work(pod: Pod) -> float:
+    return pod.cpu * (pod.estimate_seconds or PARAMETERS.unknown_job_seconds)
 
 
 def _least_watts(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> Floats:
@@ -144,11 +147,13 @@ def _is_behind_a_starved_job(pod: Pod, snapshot: Snapshot, packing: Packing) -> 
 
     Smaller jobs would otherwise take each watt as it comes free.
     """
-    starved_before = snapshot.now - PARAMETERS.starved_seconds
     for other in snapshot.waiting():
-        held = other.hold is not None and other.hold.cause is Wait.ENVELOPE
-        ahead = held and (-other.priority, _place(other)) < (-pod.priority, _place(pod))
-        if ahead and other.is_batch and _place(other) < starved_before:
+        held = other.is_batch and other.hold is not None and other.hold.cause is Wait.ENVELOPE
+        if not held or (-other.priority, _place(other)) >= (-pod.priority, _place(pod)):
+            continue
+        larger = max(_declared_work(other) / max(_declared_work(pod), 1e-9), 1.0)
+        grace = min(PARAMETERS.starved_seconds * larger, PARAMETERS.horizon_seconds)
+        if snapshot.now > _place(other) + grace:
             base, own = _alone_watts(snapshot, packing, other.peak_cpu)
             runs = packing.job(other, snapshot).at_worst > 0
             if (base + own <= packing.plan.most_watts)[runs].all():

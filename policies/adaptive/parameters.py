@@ -47,10 +47,12 @@ class Parameters:
     power_reserve: float = 0.7
     # Under strain a job that can be slowed or paused keeps this share of its slack, and others all.
     strained_slack: float = 0.4
+    # Under strain, putting work off by the whole horizon costs this much on top of `impatience`.
     haste: float = 0.5
     # Under strain a node is kept on only with the power for this share of its best load.
     useful_load: float = 0.8
-    # A job that has been held for power this long past its last start lets no later job pass.
+    # A job that has been held for power this long past its last start lets no later job of its
+    # size pass. Smaller ones may for longer, in proportion.
     starved_seconds: float = 2 * HOUR
 
     # Packing
