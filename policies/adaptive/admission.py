@@ -1,6 +1,6 @@
 """When a job starts, and whether power will last for it."""
 
-from dataclasses import dataclass
+import heapq
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from policies.scheduling.queue import as_planned
 
 # A slot in which a job is less likely than this to be running does not count.
 LIKELY = 0.25
+MOST_STARVING = 10
 
 
 def queue_order(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
@@ -42,9 +43,10 @@ def start_of(job: JobPlan, prices: Prices, snapshot: Snapshot) -> Start:
     return Start(at, why, at + job.seconds)
 
 
-@dataclass(frozen=True)
 class Admission:
-    packer: Packer
+    def __init__(self, packer: Packer) -> None:
+        self.packer = packer
+        self._starving: tuple[float | None, list[Pod]] = None, []  # found once in each cycle
 
     def start(self, pod: Pod, snapshot: Snapshot) -> Start | None:
         planned = as_planned(pod, snapshot) if pod.may_wait else None
@@ -79,7 +81,11 @@ class Admission:
             return None
         if is_exempt(pod, snapshot):
             return None
-        if _is_behind_a_starved_job(pod, snapshot, planned):
+        at, starving = self._starving
+        if at != snapshot.now:
+            _, starving = self._starving = snapshot.now, _starving(snapshot, planned)
+        waiting = (each for each in starving if each.key in snapshot.cluster.pending)
+        if any(_must_yield(pod, each, snapshot.now) for each in waiting):
             return np.zeros(len(snapshot.members), dtype=bool)
         if pod.interruptible:
             return None
@@ -101,6 +107,10 @@ def _place(pod: Pod) -> float:
     return pod.due_at - (pod.estimate_seconds or 0.0)
 
 
+def _claim(pod: Pod) -> tuple[int, float]:
+    return -pod.priority, _place(pod)
+
+
 def _declared_work(pod: Pod) -> float:
     return pod.cpu * (pod.estimate_seconds or PARAMETERS.unknown_job_seconds)
 
@@ -120,42 +130,40 @@ def _least_watts(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -
     return watts
 
 
-def _alone_watts(snapshot: Snapshot, packing: Packing, cores: float) -> tuple[Floats, float]:
-    """What the site draws for its services, and what `cores` add on the most efficient node."""
+def _alone_watts(snapshot: Snapshot, packing: Packing, cores: float) -> Floats:
+    """By slot: the site's draw with only its services and `cores` on the most efficient node."""
     curves = packing.curves
     row = int(np.where(snapshot.members, curves.best_watts_per_core, np.inf).argmin())
     idle = max(curves.idle_watts[packing.for_services].sum(), curves.idle_watts[row])
-    per_core = float(curves.watts_per_core_below[row])
-    return idle + per_core * packing.plan.service_cores, per_core * cores
+    watts: Floats = idle + curves.watts_per_core_below[row] * (packing.plan.service_cores + cores)
+    return watts
 
 
 def _is_ever_carried(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> bool:
     """Whether any start within the horizon has power for the job alone, to its end."""
-    slots, (base, own) = (
-        packing.plan.prices.slots,
-        _alone_watts(snapshot, packing, least_cores(pod)),
-    )
-    short = base + own > packing.plan.most_watts
+    slots = packing.plan.prices.slots
+    short = _alone_watts(snapshot, packing, least_cores(pod)) > packing.plan.most_watts
     short[-1] = True
     longest = np.full(len(slots), job.at_worst @ slots.seconds)
     runs = slots.covered(longest, slots.elapsed[:-1]) > LIKELY
     return bool((~(runs & short).any(axis=1) & runs.any(axis=1)).any())
 
 
-def _is_behind_a_starved_job(pod: Pod, snapshot: Snapshot, packing: Packing) -> bool:
-    """Whether a job ahead of it has been held for power for long, though it alone would fit.
+def _starving(snapshot: Snapshot, packing: Packing) -> list[Pod]:
+    """The first jobs that have long been held for power, though each alone would fit."""
+    since = snapshot.now - PARAMETERS.starved_seconds
+    held = [pod for pod in snapshot.waiting() if pod.hold and pod.hold.cause is Wait.ENVELOPE]
+    overdue = [pod for pod in held if pod.is_batch and _place(pod) < since]
 
-    Smaller jobs would otherwise take each watt as it comes free.
-    """
-    for other in snapshot.waiting():
-        held = other.is_batch and other.hold is not None and other.hold.cause is Wait.ENVELOPE
-        if not held or (-other.priority, _place(other)) >= (-pod.priority, _place(pod)):
-            continue
-        larger = max(_declared_work(other) / max(_declared_work(pod), 1e-9), 1.0)
-        grace = min(PARAMETERS.starved_seconds * larger, PARAMETERS.horizon_seconds)
-        if snapshot.now > _place(other) + grace:
-            base, own = _alone_watts(snapshot, packing, other.peak_cpu)
-            runs = packing.job(other, snapshot).at_worst > 0
-            if (base + own <= packing.plan.most_watts)[runs].all():
-                return True
-    return False
+    def fits(pod: Pod) -> bool:
+        within = _alone_watts(snapshot, packing, pod.peak_cpu) <= packing.plan.most_watts
+        return bool(within[packing.job(pod, snapshot).at_worst > 0].all())
+
+    return list(filter(fits, heapq.nsmallest(MOST_STARVING, overdue, key=_claim)))
+
+
+def _must_yield(pod: Pod, starving: Pod, now: float) -> bool:
+    """Smaller jobs would otherwise take each watt as it comes free."""
+    larger = max(_declared_work(starving) / max(_declared_work(pod), 1e-9), 1.0)
+    grace = min(PARAMETERS.starved_seconds * larger, PARAMETERS.horizon_seconds)
+    return _claim(starving) < _claim(pod) and now > _place(starving) + grace

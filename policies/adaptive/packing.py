@@ -7,6 +7,7 @@ off its node's emptying, and long jobs gather on the nodes that are on longest a
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -97,15 +98,14 @@ class Packing:
         emptied[self.for_services | (cluster.anchors > 0)] = 0.0
         return replace(self, committed=Commitments(emptied, change, least), counted=trace)
 
-    def load_with(self, job: JobPlan, snapshot: Snapshot) -> Floats:
-        """Each node's load with the job on it, in each slot, if no job were slowed."""
-        load: Floats = snapshot.cluster.load[:, None] + self.committed.change + job.cores
-        return load
+    @cached_property
+    def unneeded(self) -> Floats:
+        """The chance that neither its pods nor the plan keep a node on."""
+        return self.committed.emptied * (1 - self.wanted)
 
     def idling(self, job: JobPlan) -> Floats:
         """The watts that each node would idle away for this job alone, at the usual price."""
-        unneeded = self.committed.emptied * (1 - self.wanted)
-        return self.curves.idle_watts * self._over_its_run(unneeded, job.pinning, job)
+        return self.curves.idle_watts * self._over_its_run(self.unneeded, job.pinning, job)
 
     def overload(self, job: JobPlan, load: Floats) -> Floats:
         """Likewise, what the job's cores would cost more for being past the node's ceiling."""
@@ -115,13 +115,10 @@ class Packing:
 
     def worth_filling(self, job: JobPlan, snapshot: Snapshot) -> Mask:
         """The nodes on which a job that could wait for a better one wastes little enough."""
-        load, curves = self.load_with(job, snapshot)[:, 0], self.curves
-        has_room = load <= self.ceiling_cores[:, 0] + PARAMETERS.overfill * job.cores
+        load, curves = snapshot.cluster.load + self.committed.change[:, 0] + job.cores, self.curves
+        worth: Mask = load <= self.ceiling_cores[:, 0] + PARAMETERS.overfill * job.cores
         # It may waste as much again as its share of a well-filled node's idle watts.
-        worth: Mask = has_room & (
-            self.idling(job) <= curves.idle_watts * job.cores / curves.best_cores
-        )
-        return worth
+        return worth & (self.idling(job) <= curves.idle_watts * job.cores / curves.best_cores)
 
     def _over_its_run(self, by_slot: Floats, shares: Floats, job: JobPlan) -> Floats:
         prices = self.plan.prices
@@ -194,10 +191,10 @@ class Packer:
 
 def _job_watts(pod: Pod, snapshot: Snapshot, packing: Packing) -> Floats:
     job, cluster, curves = packing.job(pod, snapshot), snapshot.cluster, packing.curves
-    load = packing.load_with(job, snapshot)
+    load = cluster.load[:, None] + packing.committed.change + job.cores  # if no job were slowed
     watts = job.cores * curves.best_watts_per_core + packing.idling(job)
     watts += packing.overload(job, load)
-    unneeded = packing.committed.emptied * (1 - packing.wanted)
+    unneeded = packing.unneeded
     watts += curves.idle_watts * unneeded[:, 0]
     # Room on a node that will be on for long is worth keeping for a job that needs that.
     stays = 1 - np.average(unneeded[:, :-1], axis=1, weights=packing.plan.prices.slots.seconds[:-1])

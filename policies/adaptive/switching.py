@@ -19,6 +19,8 @@ from policies.policy import Policy, Wake
 
 # A node is switched by what the plan wants of it in this many slots, and not for a moment's gain.
 SLOTS_AHEAD = 2
+# Nodes are woken for this many jobs at a time.
+MOST_JOBS = 200
 # Nodes are filled to the brim on purpose, so a pod is moved off one only if it has no idle core.
 OVERLOADED = 0.99
 
@@ -38,7 +40,7 @@ class Switcher:
         jobs = [packing.job(pod, snapshot) for pod in snapshot.waiting() if pod.may_wait]
         jobs = [job for job in jobs if job.seeks_room(snapshot.now)]
         takers = np.zeros(len(wanted))
-        takers += sum(job.cores * packing.worth_filling(job, snapshot) for job in jobs)
+        takers += sum(job.cores * packing.worth_filling(job, snapshot) for job in jobs[:MOST_JOBS])
         ceiling, price = packing.ceiling_cores[:, 0], min(packing.plan.prices.watt[0], 1)
         unhoused = takers - ceiling[snapshot.usable(NodeState.BOOTING)].sum()
         longest = -packing.wanted[asleep].sum(axis=1)
