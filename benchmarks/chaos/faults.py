@@ -6,6 +6,7 @@ import time
 
 import urllib3
 
+from benchmarks.chaos.errands import ERRANDS
 from benchmarks.chaos.observer.facts import ADMINS_CORDON, AGENT_DOWN
 from benchmarks.chaos.stage import NODES, SUN_WATTS
 from simulator.local.admin import Refused
@@ -172,6 +173,7 @@ FAULTS = (
     step_clock,
     bad_forecast,
     bad_telemetry,
+    *ERRANDS,
 )
 
 

@@ -8,6 +8,7 @@ from random import Random
 
 from benchmarks.chaos.faults import FAULTS
 from benchmarks.chaos.observer.rules import judge, unsettled
+from benchmarks.chaos.observer.sleep import harm_to_rollouts, unfinished
 from benchmarks.chaos.units import Units
 from benchmarks.chaos.workload import Workload
 from tests.support.waiting import eventually
@@ -56,6 +57,7 @@ class Run:
         verdict = judge(stage.history.changes())
         outcome.seen = verdict.seen
         outcome.problems += verdict.violations
+        outcome.problems += harm_to_rollouts(stage.history.changes())
         outcome.problems += [f"the operator raised {each}" for each in stage.replicas.exceptions()]
         return outcome
 
@@ -85,7 +87,7 @@ class Run:
 
     def _settle(self, when, may_be_off):
         began = time.monotonic()
-        while left := list(unsettled(self._stage.history.present(), may_be_off)):
+        while left := _amiss(self._stage.history.present(), may_be_off):
             if time.monotonic() - began > SETTLE_SECONDS:
                 self._outcome.problems += [f"{when}: {each}" for each in left]
                 break
@@ -99,3 +101,7 @@ class Run:
         for violation in verdict.violations:
             self._say(f"  so far, {violation}")
         self._workload.clear_finished_pods()
+
+
+def _amiss(objects, may_be_off):
+    return [*unsettled(objects, may_be_off), *unfinished(objects)]

@@ -8,6 +8,7 @@ from collections import defaultdict
 
 from urllib3.exceptions import HTTPError
 
+from benchmarks.chaos.observer.facts import STORAGE
 from benchmarks.chaos.observer.history import History
 from benchmarks.chaos.proxy import Proxy
 from benchmarks.chaos.replicas import Replicas
@@ -90,6 +91,8 @@ class Stage:
         labels = {"pool": NODES[name]}
         if name == "control":
             labels["node-role.kubernetes.io/control-plane"] = ""
+        if name == "node-8":
+            labels[STORAGE] = "true"
         self.rack.power[name] = "on"
         self.cluster.add(manifests.node(name, labels=labels))
 

@@ -33,6 +33,8 @@ TRAINER = {
 }
 WEB_MIN_AVAILABLE = 2
 WAVE_CHANGES = 15
+# This DaemonSet tolerates every taint, so it has pods on the nodes that are off.
+EVERYWHERE = "everywhere"
 
 
 class Workload:
@@ -44,6 +46,13 @@ class Workload:
         cluster.add(
             budget("web", "web", minAvailable=WEB_MIN_AVAILABLE),
             daemon_set("agent", None, memory=None, schedulerName="default-scheduler"),
+            daemon_set(
+                EVERYWHERE,
+                None,
+                memory=None,
+                schedulerName="default-scheduler",
+                tolerations=[{"operator": "Exists"}],
+            ),
         )
 
         for name, where in (("trio", MAIN), ("unedited", UNEDITED)):  # with no budget

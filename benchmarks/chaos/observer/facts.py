@@ -1,4 +1,4 @@
-"""What the observer keeps of pods, nodes and disruption budgets."""
+"""What the observer keeps of pods, nodes, DaemonSets and disruption budgets."""
 
 import json
 import math
@@ -13,6 +13,8 @@ REPLICAS = "chaos.wattshed.dev/replicas"
 NEXT_TO_GO = "wattshed.dev/next-to-go"
 RECORD = "wattshed.dev/power"
 HOPELESS = "hopeless"  # a pod that would fit an empty node, but not beside its DaemonSet's
+WAKE, REBOOT_LOCK = "wattshed.dev/wake", "weave.works/kured-node-lock"
+STORAGE = "node.longhorn.io/create-default-disk"
 UNITS = {"m": 0.001, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
 
@@ -24,6 +26,7 @@ class Pod:
     phase: str
     gated: bool
     daemon: bool
+    generation: str | None  # of its DaemonSet's template
     protected: bool
     replicas: int  # of its service, if that is never scaled
     serving: bool
@@ -50,6 +53,9 @@ class Node:
     step: str  # this and the next two are as the operator recorded them
     since: float
     reason: str
+    power_state: str | None
+    left_out_of_zone: bool
+    asked_to_wake: bool
     allocatable: dict[str, float]
 
 
@@ -58,6 +64,13 @@ class Budget:
     name: str
     app: str
     min_available: int
+
+
+@dataclass(frozen=True)
+class DaemonSet:
+    name: str
+    generation: str
+    lock_holder: str | None
 
 
 def read_pod(raw):
@@ -81,6 +94,7 @@ def read_pod(raw):
         phase=status["phase"],
         gated=bool(spec.get("schedulingGates")),
         daemon=owner == "DaemonSet",
+        generation=metadata.get("labels", {}).get("pod-template-generation"),
         protected=protected,
         replicas=int(annotations.get(REPLICAS, 0)),
         serving=ready and "deletionTimestamp" not in metadata,
@@ -94,7 +108,7 @@ def read_pod(raw):
 
 def read_node(raw):
     metadata, status = raw["metadata"], raw["status"]
-    annotations = metadata.get("annotations", {})
+    annotations, labels = metadata.get("annotations", {}), metadata["labels"]
     ready = [each["status"] for each in status["conditions"] if each["type"] == "Ready"]
     record = json.loads(annotations.get(RECORD, "{}"))
     return Node(
@@ -103,11 +117,14 @@ def read_node(raw):
         ready=ready == ["True"],
         cordoned=raw["spec"].get("unschedulable", False),
         cordoned_by_admin=ADMINS_CORDON in annotations,
-        must_stay_on="node-role.kubernetes.io/control-plane" in metadata["labels"],
         taints=frozenset(taint["key"] for taint in raw["spec"].get("taints", ())),
         step=record.get("step", "on"),
         since=record.get("since", 0.0),
         reason=record.get("reason", ""),
+        must_stay_on="node-role.kubernetes.io/control-plane" in labels or STORAGE in labels,
+        power_state=labels.get("wattshed.dev/power-state"),
+        left_out_of_zone="node.kubernetes.io/exclude-disruption" in labels,
+        asked_to_wake=WAKE in annotations,
         allocatable=_amounts(status["allocatable"]),
     )
 
@@ -116,6 +133,13 @@ def read_budget(raw):
     spec = raw["spec"]
     app = spec["selector"]["matchLabels"]["app"]
     return Budget(raw["metadata"]["name"], app, spec["minAvailable"])
+
+
+def read_daemon_set(raw):
+    annotations = raw["metadata"]["annotations"]
+    holder = json.loads(annotations.get(REBOOT_LOCK, "{}")).get("nodeID")
+    generation = annotations["deprecated.daemonset.template.generation"]
+    return DaemonSet(raw["metadata"]["name"], generation, holder)
 
 
 def _amounts(quantities):

@@ -6,11 +6,12 @@ from contextlib import closing
 
 import urllib3
 
-from benchmarks.chaos.observer.facts import read_budget, read_node, read_pod
+from benchmarks.chaos.observer.facts import read_budget, read_daemon_set, read_node, read_pod
 
 KINDS = {
     "/api/v1/pods": read_pod,
     "/api/v1/nodes": read_node,
+    "/apis/apps/v1/daemonsets": read_daemon_set,
     "/apis/policy/v1/poddisruptionbudgets": read_budget,
 }
 WATCH_SECONDS = 2
