@@ -66,6 +66,8 @@ def launch(arguments):
     builds.build_images(arguments.base)
     if "worker" in parts:
         builds.worker_root()
+    if arguments.build_only:
+        return
     play = [sys.executable, "-um", "tests.e2e.real_kubelet.play", arguments.out.resolve(), *parts]
     os.chdir(ROOT)
     os.execvp("bash", ["bash", Path(__file__).with_name("isolate.sh"), *play])
@@ -86,6 +88,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="hack/rack", description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="play one part; pod needs no virtual machine")
     parser.add_argument("--base", help="the image to build on (default: Debian, made here)")
+    parser.add_argument("--build-only", action="store_true", help="fill the cache, and stop")
     parser.add_argument("--out", type=Path, default=ROOT / "out/rack", help="a folder for the logs")
     try:
         launch(parser.parse_args())

@@ -8,7 +8,7 @@ from tests.e2e.real_kubelet.worker import NAME as WORKER
 from tests.e2e.real_kubelet.worker import Worker
 from tests.support import bmcs, manifests
 from tests.support.cluster import OPERATOR_NAMESPACE
-from tests.support.waiting import eventually
+from tests.support.waiting import consistently, eventually
 
 ON_WORKER = {"kubernetes.io/hostname": WORKER}
 FIRST_BOOT_SECONDS = 1800
@@ -88,6 +88,21 @@ def the_worker_boots_ahead_of_the_sun_across_a_failover(rack):
     workloads.await_job_in_the_sun(rack, "render", WORKER, sunrise)
     _await_clean_shutdown(rack)
     assert worker.bmc.orders() == ["power 1", "shutdown"] * 2, worker.bmc.orders()
+
+
+def a_rollout_wakes_the_worker_and_lets_it_go(rack):
+    cluster, worker = rack.cluster, rack.worker
+    rack.wait(lambda: cluster.list("Pod", "default", "app=agent")[0]["spec"]["nodeName"])
+    rack.say("$ kubectl rollout restart daemonset/agent")
+    cluster.kubectl("rollout", "restart", "daemonset/agent")
+    rack.wait(worker.is_powered)
+    rack.wait(lambda: "rollout of DaemonSet default/agent" in str(cluster.events(WORKER)))
+
+    patience = f"--timeout={rack.patience_seconds() + rack.boot_seconds}s"
+    rolled_out = cluster.kubectl("rollout", "status", "daemonset/agent", patience)
+    rack.say(rolled_out.stdout.splitlines()[-1])
+    _await_clean_shutdown(rack)
+    consistently(lambda: not worker.is_powered(), seconds=20)
 
 
 def deleting_the_envelope_wakes_the_worker(rack):

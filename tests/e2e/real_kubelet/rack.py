@@ -41,8 +41,11 @@ class Rack:
                     raise RuntimeError(f"{pod['metadata']['name']} was restarted; see its log")
             return check()
 
-        # A machine on which the worker boots slowly is slow at all else too.
-        return eventually(unless_crashed, PATIENCE_SECONDS + 3 * self.boot_seconds, interval=1)
+        return eventually(unless_crashed, self.patience_seconds(), interval=1)
+
+    def patience_seconds(self):
+        """A machine on which the worker boots slowly is slow at all else too."""
+        return PATIENCE_SECONDS + 3 * self.boot_seconds
 
     def helm(self, *arguments):
         helm = self.control_plane.binaries.path("helm")

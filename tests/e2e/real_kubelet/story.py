@@ -20,6 +20,7 @@ PARTS = {
         on_worker.the_worker_boots_and_joins,
         on_worker.the_idle_worker_is_drained_and_shuts_down,
         on_worker.the_worker_boots_ahead_of_the_sun_across_a_failover,
+        on_worker.a_rollout_wakes_the_worker_and_lets_it_go,
         on_worker.deleting_the_envelope_wakes_the_worker,
     ],
 }
