@@ -70,10 +70,9 @@ def _describe(change, found):
 def _event(event):
     if event.get("source", {}).get("component") != "wattshed":
         return None
+    again = f" (x{event['count']})" if event.get("count", 1) > 1 else ""
     about = event["involvedObject"]
-    return (
-        f"wattshed: {about['kind'].lower()}/{about['name']} {event['reason']}: {event['message']}"
-    )
+    return f"wattshed: {about['kind'].lower()}/{about['name']} {event['reason']}: {event['message']}{again}"
 
 
 def _node(node):
