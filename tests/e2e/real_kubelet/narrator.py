@@ -71,8 +71,8 @@ def _event(event):
     if event.get("source", {}).get("component") != "wattshed":
         return None
     again = f" (x{event['count']})" if event.get("count", 1) > 1 else ""
-    about = event["involvedObject"]
-    return f"wattshed: {about['kind'].lower()}/{about['name']} {event['reason']}: {event['message']}{again}"
+    about = "{kind}/{name}".format_map(event["involvedObject"]).lower()
+    return f"wattshed: {about} {event['reason']}: {event['message']}{again}"
 
 
 def _node(node):
