@@ -4,7 +4,7 @@
 `packing` where, `pacing` how fast it runs, and `switching` which nodes go on and off.
 """
 
-from policies.adaptive.admission import Admission, queue_order
+from policies.adaptive.admission import JobQueue, queue_order
 from policies.adaptive.pacing import Pacer
 from policies.adaptive.packing import Packer
 from policies.adaptive.planner import plan
@@ -21,17 +21,17 @@ from policies.resize.requests import RightSize
 
 def adaptive() -> Policy:
     packer = Packer()
-    admission, pacer, switcher = Admission(packer), Pacer(packer), Switcher(packer)
+    queue, pacer, switcher = JobQueue(packer), Pacer(packer), Switcher(packer)
     return Policy(
         planner=plan,
-        outdated=admission.outdated,
+        outdated=queue.outdated,
         order=queue_order,
-        start=admission.start,
+        start=queue.start,
         filters=(
             Filter(unreserved, Wait.NODE, Why.ROOM_IS_KEPT()),
-            Filter(admission.power_lasts, Wait.ENVELOPE, Why.POWER_WOULD_NOT_LAST()),
+            Filter(queue.power_lasts, Wait.ENVELOPE, Why.POWER_WOULD_NOT_LAST()),
         ),
-        preempts=admission.out_of_slack,
+        preempts=queue.out_of_slack,
         score=packer.score,
         backfill=packer.backfill,
         request=usual_use,

@@ -43,7 +43,7 @@ def start_of(job: JobPlan, prices: Prices, snapshot: Snapshot) -> Start:
     return Start(at, why, at + job.seconds)
 
 
-class Admission:
+class JobQueue:
     def __init__(self, packer: Packer) -> None:
         self.packer = packer
         self._starving: tuple[float | None, list[Pod]] = None, []  # found once in each cycle
@@ -77,9 +77,7 @@ class Admission:
         nodes' idle draw leaves no power for work, and in the end services are throttled.
         """
         planned = self.packer.of_plan(snapshot)
-        if planned is None or not planned.plan.prices.slots.limited:
-            return None
-        if is_exempt(pod, snapshot):
+        if planned is None or not planned.plan.prices.slots.limited or is_exempt(pod, snapshot):
             return None
         at, starving = self._starving
         if at != snapshot.now:

@@ -23,8 +23,8 @@ class Kind:
     """Nodes of one profile and size. Their curve is two lines that meet at `best_cores`."""
 
     rows: Ints
-    cores: float
-    memory_bytes: float
+    free_cores: float  # for requests, beside the daemons', as is the next
+    free_memory_bytes: float
     best_cores: float
     full_cores: float
     idle_watts: float  # above what it draws when off
@@ -75,7 +75,11 @@ def kinds(snapshot: Snapshot) -> list[Kind]:
 
 
 def _kind(snapshot: Snapshot, profile: PowerProfile, rows: Ints) -> Kind:
-    allocatable = snapshot.cluster.allocatable
+    def free(resource: str) -> float:
+        daemons = cluster.daemon_requested[resource] + cluster.awaited(resource)
+        return max(float((allocatable[resource] - daemons)[rows].mean()), 1e-9)
+
+    cluster, allocatable = snapshot.cluster, snapshot.cluster.allocatable
     cores = float(allocatable[CPU][rows].mean())
     if not any(profile.watts):
         profile = PowerProfile((0.0, NOMINAL_WATTS_PER_CORE * cores))
@@ -93,8 +97,8 @@ def _kind(snapshot: Snapshot, profile: PowerProfile, rows: Ints) -> Kind:
     )
     return Kind(
         rows=rows,
-        cores=cores,
-        memory_bytes=float(allocatable[MEMORY][rows].mean()),
+        free_cores=free(CPU),
+        free_memory_bytes=free(MEMORY),
         best_cores=best * cores,
         full_cores=full * cores,
         idle_watts=max(idle + devices - profile.off_watts, 0.0),

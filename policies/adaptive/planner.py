@@ -1,6 +1,7 @@
 """The slow half of `adaptive`: state the problem, solve it, and share the solution out."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from policies.adaptive.slots import signals, slots_until, why_prices_differ
 from policies.adaptive.turns import bring_forward, job_plans, share_out, together
 from policies.adaptive.work import Work, describe, expected, later_waves
 from policies.model.arrays import Floats
+from policies.model.cluster import requests
 from policies.model.estimator import DAY_SECONDS
 from policies.model.plan import Plan, Start
 from policies.model.pod import Control, Pod
@@ -70,9 +72,8 @@ class _Planning:
         self.fluids, self.fluid_of = self.movable.grouped(self.slots)
 
         self.rooms = self._rooms()
-        self.for_services = service_nodes(
-            snapshot, fleet, self.rooms, self.usual_cores + self.batch_cores
-        )
+        steady_cores = self.usual_cores + self.batch_cores
+        self.for_services = service_nodes(snapshot, fleet, self.rooms, steady_cores)
         self.held = self._held()
 
     def problem(self) -> Problem:
@@ -148,11 +149,9 @@ class _Planning:
     def _strain(self) -> float:
         """From 0 to 1, as a usual day's jobs go from a quarter to half of the grid power that the
         services leave."""
-        envelope, kind = self.snapshot.envelope, self.fleet[0]
-        left = (
-            envelope.grid_limit_watts / envelope.pue / kind.best_watts_per_core - self.usual_cores
-        )
-        share = self.batch_cores / max(left, 1e-9)
+        envelope = self.snapshot.envelope
+        carried = envelope.grid_limit_watts / envelope.pue / self.fleet[0].best_watts_per_core
+        share = self.batch_cores / max(carried - self.usual_cores, 1e-9)
         return min(max(4 * share - 1, 0.0), 1.0)
 
     def _service_cores(self) -> Floats:
@@ -178,15 +177,16 @@ class _Planning:
             return usual_use(pod, self.snapshot) if resized else pod.cpu_request
 
         cores = max(float(self.work.cores.sum()), 1e-9)
+        services = [pod for pod in self.services if not pod.daemon]
         return [
             Room(
-                np.array([kind.cores for kind in self.fleet]),
-                sum(map(request, self.services)),
+                np.array([kind.free_cores for kind in self.fleet]),
+                sum(map(request, services)),
                 sum(map(request, self.jobs)) / cores,
             ),
             Room(
-                np.array([kind.memory_bytes for kind in self.fleet]),
-                sum(pod.memory_bytes for pod in self.services),
+                np.array([kind.free_memory_bytes for kind in self.fleet]),
+                sum(pod.memory_bytes for pod in services),
                 sum(pod.memory_bytes for pod in self.jobs) / cores,
             ),
         ]
@@ -211,18 +211,19 @@ class _Planning:
 
 def _able_to_start(waiting: list[Pod], snapshot: Snapshot) -> list[Pod]:
     """Only these are load. A job waits for room, but a service that fits nowhere may never run."""
-    cluster, able = snapshot.cluster, []
-    reachable = snapshot.reachable()
-    for pod in waiting:
-        if pod.is_batch:
-            soon = pod.not_before < snapshot.now + PARAMETERS.horizon_seconds or pod.run_now
-            fits = could_ever_fit(pod, cluster, snapshot.members)
-        else:
-            soon = pod.not_before <= snapshot.now or pod.run_now
-            fits = feasible(pod, cluster, reachable)
-        if soon and fits.any():
-            able.append(pod)
-    return able
+    cluster, reachable = snapshot.cluster, snapshot.reachable()
+    fitting: dict[Hashable, bool] = {}  # spares a Job's other pods the same search
+
+    def able(pod: Pod) -> bool:
+        wait = 0.0 if pod.run_now else pod.not_before - snapshot.now
+        if not pod.is_batch:
+            return wait <= 0 and bool(feasible(pod, cluster, reachable).any())
+        like = (id(pod.constraints), *requests(pod))
+        if like not in fitting:
+            fitting[like] = bool(could_ever_fit(pod, cluster, snapshot.members).any())
+        return wait < PARAMETERS.horizon_seconds and fitting[like]
+
+    return list(filter(able, waiting))
 
 
 def _usual_batch_cores(snapshot: Snapshot) -> float:

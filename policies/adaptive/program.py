@@ -29,7 +29,7 @@ class Room:
     """One resource that is allotted by requests."""
 
     per_node: Floats  # by kind
-    fixed: float  # what services and daemons hold
+    fixed: float  # what services hold
     per_core: float  # what batch work requests for each core that it uses
 
 
@@ -195,10 +195,10 @@ class _Program:
             fixed = room.fixed - room.per_core * problem.service_cores
             if (free.min(axis=1) * problem.nodes_least).sum(axis=0).min() >= max(fixed.max(), 0):
                 continue
-            unit = max(float(room.per_node.mean()), 1e-9)
+            unit = float(room.per_node.mean())
             enough = lp.at_most(-fixed / unit)
             lp.add(enough, nodes, -free / unit)
-            homeless = PARAMETERS.breach_price**3 * self.core_watts * problem.kinds[0].cores
+            homeless = PARAMETERS.breach_price**3 * self.core_watts * problem.kinds[0].full_cores
             lp.add(enough, lp.variables(np.inf, homeless * self.slots.shares), -1)
 
     def _blocks(self) -> tuple[Ints, Ints, Ints]:

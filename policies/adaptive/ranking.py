@@ -25,12 +25,13 @@ def service_nodes(
     Within a kind they are those that hold the most services already, as each move is an outage.
     """
     cluster, chosen = snapshot.cluster, np.zeros(len(snapshot.cluster.nodes), dtype=bool)
-    unhoused, missing = 1.0, snapshot.envelope.node_power.min_on
+    anchored = int(np.count_nonzero(snapshot.usable() & (cluster.anchors > 0)))
+    unhoused, missing = 1.0, snapshot.envelope.node_power.min_on - anchored
     placing = any(not pod.is_batch for pod in snapshot.waiting())
     for index, kind in enumerate(fleet):
         served = np.array([_served(snapshot, row, kind) for row in kind.rows.tolist()])
-        fill = max(room.fixed / max(room.per_node[index], 1e-9) for room in rooms)
-        # A node that has services already is given the benefit of the doubt.
+        fill = max(room.fixed / room.per_node[index] for room in rooms)
+        # Rounding up where services are already, and down where not, keeps them from moving.
         busy = steady_cores / kind.best_cores
         anyway = max(min(round(busy), int(np.count_nonzero(served))), int(busy) * placing)
         spread = min(math.ceil(unhoused * fill / SHARE_BESIDE_JOBS), anyway)
@@ -75,6 +76,6 @@ def _served(snapshot: Snapshot, row: int, kind: Kind) -> float:
     pods = cluster.pods_on(cluster.nodes[row].name)
     services = [pod for pod in pods if not (pod.is_batch or pod.daemon)]
     return max(
-        sum(pod.cpu_request for pod in services) / kind.cores,
-        sum(pod.memory_bytes for pod in services) / max(kind.memory_bytes, 1.0),
+        sum(pod.cpu_request for pod in services) / kind.free_cores,
+        sum(pod.memory_bytes for pod in services) / kind.free_memory_bytes,
     )

@@ -12,7 +12,7 @@ from policies.estimate.slack import LEAST_RUN_SECONDS, SAFE_QUANTILE, promised_s
 from policies.framework.disruption import why_pinned
 from policies.model.arrays import Floats, Ints, Mask
 from policies.model.estimator import Arrivals, Estimator
-from policies.model.pod import Control, Pod
+from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 
 # A run time is a spread of equally likely values, one at each of these quantiles.
@@ -147,7 +147,7 @@ def may_give_way(pod: Pod, now: float) -> bool:
 
 def unbroken_seconds(pod: Pod, now: float) -> float:
     """How much longer a job must run before it may be paused."""
-    if pod.control is Control.NONE or why_pinned(pod) or not may_give_way(pod, now):
+    if not (pod.interruptible and may_give_way(pod, now)) or why_pinned(pod):
         return math.inf
     whole = pod.estimate_seconds or pod.work_done(now)
     ran = 0.0 if pod.started_at is None else now - pod.started_at

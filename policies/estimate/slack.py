@@ -49,7 +49,8 @@ def boot_seconds(snapshot: Snapshot) -> float:
     """The longest that waking one of the envelope's nodes takes, with the delay in noticing."""
     members = snapshot.members
     by_profile = snapshot.cluster.rows_by_profile().items()
-    boots = [profile.boot_seconds for profile, rows in by_profile if members[rows].any()]
+    # Most profiles lie in one envelope, so their first node spares a look at thousands.
+    boots = [it.boot_seconds for it, rows in by_profile if members[rows[0]] or members[rows].any()]
     return max(boots, default=0.0) + snapshot.step_seconds
 
 

@@ -10,6 +10,7 @@ from policies.estimate.learned import Learned
 from policies.model.actions import Bind, Wait
 from policies.model.envelope import Battery
 from policies.model.node import NodeState
+from policies.model.pod import Gang
 from policies.model.snapshot import Readings
 from simulator.replay.run import replay_preset
 from simulator.scenario.model import Job, NodeGroup
@@ -138,3 +139,30 @@ def test_with_more_work_than_power_a_rigid_job_is_not_passed_over_for_ever():
 def test_a_job_is_not_started_just_before_the_sun_is_up():
     snapshot = site([job("a", 8)], renewable=SUN_AT_SIX, now=6 * HOUR - 20)
     assert start_of("a", snapshot) == 6 * HOUR
+
+
+def test_daemons_do_not_count_as_services_that_need_nodes():
+    daemons = [service(f"agent-{n}", 4, node=f"n{n}", daemon=True) for n in range(12)]
+    plan = adaptive().planner(site([*daemons, service("web", 2, node="n7")], 12))
+    assert [name for name, each in plan.nodes.items() if each.for_services] == ["n7"]
+
+
+def test_a_gang_has_one_turn_and_later_waves_count_as_load():
+    gang = [job(f"m{n}", 8, gang=Gang("mpi")) for n in range(6)]
+    starts = adaptive().planner(site(gang, 3, renewable=hourly(*[0] * 6, *[300] * 18))).starts
+    assert len({start.at for start in starts.values()}) == 1
+
+    def kwh(pod):
+        demand = adaptive().planner(site([pod])).demand
+        return demand.values @ (demand.edges[1:] - demand.edges[:-1]) / HOUR / 1000
+
+    # Each hour of a whole node takes 0.26 kWh.
+    assert kwh(job("a", 16, runs_after=3)) == pytest.approx(4 * 0.26, rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_job_that_has_overrun_its_estimate_is_neither_slowed_nor_paused():
+    terms = {"min_cpu": 1, "interruptible": True, "due_s": 30 * HOUR, "estimate_s": HOUR / 2}
+    work = [Job("overruns", 0, 3 * HOUR, 8, 1, **terms)]
+    result = replay_preset(scenario(3.5, work, [500, 0, 0, 0, 0, *[500] * 30], count=1), "adaptive")
+    assert outcome(result, "overruns").ended_s == 3 * HOUR
