@@ -52,8 +52,11 @@ def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
 def why_in_part(group: Sequence[Action], snapshot: Snapshot) -> Reason | None:
     """Why a group of actions would start or stop only a part of a gang."""
     cluster = snapshot.cluster
-    for kind in (Bind, Evict) if cluster.gangs else ():
-        keys = {each.pod for each in group if isinstance(each, Bind | Evict) and type(each) is kind}
+    if not cluster.gangs:
+        return None
+    starting = {each.pod for each in group if isinstance(each, Bind)}
+    stopping = {each.pod for each in group if isinstance(each, Evict)}
+    for kind, keys in ((Bind, starting), (Evict, stopping)):
         for pod, *others in units(cluster.pods[key] for key in keys if key in cluster.pods):
             if pod.gang and not _is_whole(kind, 1 + len(others), cluster.gangs.of(pod), snapshot):
                 return Why.PART_OF_GANG(pod=pod.key)
@@ -200,6 +203,6 @@ def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> Reason | None:
         return Why.NOT_RUNNING()
     if pod.daemon:
         return Why.DAEMON()
-    if pod.gang and snapshot.cluster.gangs.of(pod).stalled(snapshot.now):
+    if pod.gang and not pod.interruptible and snapshot.cluster.gangs.of(pod).stalled(snapshot.now):
         pod = replace(pod, interruptible=True)  # it is getting nowhere, so it has nothing to lose
     return Why.STALE() if snapshot.stale else why_protected([pod], snapshot.cluster)

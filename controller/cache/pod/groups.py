@@ -22,6 +22,7 @@ _MARKS = (
     ("Kubeflow", "training.kubeflow.org/job-name", ""),
     (RAY, "ray.io/cluster", ""),
 )
+_NAME_KEYS = frozenset(key for _, key, _ in _MARKS)
 NAME_CHARACTERS, SIZE_DIGITS = 253, 9
 
 
@@ -39,6 +40,8 @@ def read_group(
     if reference := spec.get("workloadRef"):  # Kubernetes 1.35
         parts = (reference.get(key, "") for key in ("name", "podGroup", "podGroupReplicaKey"))
         return Group("Workload", "/".join(filter(None, parts)))
+    if _NAME_KEYS.isdisjoint(labels) and _NAME_KEYS.isdisjoint(annotations):
+        return None
     for kind, name_key, size_key in _MARKS:
         if name := labels.get(name_key) or annotations.get(name_key):
             size = labels.get(size_key) or annotations.get(size_key) or ""
