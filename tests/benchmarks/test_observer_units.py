@@ -1,5 +1,7 @@
 """The chaos run's observer has to notice a gang that runs in part, and a hold that loses a run."""
 
+from functools import partial
+
 import pytest
 
 from benchmarks.chaos.observer.facts import read_pod
@@ -16,6 +18,9 @@ STATES = {
 }
 
 
+job_pod = partial(pod, owner="Job/j", restartPolicy="Never")
+
+
 def violations(story):
     """`a` and `b` are a gang, and `c` is another job."""
     changes = []
@@ -24,7 +29,7 @@ def violations(story):
         notes = {"gang": str(name != "c").lower(), "interruptible": "true"}
         where = {} if state == "waits" else {"nodeName": "n"}
         more = {"labels": {"job-name": "j"}, "wattshed": notes, "status": STATES[state], **where}
-        changes.append((revision, name, read_pod(pod(name, owner="Job/j", **more))))
+        changes.append((revision, name, read_pod(job_pod(name, **more))))
     return [each.partition(": ")[2] for each in judge(changes).violations]
 
 
@@ -51,7 +56,7 @@ def test_it_reports_a_hold_that_would_lose_the_run(delay, found):
         {"type": "PodScheduled", "reason": "WaitingForGreenPower"},
         {"type": "wattshed.dev/planned", "message": f'{{"at": {CREATED + delay}}}'},
     ]
-    held = pod(
+    held = job_pod(
         annotations={LOST_AFTER: "40"}, status={"phase": "Pending", "conditions": conditions}
     )
     assert len(judge([(1, "p", read_pod(held))]).violations) == found

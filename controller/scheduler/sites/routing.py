@@ -8,9 +8,12 @@ from typing import NamedTuple
 from controller.background import contained
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import Site
+from policies.cycle import FALLBACK
 from policies.model.actions import Wait
 from policies.model.node import NodeState
 from policies.model.pod import Control, Pod
+from policies.model.snapshot import Snapshot
+from policies.policy import Policy
 from policies.scheduling.filters.fit import could_ever_fit, feasible
 from policies.scheduling.scheduler import Scheduler, Unplaced
 
@@ -71,10 +74,8 @@ class SiteRanking:
         if has_room and (admission := self._admission(site)) and admission.must_fit(pod):
             powered = room & admission.allows(pod)
         if pod.gang and has_room and pod.control is not Control.NONE:
-            # What counts is whether all of it would start here.
-            outcome = Scheduler(site.policy, snapshot).schedule_unit(pod)
-            if isinstance(outcome, Unplaced):
-                has_room, powered = outcome.cause is not Wait.UNSCHEDULABLE, powered & False
+            has_room = _starts_whole(pod, FALLBACK, snapshot)
+            powered = powered & (has_room and _starts_whole(pod, site.policy, snapshot))
         return Prospects(
             # A job that can wait stays in an envelope until its time comes.
             timed=pod.may_wait and site.enforced and ever and (pod.hold is None or has_room),
@@ -83,6 +84,10 @@ class SiteRanking:
             has_room=has_room,
             could_ever_fit=ever,
         )
+
+
+def _starts_whole(member: Pod, policy: Policy, snapshot: Snapshot) -> bool:
+    return not isinstance(Scheduler(policy, snapshot).schedule_unit(member), Unplaced)
 
 
 class Router:

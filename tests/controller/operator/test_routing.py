@@ -13,6 +13,7 @@ from controller.scheduler.sites.catalog import Sites
 from policies.model.actions import Hold, Wait
 from policies.model.cluster import Cluster
 from policies.model.node import Node
+from policies.model.pod import Gang
 from tests.controller.cache.objects import stored
 from tests.policies.sites import PROFILE, job, service
 from tests.support import manifests
@@ -83,6 +84,17 @@ def test_a_blocked_service_moves_at_once_however_many_jobs_are_blocked(sites):
     sites.cluster.put_pod(service("hog", 7, node="in"))
     router.reconsider()
     assert sites.unselected.waiting == {web.key}
+
+
+@pytest.mark.parametrize(("pods", "moves"), [(2, True), (3, False)])
+def test_a_gang_moves_whole_and_only_to_where_all_of_it_fits(sites, pods, moves):
+    router = routing.Router(sites)
+    members = [job(f"j{n}", 1, gang=Gang("g", pods)) for n in range(pods)]
+    arrive(sites, router, members, Wait.UNSCHEDULABLE)
+    sites.cluster.put_pod(service("hog", 7, node="in"))
+    router.reconsider()
+    home = sites.unselected if moves else sites.envelopes["site"]
+    assert home.waiting == {pod.key for pod in members}
 
 
 def test_a_pod_that_cannot_be_compared_still_gets_a_site(sites, monkeypatch):
