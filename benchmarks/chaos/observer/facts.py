@@ -79,7 +79,7 @@ def read_pod(raw):
     owner = next((each["kind"] for each in metadata.get("ownerReferences", ())), None)
     conditions = {each["type"]: each for each in status.get("conditions", ())}
     (resources,) = (container["resources"] for container in spec["containers"])
-    runs_to_an_end = spec["restartPolicy"] != "Always"
+    runs_to_an_end = spec.get("restartPolicy", "Always") != "Always"
     protected = (
         owner is None
         or (runs_to_an_end and annotations.get("wattshed.dev/interruptible") != "true")

@@ -83,8 +83,10 @@ class Daemons:
             return 0.0
         if resource not in self._awaited:
             expected = self._expect(cluster).requests[resource]
-            awaited, names = np.zeros(len(expected)), list(cluster.rows)
+            awaited, names = expected * cluster.by_template, list(cluster.rows)
             for row in np.flatnonzero(cluster.by_template).tolist():
+                if names[row] not in self._pods:
+                    continue
                 totals = self._totals_on(names[row])
                 # A live pod may be larger than its template, after a sidecar was injected.
                 missing = max(expected[row] - totals.get((resource, False), 0.0), 0.0)
@@ -99,14 +101,14 @@ class Daemons:
         return twin
 
     def _totals_on(self, node: str) -> Mapping[tuple[str, bool], float]:
-        if node in self._pods and node not in self._totals:
+        if node not in self._totals:
             totals: dict[tuple[str, bool], float] = {}
             for pod in self._pods[node].values():
                 for resource, amount in requests(pod):
                     key = resource, pod.terminating
                     totals[key] = totals.get(key, 0.0) + amount
             self._totals[node] = totals
-        return self._totals.get(node, {})
+        return self._totals[node]
 
     def _expect(self, cluster: Nodes) -> _Expected:
         """A pod that would not fit takes no room from others."""
@@ -121,7 +123,7 @@ class Daemons:
                 for resource, amount in amounts:
                     runs &= found.requests[resource] + amount <= room[resource] + ROUNDING
                 for resource, amount in amounts:
-                    found.requests[resource][runs] += amount
+                    found.requests[resource] += amount * runs
             self._expected = found
         return self._expected
 

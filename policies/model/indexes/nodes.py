@@ -48,9 +48,11 @@ class NodeIndex:
         self._domains: dict[str, Domains] = {}
         self._matching: dict[NodeTerms, Mask] = {}
         self._untolerated: dict[tuple[Toleration, ...], Untolerated | None] = {}
+        self._tainted: dict[Taint, Ints] | None = None
 
     def forget_taints(self) -> None:
         self._untolerated.clear()
+        self._tainted = None
 
     def domains(self, key: str) -> Domains:
         return _remembered(self._domains, key, self._find_domains)
@@ -81,13 +83,18 @@ class NodeIndex:
             selected &= np.array(list(map(requirement.accepts, domains.values)))[domains.of_node]
         return selected
 
+    def _rows_by_taint(self) -> dict[Taint, Ints]:
+        if self._tainted is None:
+            rows: dict[Taint, list[int]] = {}
+            for row, node in enumerate(self._nodes):
+                for taint in node.taints:
+                    rows.setdefault(taint, []).append(row)
+            self._tainted = {taint: np.array(same) for taint, same in rows.items()}
+        return self._tainted
+
     def _find_untolerated(self, tolerations: tuple[Toleration, ...]) -> Untolerated | None:
-        rows_by_taint: dict[Taint, list[int]] = {}
-        for row, node in enumerate(self._nodes):
-            for taint in node.taints:
-                rows_by_taint.setdefault(taint, []).append(row)
         found = Untolerated(np.zeros(len(self._nodes), dtype=bool), np.zeros(len(self._nodes)))
-        for taint, rows in rows_by_taint.items():
+        for taint, rows in self._rows_by_taint().items():
             if any(toleration.tolerates(taint) for toleration in tolerations):
                 continue
             if taint.effect == "PreferNoSchedule":

@@ -61,6 +61,10 @@ ADVICE = {
     Why.LOCAL_STORAGE: "Annotate that pod cluster-autoscaler.kubernetes.io/safe-to-evict=true "
     "if its data may be lost.",
     Why.NO_CONTROLLER: "Run that pod from a Deployment, so that it can be moved.",
+    Why.REPLICA_MISSING: "Find out why another replica of that service is not Ready.",
+    Why.NO_DEVICE: "Check its device plugin and driver.",
+    Why.FEWER_DEVICES: "Check its devices.",
+    Why.STILL_TAINTED: "Check the agent that should lift that taint.",
     Why.NOWHERE_TO_GO: "Make room on another node, or loosen that pod's placement rules.",
     Why.NO_POWER_TO_WAKE: "Raise grid.limitWatts in its envelope, or wait for renewable power.",
     Why.BOOT_BUDGET: "Raise nodePower.maxBooting in its envelope.",
