@@ -33,6 +33,7 @@ class Shadow:
     observation: Observation | None = None
     plan: Plan | None = None
     off: dict[str, Reason] = field(default_factory=dict)  # by node, why
+    _too_new: set[str] = field(default_factory=set)  # arrived after this round's copy was made
     _held: dict[str, Hold] = field(default_factory=dict)
     _resized: dict[str, Resize] = field(default_factory=dict)
     _moved: dict[str, str] = field(default_factory=dict)  # by pod, its node
@@ -62,7 +63,9 @@ class Shadow:
         """What the policy would have said to the new jobs, with the held ones still waiting."""
         cluster, now = snapshot.cluster, snapshot.now
         self._held = {key: hold for key, hold in self._held.items() if _lasts(hold, snapshot)}
-        new = {self.arrivals.popleft() for _ in range(len(self.arrivals))} & cluster.pods.keys()
+        arrived = {self.arrivals.popleft() for _ in range(len(self.arrivals))}
+        new = (arrived | self._too_new) & cluster.pods.keys()
+        self._too_new = arrived - new
         # The pods of a gang that came first may have started by now, but it is timed as a whole.
         gangs = {gang.name for key in new if (gang := cluster.pods[key].gang)}
         new |= {key for name in gangs for key in cluster.gangs.keys(name)}
