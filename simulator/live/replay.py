@@ -12,6 +12,7 @@ from controller.api.crds import definitions
 from controller.errors import UserError
 from controller.kube.credentials import DEFAULT_NAMESPACE
 from controller.kube.resources import Raw
+from controller.workloads.admission.registration import REGISTERED
 from policies.model.arrays import Floats
 from policies.model.envelope import Objective
 from policies.model.series import Series
@@ -29,6 +30,7 @@ from simulator.replay.summary import lateness_s
 from simulator.scenario.model import STEP_SECONDS, Scenario
 
 TICK_SECONDS = 0.25
+WEBHOOK_SECONDS = 30.0
 FORECAST_EVERY_S = 3600.0
 
 
@@ -77,13 +79,25 @@ class LiveReplay:
             coming.append((job.submit_s, manifest))
         while (now_s := clock.scenario_s(time.time())) < scenario.end_s:
             while coming and coming[0][0] <= now_s:
-                admin.create(coming.popleft()[1])
+                self._submit(coming.popleft()[1])
             hour_s = now_s - now_s % FORECAST_EVERY_S
             # Only when the forecast has grown, so that an edit by hand usually stays.
             if (envelope := objects.envelope(scenario, policy, clock, hour_s)) != applied:
                 admin.apply(applied := envelope)
             yield now_s
             time.sleep(TICK_SECONDS)
+
+    def _submit(self, job: Raw) -> None:
+        """An unedited Job first waits for the webhook, as a busy machine may not have it yet."""
+        deadline = time.monotonic() + WEBHOOK_SECONDS
+        while (
+            "schedulerName" not in job["spec"]["template"]["spec"] and time.monotonic() < deadline
+        ):
+            status = self.admin.get("WorkloadPolicy", job["metadata"]["name"]).get("status") or {}
+            if any(each["reason"] == REGISTERED.reason for each in status.get("conditions", ())):
+                break
+            time.sleep(TICK_SECONDS)
+        self.admin.create(job)
 
     def draw_watts(self, edges_s: Floats) -> Floats:
         return self.scenario.pue * self.fleet.mean_watts(

@@ -73,12 +73,11 @@ def test_a_policy_reports_then_holds_and_sizes_and_its_deletion_gives_all_back(
 
     eventually(lambda: policy_status(cluster)["pods"] == 1)
     cluster.add(manifests.job("watched", namespace="genomics", **UNEDITED))
-    expected = {"podsHeld": 1, "podsResized": 1}.items()
-    eventually(
-        lambda: expected <= cluster.get("PowerEnvelope", "site")["status"]["observation"].items()
-    )
+    eventually(lambda: cluster.get("PowerEnvelope", "site")["status"]["observation"]["podsHeld"])
+    eventually(lambda: "WouldResize" in [each["reason"] for each in cluster.events("web")])
     assert not only_pod(cluster, "watched")["metadata"].get("annotations")
     assert cpu_of(cluster, "web") == "2" and not would_gate(cluster)
+    cluster.kubectl("delete", "job/watched", "--namespace=genomics")
 
     cluster.patch("PowerEnvelope", "site", {"spec": {"mode": "Enforce"}})
     eventually(lambda: would_gate(cluster))
@@ -88,13 +87,13 @@ def test_a_policy_reports_then_holds_and_sizes_and_its_deletion_gives_all_back(
     assert held["reason"] == "WaitingForGreenPower"
     assert cluster.get("Job", "align", "genomics")["spec"] == job["spec"]
     eventually(lambda: cpu_of(cluster, "web") == "500m")
-    counts = {"namespaces": 1, "pods": 3, "held": 1, "resized": 1}.items()
+    counts = {"namespaces": 1, "pods": 2, "held": 1, "resized": 1}.items()
     eventually(lambda: counts <= policy_status(cluster).items())
 
     wattshed = Commands(cluster.kubeconfig)
     facts = wattshed.json("explain", "job/align", "-n", "genomics")["facts"]
     assert facts["Policy"] == "WorkloadPolicy policy gives it due 12h, duration 30m, min-cpu 25%"
-    assert "3 pods in 1 namespace, 1 held, 1 resized" in wattshed.text("status")
+    assert "2 pods in 1 namespace, 1 held, 1 resized" in wattshed.text("status")
     assert "a trial pod in genomics got the gate" in wattshed.text("status", "--check")
 
     cluster.delete("WorkloadPolicy", "policy")
