@@ -67,7 +67,7 @@ class PowerControl:
         self.shutdown_failures = causes[Cause.SHUTDOWN_FAILED]
         self.driver_errors: Counter[str] = Counter()
         self._changed, self._own_node = changed, own_node
-        self.steering = Steering(api, self.nodes)
+        self.steering = Steering(api, self.nodes, enforced)
         self._context = PowerContext(
             api=api,
             events=events,

@@ -5,7 +5,7 @@ Those nodes get a taint that only discourages, so it never leaves a pod without 
 
 import math
 import time
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 
 from controller.background import contained
 from controller.kube.client import Api, ApiError
@@ -14,7 +14,7 @@ from controller.nodepower.machine import NEXT_TO_GO_TAINT, read_machine
 from controller.nodepower.steps.managed import ManagedNode
 
 TAINT = {"key": NEXT_TO_GO_TAINT, "effect": "PreferNoSchedule"}
-# An envelope that has said nothing for this long is gone.
+# An envelope that has said nothing for this long is gone, though another may have its nodes.
 LAPSE_SECONDS = 60.0
 # A drain waits this long for the taints, and then goes on without them.
 PATIENCE_SECONDS = 15.0
@@ -22,8 +22,10 @@ ATTEMPTS = 3  # the node controller writes to the same list
 
 
 class Steering:
-    def __init__(self, api: Api, nodes: Mapping[str, ManagedNode]) -> None:
-        self._api, self._nodes = api, nodes
+    def __init__(
+        self, api: Api, nodes: Mapping[str, ManagedNode], enforced: Callable[[str], bool]
+    ) -> None:
+        self._api, self._nodes, self._enforced = api, nodes, enforced
         self._asked: dict[str | None, tuple[Set[str], float]] = {}  # by envelope, and when
         self._changed_at = -math.inf
 
@@ -54,7 +56,8 @@ class Steering:
             for envelope, asked in self._asked.items()
             if now - asked[1] < LAPSE_SECONDS
         }
-        return {name for nodes, _ in self._asked.values() for name in nodes}
+        asked = (name for nodes, _ in self._asked.values() for name in nodes)
+        return {name for name in asked if name in self._nodes and self._enforced(name)}
 
     def _wrong(self) -> list[ManagedNode]:
         wanted = self._wanted()
