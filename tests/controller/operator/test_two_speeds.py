@@ -62,7 +62,7 @@ def health(cluster):
 
 
 async def test_a_solve_that_hangs_and_then_fails_delays_no_pod_that_must_start(
-    cluster, run_operator, hang, monkeypatch
+    cluster, run_operator, hang, monkeypatch, caplog
 ):
     change_adaptive(monkeypatch, planner=hang)
     cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
@@ -75,7 +75,9 @@ async def test_a_solve_that_hangs_and_then_fails_delays_no_pod_that_must_start(
     hang.let_go.set()
     await eventually_async(lambda: cluster.node_of("flexible"))
     await eventually_async(lambda: health(cluster)["reason"] == "PolicyFailed")
-    assert "the solver gave up" in health(cluster)["message"]
+    # The error's text may name a tenant's pod, so it is logged and kept out of the status.
+    assert "plan raised ArithmeticError;" in health(cluster)["message"]
+    assert "the solver gave up" in caplog.text
 
 
 async def test_a_job_stops_waiting_for_a_solve_that_never_ends(
