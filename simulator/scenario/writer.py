@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from pydantic.alias_generators import to_camel
 
+from policies.model.envelope import Objective
 from simulator.scenario.cells import format_number, format_phases, format_resources
 from simulator.scenario.model import GRID_ONLY, Job, NodeGroup, Scenario, Service
 from simulator.scenario.reader import SETTINGS_FILE
@@ -63,6 +64,8 @@ def settings_text(scenario: Scenario) -> str:
     if scenario.demand_charge_per_kw is not None:
         charge = {"demandCharge": {"perKW": scenario.demand_charge_per_kw}}
         settings["grid"] = settings.get("grid", {}) | charge
+    if scenario.objective is not Objective.GRID_ENERGY:
+        settings["objective"] = scenario.objective.value
     if scenario.battery:
         settings["battery"] = _camel(scenario.battery) | {"initialWh": scenario.battery_initial_wh}
     if scenario.room:

@@ -109,9 +109,9 @@ def test_more_jobs_than_the_limit_are_refused(read, monkeypatch):
 
 def test_what_is_written_reads_back_the_same(tmp_path):
     scenario = replace(bundled_scenario(), grid_limit_watts=900, battery=Battery(500, 100, 0.9))
-    write_scenario(replace(scenario, demand_charge_per_kw=14), tmp_path)
+    write_scenario(replace(scenario, demand_charge_per_kw=14, objective=Objective.COST), tmp_path)
     again = read_scenario(tmp_path)
-    assert again.demand_charge_per_kw == 14
+    assert (again.demand_charge_per_kw, again.objective) == (14, Objective.COST)
     for name in ("start", "hours", "pue", "nodes", "jobs", "services", "battery"):
         assert getattr(again, name) == getattr(scenario, name)
     assert again.grid_limit_watts == 900
