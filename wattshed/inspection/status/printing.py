@@ -76,7 +76,7 @@ def _print_envelope(terminal: Terminal, envelope: EnvelopeOverview) -> None:
     terminal.columns(map(_condition, envelope.status.conditions))
     for title, rows in (
         ("May be late", envelope.at_risk),
-        ("Not needed, but still on", _by_nodes(envelope.kept_on)),
+        ("Kept on", _by_nodes(envelope.kept_on)),
         ("Would be off under Enforce", _by_nodes(envelope.would_be_off)),
     ):
         if rows:
