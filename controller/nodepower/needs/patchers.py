@@ -10,6 +10,7 @@ from policies.model.reasons import Reason, Why
 
 KURED_LOCKS = ("weave.works/kured-node-lock", "kured.dev/kured-node-lock")
 UPGRADED_NODE = "upgrade.cattle.io/node"
+CORDONING_CONTAINERS = ("cordon", "drain")
 
 
 class Claim(NamedTuple):
@@ -56,3 +57,15 @@ def upgraded_nodes(job: Raw) -> list[Claim]:
         "Failed",
     }
     return [] if over else [Claim(node, Why.BEING_UPGRADED(job=key_of(job)))]
+
+
+def has_cordoned(pod: Raw) -> bool:
+    """Whether it is an upgrade's pod that is still at work, and has come to its cordon."""
+    status = pod.get("status") or {}
+    upgrades = UPGRADED_NODE in (pod["metadata"].get("labels") or {})
+    if not upgrades or status.get("phase") in ("Succeeded", "Failed"):
+        return False
+    return any(
+        each["name"] in CORDONING_CONTAINERS and each.get("state", {}).keys() - {"waiting"}
+        for each in status.get("initContainerStatuses") or ()
+    )

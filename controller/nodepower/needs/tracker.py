@@ -20,7 +20,7 @@ from controller.nodepower.needs.daemons import (
     read_rolling_set,
     target_node,
 )
-from controller.nodepower.needs.patchers import Claim, reboot_locks, upgraded_nodes
+from controller.nodepower.needs.patchers import Claim, has_cordoned, reboot_locks, upgraded_nodes
 from controller.nodepower.needs.requests import next_request, requested
 from controller.nodepower.needs.rollout import Host, Power, Rollout
 from controller.nodepower.record import Step
@@ -48,6 +48,7 @@ class Needs:
         self._claims: dict[tuple[str, str], list[Claim]] = {}  # by the kind and key of their source
         self._storage_pods: dict[str, Claim] = {}
         self._storage_nodes: dict[str, Claim] = {}
+        self._cordoning_pods: dict[str, str] = {}  # the node of each
 
     def put(self, kind: str, raw: Raw) -> None:
         key = key_of(raw)
@@ -68,6 +69,7 @@ class Needs:
             self._daemon_sets.pop(key, None)
         elif kind == "Pod":
             self._storage_pods.pop(key, None)
+            self._cordoning_pods.pop(key, None)
             if owner := self._owners.pop(key, None):
                 del self._daemon_pods[owner][key]
                 if not self._daemon_pods[owner]:
@@ -83,6 +85,8 @@ class Needs:
         metadata, owner = raw["metadata"], controller_of(raw)
         if reason := why_storage_pod(key, metadata.get("labels") or {}):
             self._storage_pods[key] = Claim(target_node(raw["spec"]), reason)
+        if has_cordoned(raw):
+            self._cordoning_pods[key] = target_node(raw["spec"])
         if owner and owner["kind"] == "DaemonSet":
             pod, daemon_set = read_daemon_pod(raw), f"{metadata['namespace']}/{owner['name']}"
             self._owners[key] = daemon_set
@@ -94,8 +98,9 @@ class Needs:
         needs |= asked
         for claims in self._claims.values():
             needs |= {claim.node: claim.reason for claim in claims if now < claim.until}
-        storage = self._storage(now)
+        storage, cordoned = self._storage(now), set(self._cordoning_pods.values())
         for name, managed in self._nodes.items():
+            managed.cordoned_by_upgrade = name in cordoned
             found = needs.get(name), storage.get(name)
             if found != (managed.need, managed.storage):
                 managed.need, managed.storage = found
@@ -123,6 +128,8 @@ class Needs:
             if progress := rollout.look(daemon_set, pods, self._host, now):
                 self._rollouts[key] = rollout
                 needs |= progress.needs
+                if not progress.may_evict or not any(map(self._context.enforced, self._nodes)):
+                    continue  # Observe mode evicts nothing, even from nodes in no envelope
                 evictable = filter(self._may_evict, progress.replaceable)
                 for pod in islice(evictable, progress.may_evict):
                     rollout.evicting(pod, now)

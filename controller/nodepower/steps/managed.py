@@ -38,6 +38,7 @@ class ManagedNode:
     spec: NodePowerProfileSpec = NO_SPEC
     need: Reason | None = None  # why it is to be on for a while
     storage: Reason | None = None  # how its pods show that it serves storage
+    cordoned_by_upgrade: bool = False  # which leaves no trace on a node that was cordoned already
     request: PowerOn | PowerOff | None = None
     writing: Record | None = None
     released_at: float | None = None  # since when no envelope has had a say over it

@@ -139,7 +139,9 @@ class NodeReconciler:
             "labels": machine.marks.label_patch(record.step),
         }
         leaves_on = machine.record.step is Step.ON and record.step is not Step.ON
-        if record.cordoned == machine.record.cordoned and not leaves_on:
+        # system-upgrade-controller lifts the cordon itself when its Job is complete.
+        handed_over = self._managed.cordoned_by_upgrade and not record.cordoned
+        if handed_over or (record.cordoned == machine.record.cordoned and not leaves_on):
             return {"metadata": metadata}
         return {"metadata": metadata, "spec": {"unschedulable": record.cordoned or None}}
 

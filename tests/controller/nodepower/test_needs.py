@@ -11,6 +11,7 @@ from controller.cache.nodes import read_node
 from controller.kube.times import timestamp
 from controller.nodepower.control import PowerControl
 from controller.nodepower.record import Record
+from controller.nodepower.steps.reconciler import NodeReconciler
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope, NodePower
 from policies.model.reasons import Why
@@ -34,6 +35,7 @@ class Operator:
 
     def __init__(self):
         self.raw, self.model, self.now = {}, Cluster(), time.time()
+        self.enforced = True
         envelope = Envelope(None, node_power=NodePower(max_off_seconds=7 * DAY))
         self.control = PowerControl(
             self,
@@ -41,7 +43,7 @@ class Operator:
             SimpleNamespace(namespace="power"),
             changed=self.model.put_node,
             snapshot_of=lambda name: Snapshot(self.now, self.model, envelope),
-            enforced=lambda name: True,
+            enforced=lambda name: self.enforced,
         )
         self.control.put_profile(stored(manifests.profile()))
 
@@ -188,6 +190,56 @@ def test_the_node_of_an_upgrade_job_is_needed_until_the_job_ends(operator):
     job["status"] = {"conditions": [{"type": "Complete", "status": "True"}]}
     operator.control.needs.put("Job", job)
     assert operator.needed() == {}
+
+
+@pytest.mark.parametrize(
+    ("container", "state", "phase", "lifted"),
+    [
+        ("drain", "running", "Pending", False),
+        ("cordon", "terminated", "Running", False),
+        ("cordon", "waiting", "Pending", True),
+        ("prepare", "running", "Pending", True),
+        ("cordon", "terminated", "Succeeded", True),
+    ],
+)
+def test_a_cordon_that_an_upgrade_set_during_the_boot_is_left_to_it(
+    operator, container, state, phase, lifted
+):
+    def uncordons():
+        operator.needed()
+        reconciler = NodeReconciler(operator.control._context, operator.control.nodes["a"])
+        return reconciler._patch(Record()).get("spec") == {"unschedulable": None}
+
+    operator.add("a", "booting")
+    pod = manifests.pod("apply", labels={"upgrade.cattle.io/node": "a"}, nodeName="a")
+    statuses = [{"name": container, "state": {state: {}}}]
+    pod["status"] = {"phase": phase, "initContainerStatuses": statuses}
+    operator.control.needs.put("Pod", stored(pod))
+    assert uncordons() is lifted
+    operator.control.needs.remove("Pod", "default/apply")
+    assert uncordons()
+
+
+@pytest.mark.parametrize(("enforced", "evicted"), [(True, ["default/agent-a"]), (False, [])])
+def test_a_rollout_evicts_outside_the_envelopes_only_while_one_is_enforced(
+    operator, enforced, evicted
+):
+    operator.enforced, needs = enforced, operator.control.needs
+    operator.add("a", age=HOUR)
+    operator.add("b", "off", age=HOUR)
+    agent = stored(daemon_set("agent")) | {"status": {"desiredNumberScheduled": 2}}
+    agent["status"]["currentNumberScheduled"] = 2
+    agent["metadata"]["annotations"] = {"deprecated.daemonset.template.generation": "2"}
+    needs.put("DaemonSet", agent)
+    for name, ready in (("a", "True"), ("b", "False")):
+        pod = stored(manifests.pod(f"agent-{name}", nodeName=name))
+        owner = {"kind": "DaemonSet", "name": "agent", "controller": True}
+        pod["metadata"] |= {"uid": name, "ownerReferences": [owner]}
+        pod["status"] = {"conditions": [{"type": "Ready", "status": ready}]}
+        needs.put("Pod", pod)
+    needs._follow_rollouts(operator.now)
+    _, evictions = needs._follow_rollouts(operator.now + 30)
+    assert [pod.key for _, pod in evictions] == evicted
 
 
 @pytest.mark.parametrize(
