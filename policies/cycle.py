@@ -85,7 +85,7 @@ class Cycle:
             self._resizer.preempt,
             self._resizer.lift,
             follow_wanted_sizes,
-            release_stalled_gangs,
+            self._release_stalled_gangs,
             self._waker.wake_for_waiting,
             wake_needed,
             backfill,
@@ -97,6 +97,11 @@ class Cycle:
         if transaction.groups:
             self._gauge.note(snapshot)
         return transaction
+
+    def _release_stalled_gangs(self, transaction: Transaction, policy: Policy) -> None:
+        """The fallback alone acts in Observe mode and outside envelopes, so it evicts nothing."""
+        if self.policy is not FALLBACK:
+            release_stalled_gangs(transaction, policy)
 
     def _stop_empty_nodes(self, transaction: Transaction, policy: Policy) -> None:
         excess = self._resizer.excess_watts(transaction, policy)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -203,6 +202,6 @@ def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> Reason | None:
         return Why.NOT_RUNNING()
     if pod.daemon:
         return Why.DAEMON()
-    if pod.gang and not pod.interruptible and snapshot.cluster.gangs.of(pod).stalled(snapshot.now):
-        pod = replace(pod, interruptible=True)  # it is getting nowhere, so it has nothing to lose
+    if pod.gang and (gang := snapshot.cluster.gangs.of(pod)).stalled(snapshot.now):
+        pod = gang.while_stalled(pod)
     return Why.STALE() if snapshot.stale else why_protected([pod], snapshot.cluster)

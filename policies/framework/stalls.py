@@ -4,8 +4,6 @@ Wattshed never starts a part of a gang, but a node can fail under one, and the s
 pods can place them otherwise than was planned.
 """
 
-from dataclasses import replace
-
 from policies.framework.disruption import why_protected
 from policies.framework.transaction import Transaction
 from policies.model.actions import Evict
@@ -63,7 +61,7 @@ def _fits(gang: GangState, scheduler: Scheduler) -> bool:
 def _may_evict(gang: GangState, cluster: Cluster) -> bool:
     if any(pod.control is Control.NONE for pod in gang.running):
         return False
-    return not why_protected([replace(pod, interruptible=True) for pod in gang.running], cluster)
+    return not why_protected(map(gang.while_stalled, gang.running), cluster)
 
 
 def _seniority(gang: GangState) -> tuple[int, float, str]:

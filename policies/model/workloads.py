@@ -91,3 +91,10 @@ class GangState:
         last_start = max(pod.started_at or 0.0 for pod in self.running)
         since = max(last_start, min(pod.created_at for pod in self.waiting))
         return now - since >= STALL_SECONDS
+
+    def while_stalled(self, member: Pod) -> Pod:
+        """A member as it counts for eviction: below its declared size a gang has nothing to lose.
+
+        One whose size is only inferred, such as a JobSet of independent Jobs, may be hard at work.
+        """
+        return replace(member, interruptible=True) if self.counted else member

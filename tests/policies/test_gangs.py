@@ -193,6 +193,20 @@ def test_of_two_gangs_that_block_each_other_the_younger_gives_way():
     assert started(snapshot) == ["old-1"]
 
 
+@pytest.mark.parametrize("interruptible", [True, False])
+def test_no_stalled_gang_is_evicted_where_no_envelope_is_enforced(interruptible):
+    pods = [pod for name in "ab" for pod in gang(name, 2, on=["n0"], interruptible=interruptible)]
+    assert stopped(site(pods, now=300), FALLBACK) == []
+    assert len(stopped(site(pods, now=300))) == 1
+
+
+def test_a_gang_of_no_declared_size_is_not_evicted_for_another():
+    young = gang("young", 2, on=["n0"], mark=Gang("young", counted=False), created_at=1)
+    transaction = Transaction(snapshot := site([*gang("old", 2, on=["n0"]), *young], now=300))
+    assert not transaction.propose(Evict("young-0", ASKED))
+    assert stopped(snapshot) == ["old-0"]
+
+
 @pytest.mark.parametrize(("interruptible", "evicted"), [(True, ["a-0"]), (False, [])])
 def test_a_gang_that_waits_for_other_work_is_paused_only_by_consent(interruptible, evicted):
     pods = [*gang("a", 2, on=["n0"], interruptible=interruptible), job("other", 8, node="n0")]
