@@ -5,6 +5,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from controller.cache.pod.record import read_record
+from controller.cache.related.kueue import READY
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
 from controller.kube.lease import Election, live_leader
@@ -12,6 +13,7 @@ from controller.kube.resources import PODS, key_of
 from controller.kube.secrets import Secrets
 from controller.nodepower.restore import NodesLeft, restore_nodes
 from controller.workloads.admission.registration import withdraw
+from controller.workloads.kueue import held_workloads, set_check
 from controller.workloads.restore import restore_pod
 from policies.model.pod import Control
 from policies.model.wording import count
@@ -74,7 +76,8 @@ async def _restore_all(api: Api, namespace: str, say: Say) -> None:
         restored, pod_problems = await _restore_pods(api, say)
     except ApiError as error:  # the nodes matter more
         restored, pod_problems = 0, [f"the pods cannot be listed: {error}"]
-    problems += pod_problems
+    admitted, kueue_problems = await _admit_workloads(api, say)
+    problems += pod_problems + kueue_problems
     try:
         nodes = await restore_nodes(api, Secrets(api, namespace), progress=say)
     except NodesLeft as left:
@@ -86,7 +89,7 @@ async def _restore_all(api: Api, namespace: str, say: Say) -> None:
         raise UserError(f"not everything was restored: {'; '.join(problems)}")
     if restored or nodes:
         say(f"Restored {count(restored, 'pod')} and {count(len(nodes), 'node')}.")
-    else:
+    elif not admitted:
         say("Nothing to restore.")
 
 
@@ -99,6 +102,30 @@ async def _withdraw_webhook(api: Api, say: Say) -> list[str]:
         if error.status != HTTPStatus.FORBIDDEN:
             return [f"the admission webhook: {error}"]
     return []
+
+
+async def _admit_workloads(api: Api, say: Say) -> tuple[int, list[str]]:
+    try:
+        kueue, held = await held_workloads(api)
+    except ApiError as error:
+        # Kueue is not installed, or the account dates from before Wattshed knew of it.
+        if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            return 0, []
+        return 0, [f"Kueue's Workloads cannot be listed: {error}"]
+    admitted, problems = 0, []
+    for raw in held:
+        key = key_of(raw)
+        try:
+            await set_check(api, kueue, key, raw["metadata"]["uid"], READY, "released by a restore")
+        except UserError as error:
+            if not (isinstance(error, ApiError) and error.not_found):
+                problems.append(f"Workload {key}: {error}")
+        else:
+            say(f"Workload {key}: passed its admission check")
+            admitted += 1
+    for name in kueue.checks:
+        say(f"Take the AdmissionCheck {name} out of its ClusterQueues, or later Workloads wait.")
+    return admitted, problems
 
 
 async def _restore_pods(api: Api, say: Say) -> tuple[int, list[str]]:

@@ -8,7 +8,7 @@ from controller.cache.pod.notes import Admitted
 from controller.cache.related.kueue import PENDING, READY, Kueue, has_quota
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
-from controller.kube.resources import Raw
+from controller.kube.resources import Raw, key_of
 from controller.kube.times import epoch_seconds, timestamp
 
 # Kueue writes the same status, so a write can find that it has changed since it was read.
@@ -23,6 +23,15 @@ async def answer_kueue(api: Api, kueue: Kueue) -> None:
     for key, (uid, why) in list(kueue.unplannable.items()):
         with contained("kueue", key):
             await set_check(api, kueue, key, uid, READY, f"admitted without a plan: {why}")
+
+
+async def held_workloads(api: Api) -> tuple[Kueue, list[Raw]]:
+    """Wattshed's checks and the Workloads that wait for one, as the API server has them now."""
+    kueue = Kueue()
+    for raw in await api.items(ADMISSION_CHECKS.path()):
+        kueue.update(ADMISSION_CHECKS.kind, key_of(raw), raw)
+    workloads = await api.items(QUEUED_WORKLOADS.path()) if kueue.checks else []
+    return kueue, [raw for raw in workloads if kueue.holds(raw)]
 
 
 async def set_check(api: Api, kueue: Kueue, key: str, uid: str, state: str, message: str) -> None:

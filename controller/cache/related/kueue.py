@@ -51,6 +51,10 @@ class Kueue:
             return [key]
         return [] if before == (set(self.checks), self._flavors.get(key)) else list(self._reserved)
 
+    def holds(self, workload: Raw) -> bool:
+        """Whether it has quota, and one of Wattshed's checks on it is Pending."""
+        return has_quota(workload) and PENDING in map(_states(workload).get, self.checks)
+
     def stand_ins(self, key: str) -> list[PodRecord]:
         """None until every other check has passed, or nodes would be woken to no purpose."""
         self.unplannable.pop(key, None)

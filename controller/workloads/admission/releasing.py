@@ -22,7 +22,8 @@ def _why_release(reader: Reader, key: str, enforcing: bool) -> str | None:
     record = reader.records[key]
     if reader.related.selection.taking_on(record) is None:
         return "no WorkloadPolicy applies to it any more"
-    # With no envelope in force the scheduler lifts every gate, but for a job that fits no node.
-    if not enforcing and record.waiting and record.waiting[0] == Wait.UNSCHEDULABLE:
+    # With no envelope in force the scheduler lifts every gate, but for a job that fits no node
+    # and a gang that is short of members.
+    if not enforcing and record.waiting and record.waiting[0] in (Wait.UNSCHEDULABLE, Wait.GANG):
         return "no PowerEnvelope is in Enforce mode"
     return None
