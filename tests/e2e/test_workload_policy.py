@@ -132,6 +132,9 @@ def test_a_pod_that_could_preempt_waits_for_a_sleeping_node(
 def test_a_hung_operator_delays_no_pod_for_long_and_restore_leaves_no_gate_or_webhook(
     cluster, kubelets, start_with_webhook
 ):
+    def check():
+        return Commands(cluster.kubeconfig).run("status", "--check").stdout
+
     cluster.add(manifests.namespace("genomics", TEAM), manifests.node("a"))
     cluster.add(manifests.profile(driver=None), sun_in_two_hours())
     cluster.add(manifests.workload_policy(defaults=DEFAULTS))
@@ -140,12 +143,13 @@ def test_a_hung_operator_delays_no_pod_for_long_and_restore_leaves_no_gate_or_we
     assert would_gate(cluster, "default") and not would_gate(cluster, "kube-system")
     cluster.add(manifests.job("held", namespace="genomics", **UNEDITED))
     assert gates(eventually(lambda: only_pod(cluster, "held"))) == [GATE]
+    eventually(lambda: "got the gate" in check())
 
     os.kill(operator.child.process.pid, signal.SIGSTOP)
     assert not would_gate(cluster)
     assert cluster.get(*CONFIGURATION)["webhooks"][0]["timeoutSeconds"] <= 3
     operator.kill()
-    assert "did not get the gate" in Commands(cluster.kubeconfig).run("status", "--check").stdout
+    assert "did not get the gate" in check()
 
     assert "Withdrew the admission webhook" in Commands(cluster.kubeconfig).text("restore")
     assert not gates(only_pod(cluster, "held"))

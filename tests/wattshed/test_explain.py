@@ -51,6 +51,7 @@ def test_an_admin_follows_the_advice_on_a_running_cluster(cluster, kubelets, ope
 
     # The same in the status and the plan.
     eventually(lambda: "1 held, 0 throttled" in wattshed.text("status"))
+    eventually(lambda: f"default/{pod} at " in wattshed.text("status"))  # published apart
     text = wattshed.text("status")
     assert f"default/{pod} at " in text and "275 W (modelled), 0% green" in text  # 175 + 100
     ((planned,),) = [plan["jobs"] for plan in wattshed.json("plan")["plans"]]

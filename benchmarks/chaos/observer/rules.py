@@ -37,7 +37,7 @@ class _Replay:
 
     def node_changed(self, old, node):
         self._allocatable[node.name] = node.allocatable
-        if node.cordoned_by_admin and not node.cordoned:
+        if old and old.cordoned and node.cordoned_by_admin and not node.cordoned:
             yield f"the admin's cordon of {node.name} was lifted"
         if old:
             yield from self._against_its_template(old, node)

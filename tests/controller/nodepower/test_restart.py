@@ -31,6 +31,10 @@ def volumes_in_use(cluster, node, volumes):
     cluster.patch("Node", node, {"status": {"volumesInUse": volumes}}, subresource="status")
 
 
+def bind_each_site(cluster, point):
+    return [bind(cluster, f"web-{site}", f"{site}-{point}")[0] for site in SITES]
+
+
 def build(cluster, pdu):
     def profile(point, **more):
         return quick_profile(point, nodeSelector={"matchLabels": {"point": point}}, **more)
@@ -44,8 +48,8 @@ def build(cluster, pdu):
         profile("forced", driver=forcing, timeouts={"shutdown": "2s"}),
     )
     lingering = {"truth": {"stop-after": "1h"}, "terminationGracePeriodSeconds": 3600}
-    cluster.add(manifests.deployment("web", replicas=2, schedulerName="by-hand", **lingering))
     for site in SITES:
+        cluster.add(manifests.deployment(f"web-{site}", schedulerName="by-hand", **lingering))
         for point in [*POINTS, "spare"]:
             annotations = {KEEP_ON: "true"} if point in ("forced", "spare") else {}
             labels = {"site": site, "point": point}
@@ -54,7 +58,7 @@ def build(cluster, pdu):
     faults = {"order-failed": "error", "order-lost": "ignore", "order-obeyed": "ignore"}
     faults["forced"] = "deaf"
     pdu.faults = {node: fault for point, fault in faults.items() for node in at(point)}
-    evicted = bind(cluster, "web", *at("evicted"))
+    evicted = bind_each_site(cluster, "evicted")
     for site in SITES:
         rules = {"idleAfter": "0s", "maxDrainingPercent": 100}
         selector = {"matchLabels": {"site": site}}
@@ -97,7 +101,7 @@ def test_a_new_operator_finishes_or_undoes_every_step(cluster, kubelets, pdu, st
         pdu.switch(f"{site}-order-obeyed", "off")
         for point in WOKEN:
             cluster.set_fault(f"{site}-{point}", None)
-    bind(cluster, "web", *at("spare"))
+    bind_each_site(cluster, "spare")
     cluster.delete("PowerEnvelope", "deleted")
     hurried = {"spec": {"timeouts": {"shutdown": "20s"}}}
     cluster.patch("NodePowerProfile", "forced", hurried)

@@ -1,5 +1,8 @@
 """Giving nodes back when their envelope goes, or with no operator at all."""
 
+import base64
+import gzip
+import json
 from functools import partial
 
 import pytest
@@ -65,12 +68,18 @@ def test_restore_brings_back_every_step_and_staggers_the_boots(cluster, kubelets
     assert most_booting_at_once(kubelets) == 2
 
 
+def remembered(cluster):
+    copy = cluster.get("ConfigMap", "wattshed-profiles", OPERATOR_NAMESPACE)
+    entries = json.loads(gzip.decompress(base64.b64decode(copy["binaryData"]["profiles.json.gz"])))
+    return [node for entry in entries for node in entry["nodes"]]
+
+
 def test_restore_names_the_nodes_it_cannot_wake_and_a_second_run_finishes(cluster, power, pdu):
     cluster.add(quick_profile(driver=pdu.driver), manifests.node("a"), manifests.node("b"))
     power.power_off("a", "b")
     for name in "ab":
         reaches(cluster, name, "off")
-    eventually(lambda: cluster.get("ConfigMap", "wattshed-profiles", OPERATOR_NAMESPACE))
+    eventually(lambda: remembered(cluster) == ["a", "b"])
     power.stop()
     pdu.faults["b"] = "deny"
     with pytest.raises(NodesLeft, match=r"node b is still off: .* answered 403") as left:
