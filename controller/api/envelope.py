@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterable
 from typing import ClassVar, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import AwareDatetime, Field, field_validator
 
-from controller.api.base import Duration, LabelSelector, Model, Watts
+from controller.api.base import Duration, LabelSelector, Model, TimeZone, Watts
+from controller.api.contract import Curtailments, DemandCharge, windows
 from controller.api.sources import CarbonSources, RenewableSources
 from controller.api.telemetry import TelemetrySpec
 from policies.model import envelope as plain
+from policies.model.estimator import DAY_SECONDS
 from policies.model.series import Series
 from policies.presets import DEFAULT_POLICY, PRESETS
 
@@ -101,6 +104,9 @@ class Grid(Model):
 
     limit_watts: Watts | None = None
     """The most that the site may draw from the grid. Absent: no limit. 0: off-grid."""
+    curtailments: Curtailments = ()
+    """Lower limits for a while, once or on set days."""
+    demand_charge: DemandCharge | None = None
     carbon: Carbon = Carbon()
     price: Price = Price()
 
@@ -217,6 +223,9 @@ class PowerEnvelopeSpec(Model):
     """What to use least of. Carbon needs grid.carbon, and Cost needs grid.price."""
     precedence: plain.Precedence = plain.Precedence.LIMIT
     """Which holds when the grid limit and a due date cannot both."""
+    time_zone: TimeZone = "UTC"
+    """The site's, such as Europe/Berlin. Repeating curtailments, the month of the demand charge and
+    the days of the accounts follow it."""
     renewable: Renewable = Renewable()
     grid: Grid = Grid()
     battery: Battery | None = None
@@ -234,12 +243,24 @@ class PowerEnvelopeSpec(Model):
             raise ValueError(f"there is no policy {policy!r}; choose from {', '.join(PRESETS)}")
         return policy
 
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
+
+    def curtailments(self, now: float) -> tuple[plain.Curtailment, ...]:
+        """The windows, with the repeats of yesterday and of the next week. It changes daily."""
+        today = now - now % DAY_SECONDS
+        return windows(
+            self.grid.curtailments, self.zone, today - DAY_SECONDS, today + 8 * DAY_SECONDS
+        )
+
     def envelope(self, name: str) -> plain.Envelope:
-        """All but the three series, which may also be fetched, expire or be invalid."""
-        limit, battery = self.grid.limit_watts, self.battery
+        """All but the three series and the curtailments, which may also be fetched or expire."""
+        limit, battery, charge = self.grid.limit_watts, self.battery, self.grid.demand_charge
         return plain.Envelope(
             name=name,
             grid_limit_watts=math.inf if limit is None else limit,
+            demand_charge_per_kw=charge.per_kw if charge else 0.0,
             battery=battery.value() if battery else None,
             pue=self.pue,
             objective=self.objective,

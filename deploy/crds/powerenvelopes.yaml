@@ -165,6 +165,12 @@ spec:
                 - DueDate
                 type: string
                 default: Limit
+              timeZone:
+                description: The site's, such as Europe/Berlin. Repeating curtailments, the month of the
+                  demand charge and the days of the accounts follow it.
+                maxLength: 64
+                type: string
+                default: UTC
               renewable:
                 description: The site's own solar, wind or other green power.
                 properties:
@@ -409,6 +415,87 @@ spec:
                     type: number
                     description: 'The most that the site may draw from the grid. Absent: no limit. 0:
                       off-grid.'
+                  curtailments:
+                    description: Lower limits for a while, once or on set days.
+                    items:
+                      description: A lower grid limit for a while. Where several overlap, the lowest limit
+                        holds.
+                      properties:
+                        name:
+                          description: What the status, Events and metrics call it.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                          type: string
+                        from:
+                          description: When the draw must be under the limit, in RFC 3339 form.
+                          format: date-time
+                          type: string
+                        until:
+                          description: When it ends. Load then returns in steps.
+                          format: date-time
+                          type: string
+                        limitWatts:
+                          description: The most that the site may draw from the grid meanwhile.
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        repeatOn:
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          minItems: 1
+                          type: array
+                          description: 'The days on which it begins, from the day of `from` on, at the
+                            same times by the clock of spec.timeZone. Absent: it happens once.'
+                        repeatUntil:
+                          format: date-time
+                          type: string
+                          description: 'No repeat begins after this. Absent: it repeats for good.'
+                        evictBelowPriority:
+                          exclusiveMaximum: true
+                          minimum: -2147483648
+                          type: integer
+                          description: 'As a last resort, jobs of a lower priority than this are evicted
+                            although they are not interruptible, and start again afterwards. Absent: none
+                            is.'
+                          maximum: 2147483648
+                      required:
+                      - name
+                      - from
+                      - until
+                      - limitWatts
+                      type: object
+                      x-kubernetes-validations:
+                      - message: until must be after from
+                        rule: self.until > self.from
+                      - message: a window that repeats must last a day at most
+                        rule: '!has(self.repeatOn) || self.until - self.from <= duration(''24h'')'
+                      - message: repeatUntil needs repeatOn
+                        rule: has(self.repeatOn) || !has(self.repeatUntil)
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  demandCharge:
+                    description: A charge on the month's highest mean grid draw of a quarter hour.
+                    properties:
+                      perKW:
+                        description: The price of each kW of that peak, in the currency of grid.price.
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                    required:
+                    - perKW
+                    type: object
                   carbon:
                     description: The grid's carbon intensity.
                     properties:

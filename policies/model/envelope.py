@@ -74,6 +74,8 @@ class Curtailment:
     start: float
     end: float
     limit_watts: float
+    name: str = ""
+    evict_below_priority: int | None = None  # of jobs that have not consented; None: no job
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,7 @@ class Envelope:
     renewable: Series | None = None  # the forecast in watts; None if it is missing or expired
     grid_limit_watts: float = math.inf  # outside curtailments
     curtailments: tuple[Curtailment, ...] = ()
+    demand_charge_per_kw: float = 0.0  # on the highest mean of a quarter hour in a billing period
     battery: Battery | None = None
     pue: float = 1.0
     carbon: Series | None = None  # grams of CO2 per kWh

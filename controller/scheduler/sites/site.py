@@ -96,9 +96,16 @@ class Site:
         self._start_afresh()
 
     def follow_forecasts(self, now: float) -> None:
-        renewable, carbon, price = series = self.forecasts.usable(now)
-        if series != (self.envelope.renewable, self.envelope.carbon, self.envelope.price):
-            self.envelope = replace(self.envelope, renewable=renewable, carbon=carbon, price=price)
+        renewable, carbon, price = self.forecasts.usable(now)
+        envelope = replace(
+            self.envelope,
+            renewable=renewable,
+            carbon=carbon,
+            price=price,
+            curtailments=self.spec.curtailments(now) if self.spec else (),
+        )
+        if envelope != self.envelope:
+            self.envelope = envelope
             self._start_afresh()
 
     def _start_afresh(self) -> None:
