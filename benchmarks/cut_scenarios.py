@@ -2,8 +2,21 @@
 
     python -m benchmarks.cut_scenarios DATA OUT [--count 7] [--seed 6]
 
-docs/benchmarks.md lists the files in DATA. Scenarios take the seven shapes in turn. The seed picks
-the log, the weeks and the services, and draws due dates, phases and consent.
+Scenarios take the seven shapes in turn. The seed picks the log, the weeks and the services, and
+draws due dates, phases and consent. Solar and wind have their day-ahead forecasts, and the farm one
+from a weather model's wind. Prices get 0.10 a kWh in fees. Carbon's forecast is the truth with a
+drifting error of 5%.
+
+DATA holds these files, whose makers docs/benchmarks.md credits:
+
+    jobs/{CTC-SP2-1996-3.1-cln,HPC2N-2002-2.2-cln,KTH-SP2-1996-2.1-cln}.swf.gz
+    usage/bitbrains_rnd_2013-{8,9}_cpu_pct.csv.gz   each month's 500 machines, merged
+    usage/bitbrains_rnd_vms.csv                     their sizes
+    supply/elia_{solar,wind}_{2023,2024}.csv.gz     Elia's monthly downloads, merged by year
+    supply/carbon_BE_2021-2024.csv.gz               OpenDC's: time in UTC, and g/kWh
+    supply/carbon_DE_2020.csv.gz                    from Let's Wait Awhile
+    supply/price_BE_2022-2024.csv.gz                day-ahead: `time`, and `DAM_price` a kWh
+    supply/gefcom_wind_zone1.csv.gz                 GEFCom2014's wind track, zone 1
 """
 
 import argparse
@@ -217,7 +230,9 @@ def cut(data: Path, shape: Shape, log: Path, draw: random.Random) -> Scenario:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--count", type=int, default=len(SHAPES))

@@ -32,7 +32,8 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # What decides where a pod fits, when it is due, and whether it may be moved or resized.
+  # What decides where a pod fits, when it is due, and whether it may be moved or resized. Jobs are
+  # patched to hand an interrupted job's progress on to its next pod.
   - apiGroups: [""]
     resources: [namespaces, persistentvolumes]
     verbs: [get, list, watch]
