@@ -1,5 +1,6 @@
 # Gives Wattshed's scheduling gate to every new pod that carries one of its annotations, so that
 # owners need add nothing else. The pod keeps its scheduler. See docs/workloads.md.
+# The chart uses v1 where that is served.
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
 metadata:
