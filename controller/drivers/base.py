@@ -1,5 +1,6 @@
 """What every driver can do, and how its calls fail."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -24,6 +25,23 @@ class CallRefused(DriverError):
 
 class LoginRefused(CallRefused):
     """The credentials are wrong, and repeating them may lock the account."""
+
+
+class CapUnsupported(CallRefused):
+    """The machine cannot be capped safely, for want of the feature or its licence.
+
+    Unlike other failures, it lasts until somebody changes the BMC.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class PowerCap:
+    """A machine's power cap, as its BMC reports it."""
+
+    watts: float | None  # None: not capped
+    setting: Document  # a few JSON values, from which `write_cap` puts this state back
+    min_watts: float | None = None  # the BMC's own range, where it tells
+    max_watts: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +74,17 @@ class Driver(ABC):
     async def check(self) -> PowerStatus:
         """Try all that can be tried without switching."""
         return await self.read()
+
+    async def read_cap(self) -> PowerCap:
+        raise CapUnsupported("this driver cannot cap power")
+
+    async def write_cap(self, cap: int | Document) -> None:
+        """Cap at these watts, or put back a `PowerCap.setting`.
+
+        Never makes the BMC power the machine off for exceeding the cap. A BMC may accept a cap
+        and drop it, so read it back. A failed call may have made some of its writes.
+        """
+        raise CapUnsupported("this driver cannot cap power")
 
 
 class HttpDriver(Driver):
@@ -91,6 +120,13 @@ class HttpDriver(Driver):
         if reply.status == HTTPStatus.FORBIDDEN:
             raise CallRefused(f"{message}; check what the account in driver.secretRef may do")
         raise failure_for(reply.status)(message)
+
+
+def positive(value: object) -> float | None:
+    """Watts from a reply. Firmware says "none" with a null, a zero or a negative number."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if 0 < value < math.inf else None
 
 
 def failure_for(status: int) -> type[DriverError]:

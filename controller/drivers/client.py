@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from controller.api.driver import BMC_TYPES, DriverSpec, DriverType
-from controller.drivers.base import CallRefused, Driver, LoginRefused
+from controller.drivers.base import CallRefused, Document, Driver, LoginRefused, PowerCap
 from controller.drivers.ipmi import Ipmi
 from controller.drivers.metal3 import Metal3
 from controller.drivers.redfish.driver import Redfish
@@ -94,6 +94,15 @@ class DriverClient:
             if not self._drivers.api.may_write():
                 raise WritesStopped
             yield driver
+
+    async def read_cap(self) -> PowerCap:
+        async with self.reading() as driver:
+            return await driver.read_cap()
+
+    async def write_cap(self, cap: int | Document) -> None:
+        """Cap at these watts, or put back a `PowerCap.setting`, if this replica still leads."""
+        async with self.switching() as driver:
+            await driver.write_cap(cap)
 
     async def _read_secret(self) -> tuple[str, ...]:
         """A webhook's token, or a BMC's user name and password: the node's own, else the shared."""
