@@ -81,6 +81,7 @@ class Cycle:
             cool_hot_nodes,
             self._stop_empty_nodes,
             self._resizer.shed,
+            self._resizer.force_out,
             self._stop_patched_nodes,
             self._resizer.preempt,
             self._resizer.lift,

@@ -134,6 +134,7 @@ def describe(record: PodRecord, related: Related, cluster_resizes: bool) -> Pod:
         daemon=record.daemon,
         daemon_set=_daemon_set(record),
         pinned=pinned,
+        retried=job is not None and job.retries,
         budgets=_budgets(record, related),
         node=record.node,
         nominated_node=record.nominated_node,

@@ -63,7 +63,7 @@ def balance(snapshot: Snapshot) -> Balance:
         renewable=snapshot.renewable_watts,
         battery=min(deficit, can_give),
         grid_limit=ledger.grid_limit_watts,
-        allowed=ledger.allowed_watts,
+        allowed=ledger.entitled_watts,
         basis=basis if has_meter.any() else "Modelled",
         uncounted_nodes=int(np.count_nonzero((members & ~has_meter)[unprofiled])),
     )

@@ -30,6 +30,7 @@ def adaptive() -> Policy:
         filters=(
             Filter(unreserved, Wait.NODE, Why.ROOM_IS_KEPT()),
             Filter(queue.power_lasts, Wait.ENVELOPE, Why.POWER_WOULD_NOT_LAST()),
+            Filter(queue.keeps_peak, Wait.ENVELOPE, Why.WOULD_RAISE_PEAK()),
         ),
         preempts=queue.out_of_slack,
         score=packer.score,

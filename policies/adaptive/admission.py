@@ -1,6 +1,8 @@
 """When a job starts, and whether power will last for it."""
 
 import heapq
+import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +17,9 @@ from policies.model.plan import Start
 from policies.model.pod import Pod
 from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.scheduling.admission import is_exempt
+from policies.power.curtailing import binding
+from policies.power.ledger import Ledger
+from policies.scheduling.admission import is_due_first, is_exempt
 from policies.scheduling.queue import as_planned
 
 # A slot in which a job is less likely than this to be running does not count.
@@ -77,25 +81,45 @@ class JobQueue:
         nodes' idle draw leaves no power for work, and in the end services are throttled.
         """
         planned = self.packer.of_plan(snapshot)
-        if planned is None or not planned.plan.prices.slots.limited or is_exempt(pod, snapshot):
+        if planned is None and snapshot.planning and pod.is_batch and binding(snapshot):
+            return np.zeros(len(snapshot.members), dtype=bool)  # for the seconds until it is known
+        if planned is None or not (slots := planned.plan.prices.slots).limited:
+            return None
+        curtailed = slots.limit_watts < snapshot.envelope.grid_limit_watts
+        exempt = is_exempt(pod, snapshot)
+        if exempt and not (pod.is_batch and curtailed.any() and not is_due_first(pod, snapshot)):
             return None
         at, starving = self._starving
         if at != snapshot.now:
             _, starving = self._starving = snapshot.now, _starving(snapshot, planned)
         waiting = (each for each in starving if each.key in snapshot.cluster.pending)
-        if any(_must_yield(pod, each, snapshot.now) for each in waiting):
+        if not exempt and any(_must_yield(pod, each, snapshot.now) for each in waiting):
             return np.zeros(len(snapshot.members), dtype=bool)
         if pod.interruptible:
             return None
         packing = self.packer.current(snapshot) or planned
-        job = packing.job(pod, snapshot)
+        job = packing.job(pod, snapshot).begun(snapshot.now, slots)
+        # A curtailment binds from its first second, so there a job counts in full if at all.
+        job = replace(job, at_worst=np.where(curtailed, job.at_worst > 0, job.at_worst))
         short = _least_watts(pod, job, snapshot, packing) > packing.plan.most_watts
-        short &= job.at_worst > LIKELY
+        short &= (job.at_worst > LIKELY) & (curtailed | (not exempt))
         others = packing.committed.least_cores[snapshot.members].any(axis=0)
+        others |= curtailed
         if (short & ~others).any() and not _is_ever_carried(pod, job, snapshot, packing):
             short &= others  # it goes when it has the site to itself, or it would never start
         lasts: Mask = np.logical_not(short.any(axis=1))
         return lasts
+
+    def keeps_peak(self, pod: Pod, snapshot: Snapshot) -> Mask | None:
+        """The nodes on which a job that could still wait stays under the peak that is planned."""
+        packing = self.packer.of_plan(snapshot)
+        if packing is None or packing.plan.peak_watts == math.inf or not pod.may_wait:
+            return None
+        if packing.job(pod, snapshot).latest <= snapshot.now:
+            return None
+        ledger = Ledger(snapshot)
+        spare = packing.plan.peak_watts + ledger.own_watts - ledger.committed_watts
+        return ledger.starting_watts(pod) <= spare
 
 
 def _place(pod: Pod) -> float:

@@ -20,6 +20,7 @@ from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Pause, Policy, Size
+from policies.power.gauge import LAG_SECONDS
 from policies.power.ledger import Ledger
 
 # A job that uses this share of its limit may want any amount more.
@@ -78,7 +79,10 @@ class Pacer:
     def _current(self, snapshot: Snapshot) -> dict[str, _Pace]:
         if (packing := self.packer.of_plan(snapshot)) is None:
             return {}
-        if (moment := packing.period(snapshot.now)) != self._set_for:
+        moment = packing.period(snapshot.now)
+        if _over_peak(packing, Ledger(snapshot)) > 0:
+            moment = packing.plan.made_at, -(snapshot.now // LAG_SECONDS)
+        if moment != self._set_for:
             self._set_for = moment
             self._paces = _paces(snapshot, self.packer.current(snapshot) or packing)
         return self._paces
@@ -103,16 +107,26 @@ def _paces(snapshot: Snapshot, packing: Packing) -> dict[str, _Pace]:
     if snapshot.envelope.battery:
         green = grid = min(float(prices.watt[0]), grid)
     paces = {}
+    # The grid watts above this would raise the peak.
+    peak = packing.plan.peak_watts + ledger.own_watts - snapshot.renewable_watts
     for cut in sorted(cuts):
         share = 1.0 if cut.price < green else min(grid_watts / pue / cut.watts, 1.0)
-        if cut.price >= max(grid, green) or share <= 0:
+        if not (pays := cut.price < max(grid, green)):
+            share = min((grid_watts - peak) / pue / cut.watts, 1.0)
+        if share <= 0:
             break
         left[cut.key] -= share * cut.cores
         grid_watts -= share * cut.watts * pue
         pod = cluster.pods[cut.key]
         cause = Why.PAST_BEST_LOAD(node=pod.node) if cut.past_best_load else prices.why
+        cause = cause if pays else Why.KEEPS_PEAK()
         paces[cut.key] = _Pace(round(left[cut.key], 3), packing.job(pod, snapshot).latest, cause)
     return paces
+
+
+def _over_peak(packing: Packing, ledger: Ledger) -> float:
+    peak = packing.plan.peak_watts
+    return ledger.committed_watts - ledger.own_watts - peak if peak < math.inf else 0.0
 
 
 def _wants(pod: Pod, snapshot: Snapshot) -> float:

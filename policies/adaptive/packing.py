@@ -94,7 +94,8 @@ class Packing:
             for pod, job in jobs:
                 change[row] += job.cores * job.running - cluster.use(pod)
                 if not pod.interruptible:
-                    least[row] += least_cores(pod) * job.at_worst
+                    begun = job.begun(pod.started_at or 0.0, self.plan.prices.slots)
+                    least[row] += least_cores(pod) * begun.at_worst
         emptied[self.for_services | (cluster.anchors > 0)] = 0.0
         return replace(self, committed=Commitments(emptied, change, least), counted=trace)
 

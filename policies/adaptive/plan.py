@@ -1,7 +1,10 @@
 """A Plan with what the packer needs: prices, and what they mean for each job and node."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from policies.adaptive.parameters import PARAMETERS
 from policies.adaptive.slots import Slots
@@ -24,7 +27,8 @@ class Prices:
     @property
     def shortage(self) -> Mask:
         """The slots in which a watt is priced by the lateness that the grid limit causes."""
-        return self.watt > self.slots.tariff + PARAMETERS.breach_price / 4
+        dear = self.watt > self.slots.tariff + PARAMETERS.breach_price / 4
+        return dear & self.slots.limited
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,11 @@ class JobPlan:
     running: Floats  # for each slot, the share of it that the job would still run, from now
     pinning: Floats  # the same, but only for as long as it could not be paused
     at_worst: Floats  # like `running`, if it takes as long as its due date must allow for
+
+    def begun(self, at: float, slots: Slots) -> Self:
+        """With `at_worst` for a start at this time, which may be well after the plan's."""
+        longest, delay = np.array(self.at_worst @ slots.seconds), max(at - slots.edges[0], 0.0)
+        return replace(self, at_worst=slots.covered(longest + delay)) if delay else self
 
     def seeks_room(self, now: float) -> bool:
         return self.patient and self.turn <= now < self.latest
@@ -63,6 +72,7 @@ class CapacityPlan(Plan):
     jobs: Mapping[str, JobPlan]
     nodes: Mapping[str, NodePlan]
     most_watts: Floats  # for the nodes that are on, in each slot
+    peak_watts: float  # from the grid, which only a job that is out of slack may pass
     service_cores: Floats  # at their likely peak
     reservation: Reservation | None
     core_seconds: float  # of all its jobs

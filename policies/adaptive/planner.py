@@ -15,7 +15,7 @@ from policies.adaptive.program import Problem, Room, Solution
 from policies.adaptive.ranking import node_plans, service_nodes
 from policies.adaptive.reserving import reserve
 from policies.adaptive.sizing import usual_use
-from policies.adaptive.slots import signals, slots_until, why_prices_differ
+from policies.adaptive.slots import curtailed, peak_price, signals, slots_until, why_prices_differ
 from policies.adaptive.turns import bring_forward, job_plans, share_out, together
 from policies.adaptive.work import Work, describe, expected, later_waves
 from policies.model.arrays import Floats
@@ -89,6 +89,8 @@ class _Planning:
             blocks=self.blocks,
             fluids=self.fluids,
             strain=self.strain,
+            paid_watts=self._paid_watts(),
+            peak_price=peak_price(self.snapshot, self.slots),
         )
 
     def plan(self, problem: Problem, solution: Solution) -> CapacityPlan:
@@ -116,6 +118,7 @@ class _Planning:
             supply=Series(slots.edges, slots.renewable_watts),
             prices=prices,
             most_watts=np.append(most, math.inf),
+            peak_watts=solution.peak_watts,
             service_cores=np.append(services, 0.0),
             jobs={pod.key: job for pod, job in zip(self.jobs, plans, strict=True)},
             nodes=node_plans(snapshot, self.fleet, solution, held, self.for_services),
@@ -153,6 +156,14 @@ class _Planning:
         carried = envelope.grid_limit_watts / envelope.pue / self.fleet[0].best_watts_per_core
         share = self.batch_cores / max(carried - self.usual_cores, 1e-9)
         return min(max(4 * share - 1, 0.0), 1.0)
+
+    def _paid_watts(self) -> float:
+        """The peak so far, or what a usual day's work is bound to raise it to."""
+        cores, slots = self.usual_cores + self.batch_cores, self.slots
+        off = sum(kind.off_watts * len(kind.rows) for kind in self.fleet)
+        usual = (off + cores * self.fleet[0].best_watts_per_core) * self.snapshot.envelope.pue
+        bound = PARAMETERS.usual_peak * usual - float(slots.renewable_watts @ slots.shares)
+        return max(self.snapshot.peak.watts, bound)
 
     def _service_cores(self) -> Floats:
         """Their present use, tending to their usual use; declared phases are followed."""
@@ -245,9 +256,10 @@ def _service_use(services: list[Pod], snapshot: Snapshot) -> tuple[float, float]
 
 def _planning_until(jobs: list[Pod], work: Work, snapshot: Snapshot) -> float:
     """The last due date. The forecast's end if there is no job, for the demand curve, or if one
-    has no due date and may have to wait for power."""
+    has no due date and may have to wait for power. At least the curtailments' end."""
     ends = work.latest + np.maximum(work.seconds[:, -1], work.longest)
     undated = any(pod.due_at is None and pod.node is None for pod in jobs)
     if not jobs or (undated and math.isfinite(snapshot.envelope.grid_limit_watts)):
         ends = np.append(ends, [series.end for series in signals(snapshot)])
+    ends = np.append(ends, [each.end for each in curtailed(snapshot)])
     return float(ends.max()) if len(ends) else snapshot.now + PARAMETERS.unknown_job_seconds

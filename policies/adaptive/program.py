@@ -45,6 +45,8 @@ class Problem:
     blocks: Work  # groups of jobs that run to their end once started
     fluids: Work  # groups of jobs, or parts of jobs, that can stop and go on
     strain: float
+    paid_watts: float  # of the grid's peak
+    peak_price: float  # of a watt more than that
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Solution:
     flowing: Floats  # by fluid and slot: the share that runs
     watts: Floats  # the site's draw
     battery_watts: Floats  # what the battery gives
+    peak_watts: float  # from the grid, and no less than is paid for; infinite if a peak is free
     watt_price: Floats  # of one more watt, where grid power at the usual price costs 1
     core_price: Floats  # of one more core in use, in such watts at its node
 
@@ -79,6 +82,7 @@ class _Program:
         self.horizon = float(self.slots.elapsed[-1])
         self.core_watts = self.pue * problem.kinds[0].best_watts_per_core
         impatience = PARAMETERS.impatience + PARAMETERS.haste * problem.strain
+        impatience += PARAMETERS.peak_haste * bool(problem.peak_price)
         self.waited = impatience * self.slots.elapsed[:-1] / self.horizon
         # Work that is left when the horizon ends is charged as ordinary grid work.
         usual = float(self.slots.tariff @ self.slots.shares)
@@ -95,6 +99,7 @@ class _Program:
 
     def solve(self, battery: Battery | None) -> Solution:
         sources = self._sources()
+        rise = self._peak(sources)
         flows = self._battery(battery) if battery else np.zeros((2, 0), dtype=np.intp)
         nodes, cores_each = self._nodes()
         self._rooms(nodes, cores_each)
@@ -112,6 +117,7 @@ class _Program:
             flowing=values[flowing],
             watts=values[sources].sum(axis=0) + given,
             battery_watts=given,
+            peak_watts=np.inf if rise is None else self.problem.paid_watts + values[rise].item(),
             watt_price=-optimum.prices[self.power] / shares,
             core_price=-optimum.prices[self.load] / shares / self.pue,
         )
@@ -141,6 +147,17 @@ class _Program:
         sources = self.lp.variables(widths, (prices + PARAMETERS.green_price) * slots.shares)
         self.lp.add(self.power, sources, -1)
         return sources
+
+    def _peak(self, sources: Ints) -> Ints | None:
+        """The watts by which the grid's peak rises above what is paid for."""
+        problem, lp = self.problem, self.lp
+        if not problem.peak_price:
+            return None
+        rise = lp.variables(np.array([np.inf]), problem.peak_price)
+        under = lp.at_most(self.slots.renewable_watts + problem.paid_watts)
+        lp.add(under, sources)
+        lp.add(under, rise, -1)
+        return rise
 
     def _battery(self, battery: Battery) -> Ints:
         """The watts that charge it, and that drain it."""

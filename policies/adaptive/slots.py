@@ -1,17 +1,18 @@
 """The planner's time slots, and the power that each has to offer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from policies.adaptive.parameters import PARAMETERS
 from policies.model.arrays import Floats, Ints
-from policies.model.envelope import Battery, Objective
+from policies.model.envelope import Battery, Curtailment, Objective
 from policies.model.estimator import DAY_SECONDS
 from policies.model.reasons import Reason, Why
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
+from policies.power.curtailing import binding, return_seconds
 
 # A slot lasts at least this many cycles, so that plans do not follow each other without a break.
 LEAST_STEPS = 5
@@ -90,22 +91,47 @@ def signals(snapshot: Snapshot) -> list[Series]:
 
 
 def why_prices_differ(snapshot: Snapshot) -> Reason:
-    return REASONS[snapshot.envelope.objective]() if signals(snapshot) else Why.EVEN_LOAD()
+    if signals(snapshot):
+        return REASONS[snapshot.envelope.objective]()
+    return Why.CURTAILMENT_AHEAD() if curtailed(snapshot) else Why.EVEN_LOAD()
+
+
+def curtailed(snapshot: Snapshot) -> tuple[Curtailment, ...]:
+    """The times of lowered power within the horizon. Half of the return counts as part of each."""
+    return tuple(
+        replace(each, end=each.end + return_seconds(each) / 2)
+        for each in binding(snapshot)
+        if each.start < snapshot.now + PARAMETERS.horizon_seconds
+    )
+
+
+def peak_price(snapshot: Snapshot, slots: Slots) -> float:
+    """Of a watt more on the peak, in watts at the usual price that are held for the horizon.
+
+    A higher peak is of use until the billing period ends, so the horizon bears only its share.
+    """
+    envelope, most = snapshot.envelope, PARAMETERS.breach_price
+    if not envelope.demand_charge_per_kw:
+        return 0.0
+    hours = max(snapshot.peak.period_end - snapshot.now, float(slots.elapsed[-1])) / 3600
+    usual = float(np.abs(envelope.price.values).mean()) if envelope.price else 0.0
+    return min(envelope.demand_charge_per_kw / hours / usual, most) if usual else most
 
 
 def slots_until(until: float, snapshot: Snapshot) -> Slots:
     edges = _edges(until, snapshot)
-    limits = snapshot.envelope.grid_limits(edges)
+    limits = replace(snapshot.envelope, curtailments=curtailed(snapshot)).grid_limits(edges)
     return Slots(edges, _renewable_watts(snapshot, edges), limits, _scaled_tariff(snapshot, edges))
 
 
 def _edges(until: float, snapshot: Snapshot) -> Floats:
-    """Edges from now on. One moves to a nearby step of the data, so that starts fall on those."""
+    """Edges from now on. One moves to a nearby step of the data, so that starts fall on those,
+    and each curtailment has slots of its own."""
     now = snapshot.now
     horizon = min(max(until - now, LEAST_STEPS * snapshot.step_seconds), PARAMETERS.horizon_seconds)
     first = max(horizon * PARAMETERS.first_slot, LEAST_STEPS * snapshot.step_seconds)
-    curtailed = [(each.start, each.end) for each in snapshot.envelope.curtailments]
-    steps = np.unique(np.concatenate([[np.inf], *map(_changes, signals(snapshot)), *curtailed]))
+    steps = np.unique(np.concatenate([[np.inf], *map(_changes, signals(snapshot))]))
+    bounds = [time for each in curtailed(snapshot) for time in (each.start, each.end)]
     edges = [now]
     while edges[-1] < now + horizon:
         last = edges[-1]
@@ -113,7 +139,8 @@ def _edges(until: float, snapshot: Snapshot) -> Floats:
         near = steps[steps.searchsorted(last + width / 4) : steps.searchsorted(last + 1.5 * width)]
         if not len(near) and last == now:  # or a job would start just before the sun is up
             near = steps[steps.searchsorted(now, "right") : steps.searchsorted(now + width)]
-        edges.append(near[np.abs(near - last - width).argmin()] if len(near) else last + width)
+        edge = near[np.abs(near - last - width).argmin()] if len(near) else last + width
+        edges.append(min((at for at in bounds if last + 1 < at < edge + width / 4), default=edge))
     return np.array(edges)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from policies.model.pod import Control, Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.model.workloads import GangState, units
+from policies.power.curtailing import may_be_forced_out
 from policies.power.ledger import Ledger
 from policies.scheduling.admission import is_exempt
 from policies.scheduling.filters.fit import ROUNDING, feasible, why_not
@@ -204,4 +206,6 @@ def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> Reason | None:
         return Why.DAEMON()
     if pod.gang and (gang := snapshot.cluster.gangs.of(pod)).stalled(snapshot.now):
         pod = gang.while_stalled(pod)
+    if may_be_forced_out(pod, snapshot):
+        pod = replace(pod, interruptible=True)
     return Why.STALE() if snapshot.stale else why_protected([pod], snapshot.cluster)

@@ -115,6 +115,7 @@ class Pod:
     daemon: bool = False  # belongs to its node: neither blocks a drain nor is evicted by one
     daemon_set: str = ""  # namespace/name of the DaemonSet that owns it
     pinned: Reason | None = None  # why it is never evicted
+    retried: bool = True  # its Job has the backoffLimit left to replace it after an eviction
     budgets: tuple[str, ...] = ()  # the disruption budgets that an eviction would have to pass
 
     # What has happened to it.

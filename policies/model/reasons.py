@@ -49,6 +49,8 @@ class Why(Enum):
     RENEWABLE_POWER = "for renewable power"
     CLEANER_POWER = "for cleaner power"
     CHEAPER_POWER = "for cheaper power"
+    CURTAILMENT_AHEAD = "to keep clear of a curtailment"
+    KEEPS_PEAK = "to keep the month's peak down"
     EVEN_LOAD = "to even out the load"
     ROOM_ON_RUNNING_NODE = "at the latest, for room on a node that is already on"
     WIND_OR_ROOM = "as there is wind or room for it"
@@ -71,6 +73,7 @@ class Why(Enum):
     )
     NO_POWER = "held because it would exceed the power envelope"
     POWER_WOULD_NOT_LAST = "held because it would exceed the power envelope before it ends"
+    WOULD_RAISE_PEAK = "held while it has time to spare, as it would raise the month's peak"
     NO_NODE_WOKEN = "no node is woken for it, as that would exceed the power envelope"
 
     # A gang.
@@ -100,6 +103,7 @@ class Why(Enum):
     LIMIT_RAISED = "its limit is raised to {limit:cores}, {cause}"
     RESTORED = "its CPU is restored"
     PAUSED = "paused {cause}; it resumes from its checkpoint"
+    FORCED_OUT = "evicted as a last resort {cause}; it starts again afterwards"
     MOVED = "moved: {cause}"
     EXPECTED_USE = "for its expected use"
     PLANNED_SIZE = "for the plan"
@@ -108,6 +112,7 @@ class Why(Enum):
     LENDS_CORES = "to lend the cores that it is not using"
     POWER_RETURNED = "as power and cooling allow"
     OVER_ENVELOPE = "to keep the site within {watts:.0f} W"
+    FOR_CURTAILMENT = "{cause} for the curtailment {name}"
     URGENT_WORK = "to free power for urgent work"
     PREEMPTING = "so that a more urgent job can start in time"
     OVER_CEILING = "as {node} is at {celsius:.0f} °C, over the ceiling of {ceiling:g} °C"

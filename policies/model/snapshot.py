@@ -43,6 +43,14 @@ class Readings:
 
 
 @dataclass(frozen=True, slots=True)
+class Peak:
+    """The highest mean grid draw of a quarter hour so far in the billing period."""
+
+    watts: float = 0.0
+    period_end: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     now: float
     cluster: Cluster  # all of it, since a pod's constraints reach across envelopes
@@ -55,6 +63,7 @@ class Snapshot:
     stale: bool = False  # the view of the cluster may be out of date
     step_seconds: float = 1.0  # how long until the next chance to act
     heat: Heat | None = None  # None without temperature sensors
+    peak: Peak = Peak()
     meter_error_watts: float = 0.0  # how much more the meters show than the profiles give
     # By pod, the cores that a recent lift will let it use before any metric shows that.
     lifted: Mapping[str, float] = field(default_factory=dict)

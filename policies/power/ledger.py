@@ -14,6 +14,7 @@ from policies.model.envelope import Battery
 from policies.model.node import NodeState
 from policies.model.pod import CPU, PRESSING, Pod
 from policies.model.snapshot import Snapshot
+from policies.power.curtailing import steering_limit
 from policies.power.curves import boot_watts, watts_in_state, watts_when_on, watts_with
 
 # A battery counts for the power that it could keep up this long, so that the envelope
@@ -42,12 +43,20 @@ class Ledger:
         self.snapshot = snapshot
         envelope = snapshot.envelope
         self.grid_limit_watts = envelope.grid_limit_at(snapshot.now)
-        self.limited = math.isfinite(self.grid_limit_watts)
-        # The most that the site may draw now.
-        self.allowed_watts = snapshot.renewable_watts + self.grid_limit_watts
-        if self.limited and envelope.battery is not None:
-            self.allowed_watts += float(battery_watts(envelope.battery, snapshot.battery_wh))
+        steering = steering_limit(snapshot)
+        self.limited = math.isfinite(steering)
+        own = self.own_watts if self.limited else 0.0
+        # The most that the site may draw now, and the less that it keeps to around a curtailment.
+        self.entitled_watts = own + self.grid_limit_watts
+        self.allowed_watts = own + steering
         self._known: _Nodes | None = None
+
+    @property
+    def own_watts(self) -> float:
+        """What the site can draw without the grid."""
+        snapshot, battery = self.snapshot, self.snapshot.envelope.battery
+        stored = float(battery_watts(battery, snapshot.battery_wh)) if battery else 0.0
+        return snapshot.renewable_watts + stored
 
     @property
     def node_load(self) -> Floats:

@@ -1,7 +1,7 @@
 """What taking CPU from a running pod costs, so that the cheapest is taken first."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from policies.estimate.slack import SAFE_QUANTILE, boot_seconds, settled, work_left
@@ -11,6 +11,7 @@ from policies.model.envelope import Precedence
 from policies.model.pod import LEAST_CPU, Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.model.value import HOUR_SECONDS, claimed_value, job_credit, price
+from policies.power.curtailing import in_force, may_be_forced_out
 
 # Slack is not spent below this share of the work left, since estimates err.
 KEPT_SLACK, LEAST_STEPS = 0.1, 3
@@ -25,6 +26,7 @@ class Harm(IntEnum):
     LATE = 3
     LATE_PAUSE = 4
     QOS = 5
+    EVICTION = 6  # without consent: the job starts again from its beginning
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,7 @@ class Cut:
 
     @property
     def pauses(self) -> bool:
-        return self.harm in (Harm.PAUSE, Harm.LATE_PAUSE)
+        return self.harm in (Harm.PAUSE, Harm.LATE_PAUSE, Harm.EVICTION)
 
     @property
     def rank(self) -> tuple[int, int, float, str]:
@@ -54,8 +56,7 @@ def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
         # A core costs the most QoS where few are in use.
         hourly = price(pod, HOUR_SECONDS, snapshot.envelope.prices)
         return [Cut(pod, floor, Harm.QOS, hourly / max(snapshot.cluster.use(pod), floor))]
-    pausable = pod.interruptible and pod.control is not Control.NONE and not pod.run_now
-    pausable = pausable and not snapshot.stale and why_protected([pod], snapshot.cluster) is None
+    pausable = pod.interruptible and _may_leave(pod, snapshot)
     if floor is None and not pausable:
         return []
     cuts = _job_cuts(pod, snapshot, floor or 0.0)
@@ -69,6 +70,21 @@ def spare_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     would keep changing places and lose progress each time."""
     worst = Harm.PAUSE if settled(pod, snapshot) else Harm.SLACK
     return [cut for cut in cuts_of(pod, snapshot) if cut.harm <= worst]
+
+
+def forced_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
+    """The eviction that a curtailment allows. The job that has done the least work goes first."""
+    if pod.interruptible or not may_be_forced_out(pod, snapshot) or overrides_limit(pod, snapshot):
+        return []
+    leaves = _may_leave(replace(pod, interruptible=True), snapshot)
+    return [Cut(pod, 0.0, Harm.EVICTION, pod.work_done(snapshot.now))] if leaves else []
+
+
+def _may_leave(pod: Pod, snapshot: Snapshot) -> bool:
+    """Evicting a job frees power only if its replacement can be held."""
+    if pod.control is Control.NONE or snapshot.stale or (pod.run_now and not in_force(snapshot)):
+        return False
+    return why_protected([pod], snapshot.cluster) is None
 
 
 def _job_cuts(pod: Pod, snapshot: Snapshot, floor: float) -> list[Cut]:

@@ -15,9 +15,10 @@ from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy, Size
+from policies.power.curtailing import in_force
 from policies.power.gauge import LAG_SECONDS
 from policies.power.tally import Tally
-from policies.resize.costs import Cut, Harm, cuts_of, spare_cuts
+from policies.resize.costs import Cut, Harm, cuts_of, forced_cuts, spare_cuts
 from policies.resize.lifting import Throttle, lift, raise_limit, throttle_on
 from policies.resize.obstacles import why_over
 from policies.resize.preemption import preempt, preemptors_of
@@ -76,13 +77,22 @@ class Resizer:
         self._short_at = snapshot.now
         if self._lifts:
             self._wary_until = snapshot.now + WARY_SECONDS
-        cause = Why.OVER_ENVELOPE(watts=allowed)
+        cause = _why_shed(snapshot, allowed)
         if (tally := releases.expected(ledger, patient=True)).watts > allowed:
             self._cut(transaction, tally, allowed * SHED_TO, cuts_of, cause)
         # A pod that is slow to stop is throttled around. Pausing another would be no quicker.
         if releases.overdue and (tally := releases.expected(ledger)).watts > allowed:
             self._cut(transaction, tally, allowed * SHED_TO, _throttles_of, cause)
         releases.follow(snapshot)
+
+    def force_out(self, transaction: Transaction, policy: Policy) -> None:
+        """A curtailment's last resort, once all other cuts are made or coming."""
+        snapshot, allowed = transaction.snapshot, transaction.ledger.allowed_watts
+        if not in_force(snapshot) or self.excess_watts(transaction, policy) <= 0:
+            return
+        if (tally := self._releases.expected(transaction.ledger, patient=True)).watts > allowed:
+            self._cut(transaction, tally, allowed, forced_cuts, _why_shed(snapshot, allowed))
+            self._releases.follow(snapshot)
 
     def preempt(self, transaction: Transaction, policy: Policy) -> None:
         snapshot = transaction.snapshot
@@ -200,6 +210,12 @@ class Resizer:
 
 def _sheds(transaction: Transaction, policy: Policy) -> bool:
     return policy.keeps_envelope and policy.sheds and transaction.ledger.limited
+
+
+def _why_shed(snapshot: Snapshot, allowed: float) -> Reason:
+    cause = Why.OVER_ENVELOPE(watts=allowed)
+    lowest = min(in_force(snapshot), key=lambda each: each.limit_watts, default=None)
+    return Why.FOR_CURTAILMENT(cause=cause, name=lowest.name) if lowest else cause
 
 
 def _resized(snapshot: Snapshot) -> list[Pod]:

@@ -43,9 +43,12 @@ def pause(keys: Iterable[str], cluster: Cluster, cause: Reason) -> list[Evict]:
 
     A job is paused by evicting its pod. Its Job makes another, which waits like a new one.
     """
-    reason = Why.PAUSED(cause=cause)
     firsts = (pod for pod, *_ in units(cluster.pods[key] for key in keys))
-    return [Evict(each.key, reason) for pod in firsts for each in cluster.gangs.running(pod)]
+    return [
+        Evict(each.key, (Why.PAUSED if each.interruptible else Why.FORCED_OUT)(cause=cause))
+        for pod in firsts
+        for each in cluster.gangs.running(pod)
+    ]
 
 
 def millicores_below(cores: float) -> float:

@@ -9,14 +9,23 @@ from policies.model.arrays import Mask
 from policies.model.envelope import Precedence
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
+from policies.power.curtailing import in_force
 from policies.power.ledger import Ledger
 from policies.scheduling.fair_sharing import Shares
 
 
 def is_exempt(pod: Pod, snapshot: Snapshot) -> bool:
-    """Services start whatever the supply. A job does by hand, or if its due date comes first."""
-    if (not pod.is_batch or pod.run_now) and (pod.allow_over_limit or not pod.takes_turns):
+    """Services start whatever the supply. A job does by hand, unless a curtailment is in force, or
+    if its due date comes first."""
+    if not pod.takes_turns:
         return True
+    if (not pod.is_batch or pod.run_now) and pod.allow_over_limit and not in_force(snapshot):
+        return True
+    return is_due_first(pod, snapshot)
+
+
+def is_due_first(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether a job must start now to be on time, and due dates take precedence over limits."""
     due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
     return (
         due_dates_first and pod.due_at is not None and snapshot.now >= latest_start(pod, snapshot)

@@ -30,7 +30,7 @@ class _Stream(NamedTuple):
 
 
 def lower_bound(scenario: Scenario) -> float | None:
-    """On the objective: grid kWh, kg of CO2 or cost. None if not all work can be on time."""
+    """On the objective: grid kWh, kg of CO2 or the bill. None if not all work can be on time."""
     streams: dict[_Stream, list[Job]] = defaultdict(list)
     for job in scenario.jobs_to_run():
         if (stream := _stream(job, scenario.end_s)).work_s > 0:
@@ -73,6 +73,13 @@ class _Schedule:
         rates = self._least_rates()
         grid = program.variables(self._each(math.inf), cost=rates * self._seconds / 3.6e6)
         program.add(self._power, grid, -1)
+        if scenario.pays_for_peak:
+            peak = program.variables(
+                np.array([math.inf]), (scenario.demand_charge_per_kw or 0) / 1000
+            )
+            under_peak = program.at_most(self._each(0))
+            program.add(under_peak, grid, self._seconds / self._seconds.max())
+            program.add(under_peak, peak, -1)
         # Where the grid pays for what is taken, no more can be taken than the nodes draw.
         self._paid = np.flatnonzero(rates < 0)
         self._taken = program.at_most(np.full(len(self._paid), all_off * scenario.whole_pue))

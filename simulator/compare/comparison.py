@@ -27,7 +27,7 @@ class Comparison:
 
     @property
     def objective_key(self) -> str:
-        return OBJECTIVE_KEYS[self.scenario.objective]
+        return "bill" if self.scenario.pays_for_peak else OBJECTIVE_KEYS[self.scenario.objective]
 
     def gap_closed(self, policy: str) -> float | None:
         """How far a policy goes from the baseline to the bound, in the objective."""

@@ -25,6 +25,8 @@ GRID = Figure("grid_kwh", "Grid energy", "kWh")
 ENERGY = Figure("energy_kwh", "All energy", "kWh")
 CARBON = Figure("carbon_kg", "Carbon", "kg")
 COST = Figure("cost", "Cost", decimals=2)
+PEAK = Figure("peak_grid_kw", "Peak", "kW")
+BILL = Figure("bill", "Bill", decimals=2)
 OVER_LIMIT = Figure("over_limit_kwh", "Over limit", "kWh")
 ON_TIME = Figure("jobs_on_time", "Jobs on time", "%", 1)
 UNFINISHED = Figure("jobs_unfinished", "Unfinished", decimals=0)
@@ -39,6 +41,7 @@ HEADLINES = {
     GRID.key: ("takes {} kWh from the grid", "uses {} grid energy"),
     CARBON.key: ("emits {} kg of carbon", "emits {} carbon"),
     COST.key: ("pays {} for grid energy", "pays {} for grid energy"),
+    BILL.key: ("pays {} for grid energy and its peak", "pays {} for grid energy and its peak"),
 }
 
 
@@ -85,7 +88,9 @@ def figures_for(comparison: Comparison) -> list[Figure]:
         ENERGY: True,
         CARBON: scenario.supply.carbon_g_per_kwh is not None,
         COST: scenario.supply.price_per_kwh is not None,
-        OVER_LIMIT: math.isfinite(scenario.grid_limit_watts),
+        PEAK: True,
+        BILL: scenario.demand_charge_per_kw is not None,
+        OVER_LIMIT: math.isfinite(scenario.grid_limit_watts) or bool(scenario.curtailments),
         ON_TIME: any(job.due_s is not None for job in scenario.jobs_to_run()),
         UNFINISHED: any(summary["jobs_unfinished"] for summary in summaries),
         QOS: bool(scenario.services),

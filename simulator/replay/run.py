@@ -44,20 +44,25 @@ def replay(
     cycle = Cycle(policy)
     plan: Plan | None = None
     use: dict[str, float] = {}
+    curtailments = outlook.at(0).curtailments
     for step in range(scenario.steps):
         if progress and step % 60 == 0:
             progress(step / scenario.steps)
         world.begin_step()
         if not baseline and (present := world.cpu_use()) != use:
             world.cluster.record_use(use := present)
+        envelope = outlook.at(step)
+        if envelope.curtailments != curtailments:
+            plan, curtailments = None, envelope.curtailments
         snapshot = Snapshot(
             now=world.now,
             cluster=world.cluster,
-            envelope=outlook.at(step),
+            envelope=envelope,
             readings=world.readings(),
             estimator=estimator,
             plan=plan,
             step_seconds=STEP_SECONDS,
+            peak=world.peak,
         )
         if learned:
             learned.observe(snapshot)

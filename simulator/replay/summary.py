@@ -6,12 +6,12 @@ import numpy as np
 
 from policies.model import value
 from policies.model.arrays import Floats
+from policies.power.compliance import compliance_of
+from policies.power.peak import QUARTER_HOUR_SECONDS
 from simulator.replay.physics.site import STEP_HOURS
 from simulator.replay.result import HeatRecord, JobOutcome, Logged, Summary, Timeline
 from simulator.replay.view import job_pod, service_pod
 from simulator.scenario.model import STEP_SECONDS, Scenario, rows_at
-
-QUARTER_HOUR_SECONDS = 900
 
 
 def summarise(
@@ -23,6 +23,7 @@ def summarise(
 ) -> Summary:
     return {
         **_energy(scenario, timeline),
+        **_curtailments(scenario, timeline),
         **_jobs(scenario, jobs),
         "service_qos": float(timeline.service_qos.mean()),
         **_churn(actions, jobs),
@@ -51,16 +52,32 @@ def _energy(scenario: Scenario, timeline: Timeline) -> Summary:
     carbon, price = supply.carbon_g_per_kwh, supply.price_per_kwh
     energy, peak_kw = _kwh(timeline.draw_watts), _peak_kw(grid)
     per_kw = scenario.demand_charge_per_kw
+    cost = None if price is None else _kwh(grid * price[rows])
+    charge = None if per_kw is None else per_kw * peak_kw
     return {
         "energy_kwh": energy,
         "grid_kwh": _kwh(grid),
         "green_share": 1 - _kwh(grid) / energy if energy else 0.0,
-        "over_limit_kwh": _kwh(np.maximum(grid - scenario.grid_limit_watts, 0.0)),
+        "over_limit_kwh": _kwh(np.maximum(grid - scenario.grid_limits(), 0.0)),
         "peak_grid_watts": float(grid.max()),
         "peak_grid_kw": peak_kw,
         "carbon_kg": None if carbon is None else _kwh(grid * carbon[rows]) / 1000,
-        "cost": None if price is None else _kwh(grid * price[rows]),
-        "demand_charge": None if per_kw is None else per_kw * peak_kw,
+        "cost": cost,
+        "demand_charge": charge,
+        "bill": cost if charge is None else (cost or 0.0) + charge,
+    }
+
+
+def _curtailments(scenario: Scenario, timeline: Timeline) -> Summary:
+    edges, grid = scenario.step_edges, timeline.grid_watts
+    found = [compliance_of(each.window, edges, grid) for each in scenario.curtailments]
+    if not found:
+        return {}
+    return {
+        "curtailments": len(found),
+        "curtailments_met": sum(each.met for each in found),
+        "curtailed_peak_watts": max(each.peak_watts for each in found),
+        "curtailed_over_kwh": sum(each.over_joules for each in found) / 3.6e6,
     }
 
 

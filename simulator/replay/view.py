@@ -7,10 +7,11 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.envelope import Envelope, NodePower
+from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Node
 from policies.model.pod import Phase, Pod, PodClass
 from policies.model.series import Series
-from simulator.scenario.model import GIB, Job, Scenario, Service, rows_at
+from simulator.scenario.model import GIB, STEP_SECONDS, Job, Scenario, Service, rows_at
 
 ENVELOPE = "site"
 FORECAST_SECONDS = 86_400.0
@@ -96,10 +97,11 @@ class Outlook:
         self._last = rows_at(times, steps + FORECAST_SECONDS - 1e-3).tolist()
         end = max(scenario.end_s, times[-1]) + FORECAST_SECONDS
         self._edges = scenario.start + np.concatenate([[min(times[0], 0.0)], times[1:], [end]])
-        self._rows = (-1, -1)
+        self._rows, self._start, self._announced = (-1, -1), scenario.start, scenario.curtailments
         self._envelope = Envelope(
             name=ENVELOPE,
             grid_limit_watts=scenario.grid_limit_watts,
+            demand_charge_per_kw=scenario.demand_charge_per_kw or 0.0,
             battery=scenario.battery,
             pue=scenario.whole_pue,
             objective=scenario.objective,
@@ -119,6 +121,13 @@ class Outlook:
                 carbon=self._ahead(supply.forecast_carbon_g_per_kwh, supply.carbon_g_per_kwh),
                 price=self._ahead(supply.forecast_price_per_kwh, supply.price_per_kwh),
             )
+        now = self._start + step * STEP_SECONDS
+        told = (each.window for each in self._announced if each.at <= now)
+        known = tuple(
+            each for each in told if each.start - 8 * DAY_SECONDS < now < each.end + DAY_SECONDS
+        )
+        if known != self._envelope.curtailments:
+            self._envelope = replace(self._envelope, curtailments=known)
         return self._envelope
 
     def _ahead(self, forecast: Floats | None, measured: Floats | None) -> Series | None:

@@ -9,7 +9,8 @@ from policies.model.cluster import Cluster
 from policies.model.estimator import DAY_SECONDS
 from policies.model.node import NodeState
 from policies.model.pod import Pod
-from policies.model.snapshot import Readings
+from policies.model.snapshot import Peak, Readings
+from policies.power.peak import QuarterHours
 from simulator.replay.climate import Climate
 from simulator.replay.jobs import JobController
 from simulator.replay.physics.machines import Machines
@@ -28,6 +29,8 @@ class World:
         self.scenario = scenario
         self.step = 0
         self.stirred = True  # a pod or a node has changed since this was last cleared
+        self.peak = Peak(0.0, scenario.start + scenario.end_s)  # a scenario is one billing period
+        self._quarter_hours = QuarterHours()
         self.cluster = Cluster(nodes_of(scenario))
         for service in scenario.services:
             self.cluster.put_pod(service_pod(service, scenario.start))
@@ -116,6 +119,8 @@ class World:
         if self._climate:
             draw = self._climate.pass_step(self._workload, self.cluster.workloads > 0)
         grid, self._charge_wh = balance(draw, renewable, self.scenario.battery, self._charge_wh)
+        for _, watts in self._quarter_hours.add(self.now, self.now + STEP_SECONDS, grid):
+            self.peak = replace(self.peak, watts=max(watts, self.peak.watts))
         power = (draw, renewable, grid, self._charge_wh)
         work = (self._jobs_waiting, self._jobs_running, self._qos)
         self._rows.append(power + self._node_figures + work)

@@ -67,7 +67,7 @@ def card(comparison: Comparison, figure: Figure) -> Card:
 def power_chart(comparison: Comparison) -> Chart:
     ours = comparison.results[comparison.subject].timeline
     theirs = comparison.results[comparison.baseline].timeline
-    limit = comparison.scenario.grid_limit_watts
+    limit = comparison.scenario.grid_limits()
     renewable = np.minimum(ours.draw_watts, ours.renewable_watts)
     battery = (ours.draw_watts - renewable - ours.grid_watts).round(6)
     within = np.minimum(ours.grid_watts, limit)

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from policies.model.arrays import Floats, Ints
-from policies.model.envelope import Battery, Objective, Precedence, Prices, Thermal
+from policies.model.envelope import (
+    Battery,
+    Curtailment,
+    Envelope,
+    Objective,
+    Precedence,
+    Prices,
+    Thermal,
+)
 from policies.model.node import PowerProfile
 from policies.model.pod import Latency
 
@@ -127,6 +135,12 @@ class Room:
 GRID_ONLY = Supply(times_s=np.zeros(1), renewable_watts=np.zeros(1))
 
 
+@dataclass(frozen=True, slots=True)
+class Announced:
+    window: Curtailment
+    at: float  # when the site is told of it
+
+
 @dataclass(frozen=True, eq=False)
 class Scenario:
     hours: float
@@ -139,6 +153,7 @@ class Scenario:
     start: float = DEFAULT_START  # Unix seconds
     pue: float = 1.0
     grid_limit_watts: float = math.inf
+    curtailments: tuple[Announced, ...] = ()
     demand_charge_per_kw: float | None = None  # on the highest mean of a quarter hour
     battery: Battery | None = None
     battery_initial_wh: float = 0.0
@@ -156,6 +171,11 @@ class Scenario:
         return self.pue + (1 / self.room.cop if self.room else 0.0)
 
     @property
+    def pays_for_peak(self) -> bool:
+        """Whether the objective is a bill with a demand charge in it."""
+        return self.objective is Objective.COST and bool(self.demand_charge_per_kw)
+
+    @property
     def steps(self) -> int:
         return math.ceil(self.hours * 3600 / STEP_SECONDS - 1e-9)
 
@@ -166,6 +186,17 @@ class Scenario:
     @property
     def step_times_s(self) -> Floats:
         return np.arange(self.steps, dtype=float) * STEP_SECONDS
+
+    @property
+    def step_edges(self) -> Floats:
+        """In Unix seconds, with the end of the last."""
+        return np.linspace(self.start, self.start + self.end_s, self.steps + 1)
+
+    def grid_limits(self) -> Floats:
+        """For each step, with the curtailments."""
+        windows = tuple(each.window for each in self.curtailments)
+        limits = Envelope(None, grid_limit_watts=self.grid_limit_watts, curtailments=windows)
+        return limits.grid_limits(self.step_edges)
 
     @property
     def wanted(self) -> Usage:

@@ -52,6 +52,7 @@ def read_scenario(path: Path, objective: Objective | None = None) -> Scenario:
         pue=settings.pue,
         nodes=tuple(group.value() for group in settings.nodes),
         grid_limit_watts=math.inf if limit is None else limit,
+        curtailments=settings.curtailments(),
         demand_charge_per_kw=charge.per_kw if charge else None,
         battery=settings.battery.value() if settings.battery else None,
         battery_initial_wh=settings.battery.initial_wh if settings.battery else 0.0,

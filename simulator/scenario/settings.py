@@ -1,12 +1,16 @@
 """What scenario.yaml may say. Where a custom resource has the same field, it means the same."""
 
+import math
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from controller.api import contract
 from controller.api import envelope as api
-from controller.api.base import Model, Watts
+from controller.api.base import Duration, Model, TimeZone, Watts
+from controller.api.contract import MAX_CURTAILMENTS
 from controller.api.profile import Device, NodePowerProfileSpec, Transition
 from policies.model import envelope
 from simulator.scenario import model
@@ -53,13 +57,14 @@ class Group(Model):
         )
 
 
-class DemandCharge(Model):
-    per_kw: Amount = Field(alias="perKW")
+class Curtailment(contract.Curtailment):
+    notice: Duration | None = None  # how long before each start a policy is told; absent: always
 
 
 class Grid(Model):
     limit_watts: Watts | None = None
-    demand_charge: DemandCharge | None = None
+    curtailments: tuple[Curtailment, ...] = Field(default=(), max_length=MAX_CURTAILMENTS)
+    demand_charge: contract.DemandCharge | None = None
 
 
 class Battery(api.Battery):
@@ -88,6 +93,7 @@ class Settings(Model):
     name: str | None = Field(default=None, max_length=200)
     start: datetime
     hours: float = Field(gt=0, le=MAX_HOURS)
+    time_zone: TimeZone = "UTC"
     pue: float = Field(default=1, ge=1, le=10)
     nodes: tuple[Group, ...] = Field(min_length=1)
     grid: Grid = Grid()
@@ -106,6 +112,28 @@ class Settings(Model):
     def node_power_given(self) -> dict[str, Any]:
         names = {RENAMED.get(name, name) for name in self.node_power.model_fields_set}
         return {name: getattr(self.node_power.value(), name) for name in sorted(names)}
+
+    def curtailments(self) -> tuple[model.Announced, ...]:
+        start, zone = self.start.timestamp(), ZoneInfo(self.time_zone)
+        end = start + self.hours * 3600
+        return tuple(
+            model.Announced(
+                window, -math.inf if each.notice is None else window.start - each.notice
+            )
+            for each in self.grid.curtailments
+            for window in each.windows(zone, start, end)
+        )
+
+    @model_validator(mode="after")
+    def _curtailments_happen(self) -> Self:
+        start = self.start.timestamp()
+        windows = (each.window for each in self.curtailments())
+        happen = {
+            it.name for it in windows if start < it.end and it.start < start + self.hours * 3600
+        }
+        if never := {each.name for each in self.grid.curtailments} - happen:
+            raise ValueError(f"the curtailment {min(never)} lies outside the scenario's hours")
+        return self
 
     @field_validator("start", mode="before")
     @classmethod

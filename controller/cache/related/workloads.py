@@ -24,6 +24,7 @@ class Job(NamedTuple):
     cron_job: str | None
     scheduled_at: float
     survives_eviction: bool
+    retries: bool  # it may count an eviction as a failure, but could bear one for each of its pods
     single: bool  # it needs one pod to succeed, so each pod carries on from the last
     runs_after: float  # see Pod
     width: int  # the pods that it runs at once from here on
@@ -77,6 +78,7 @@ def read_job(raw: Raw) -> Job:
         cron_job=controller["name"] if controller and controller["kind"] == "CronJob" else None,
         scheduled_at=_scheduled_at(annotations, created_at),
         survives_eviction=_ignores_disruption(spec.get("podFailurePolicy") or {}),
+        retries=_has_retries(spec, status, parallelism),
         single=completions == 1,
         runs_after=runs_after(unfinished, parallelism),
         width=width,
@@ -127,6 +129,15 @@ def progress_suffix(job: Job, completion_index: str | None) -> str | None:
     if completion_index is not None:
         return f"-{completion_index}"
     return "" if job.single else None
+
+
+def _has_retries(spec: Raw, status: Raw, pods: int) -> bool:
+    if "podFailurePolicy" in spec:
+        return _ignores_disruption(spec["podFailurePolicy"])
+    failed = status.get("failed", 0)
+    if "backoffLimitPerIndex" in spec:
+        return bool(failed < spec["backoffLimitPerIndex"])
+    return bool(failed + pods <= spec.get("backoffLimit", 6))
 
 
 def _ignores_disruption(policy: Raw) -> bool:

@@ -12,7 +12,7 @@ from policies.model.envelope import Curtailment, NodePower, Precedence
 from policies.model.node import NodeState
 from policies.model.pod import Control, ResizeRefusal
 from policies.model.reasons import Why
-from policies.model.snapshot import Readings
+from policies.model.snapshot import Peak, Readings
 from policies.policy import Policy
 from policies.power.ledger import Ledger
 from policies.scheduling.queue import by_arrival
@@ -295,13 +295,62 @@ def test_a_limit_is_raised_only_as_far_as_the_cluster_lets_it():
     assert world.at(1000) == []
 
 
-def test_a_curtailment_lowers_the_limit_for_as_long_as_it_lasts():
-    world = Limited(job("a", 8, min_cpu=1), curtailments=(Curtailment(10, 20, 150),))
-    assert world.at(math.inf, after=9) == []
-    world.at(math.inf)
+def test_a_curtailment_is_shed_for_ahead_of_its_start_and_load_returns_in_steps():
+    world = Limited(job("a", 16, min_cpu=1), curtailments=(Curtailment(100, 1300, 150, "dr"),))
+    assert world.at(math.inf, after=32) == []
+    [throttle] = world.at(math.inf)  # 60 s to stop pods, 5 s to shut down, and two cycles
+    assert "for the curtailment dr" in throttle.reason
     assert world.limit("a") == pytest.approx(4.85, abs=0.01)
-    world.at(math.inf, after=10)
+    ledger = Ledger(world.snapshot)
+    assert (ledger.allowed_watts, ledger.entitled_watts) == (150, math.inf)
+    assert world.at(math.inf, after=1266) == []
+    allowed = []
+    for after in (1, 100, 100, 100, 100, 100):
+        world.at(math.inf, after)
+        allowed.append(Ledger(world.snapshot).allowed_watts)
+        assert Ledger(world.snapshot).modelled_watts <= allowed[-1]
+    assert allowed == pytest.approx(np.linspace(150, 260, 7)[1:])
+    assert 12 < world.limit("a") < 16
+    world.at(math.inf, after=100)
     assert world.limit("a") == math.inf
+
+
+def test_after_a_curtailment_the_steps_end_at_the_months_peak():
+    world = Limited(job("a", 16, min_cpu=1), curtailments=(Curtailment(0, 1200, 150),))
+    world.at(math.inf, after=1799, peak=Peak(210))
+    assert Ledger(world.snapshot).allowed_watts == 210
+
+
+def test_run_now_passes_the_grid_limit_but_not_a_curtailment():
+    hurried = job("a", 8, interruptible=True, run_now=True)
+    assert Limited(hurried).at(150) == []
+    world = Limited(hurried, curtailments=(Curtailment(0, 600, 150),))
+    assert [type(each) for each in world.at(math.inf)] == [Evict]
+    world.snapshot.cluster.put_pod(hurried)
+    [hold] = world.cycle.place(world.snapshot).actions
+    assert hold.cause is Wait.ENVELOPE
+
+
+def test_a_curtailment_evicts_jobs_below_its_priority_last_and_within_their_budgets():
+    def evicted(limit, below=5):
+        pods = (
+            job("old", 2, work_seconds=600),
+            job("new", 2),
+            job("important", 2, priority=5),
+            job("budgeted", 1, budgets=("pdb",)),
+            job("no-retries", 1, retried=False),
+            job("not-ours", 1, control=Control.NONE),
+            job("pinned", 1, pinned=Why.LOCAL_STORAGE()),
+            service("web", 4, min_cpu=1),
+            service("db", 1),
+        )
+        world = Limited(*pods, curtailments=(Curtailment(0, 600, limit, "dr", below),))
+        return [each.pod for each in world.at(math.inf) if isinstance(each, Evict)]
+
+    assert evicted(225) == []  # throttling the service is enough
+    assert evicted(205) == ["new"]
+    assert evicted(100) == ["new", "old"]
+    assert evicted(100, below=None) == []
 
 
 def test_on_a_stale_view_no_pause_is_counted_on_and_others_are_throttled_instead():
