@@ -1,7 +1,7 @@
 """The scheduling loop. It runs `policies.cycle` for each site at two speeds.
 
 Placing runs on the event loop as soon as anything changes, and waits for nothing. Planning and
-reconciling run in threads on copies of the Cluster; see `slow.py`.
+reconciling run beside it; see `slow.py`.
 """
 
 import asyncio

@@ -1,6 +1,5 @@
-"""Feeds the learned models, trains them off the event loop, and keeps them in a ConfigMap."""
+"""Feeds the learned models, trains them in a worker, and keeps them in a ConfigMap."""
 
-import asyncio
 import base64
 import contextlib
 import logging
@@ -13,13 +12,14 @@ from functools import partial
 import numpy as np
 
 from controller import metrics
-from controller.background import contained, in_thread, repeat
+from controller.background import contained, repeat
 from controller.cache.pod.record import Outcome
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import CONFIG_MAPS
 from controller.scheduler.sites.catalog import Sites
 from controller.telemetry.polling import Telemetry
+from controller.worker import change_in_worker, in_worker
 from policies.estimate.learned import Learned
 from policies.model.arrays import Floats
 from policies.model.estimator import DAY_SECONDS
@@ -33,7 +33,7 @@ LOOK_SECONDS = 2.0
 # Finished jobs cannot be observed again, so they are saved soon. Daily use can wait.
 SAVE_JOBS_SECONDS, SAVE_SECONDS = 60.0, 1800.0
 HISTORY_DAYS, HISTORY_STEP_SECONDS = 7, 900.0
-HISTORY_RETRY_SECONDS = 300.0
+HISTORY_RETRY_SECONDS = TRAINING_RETRY_SECONDS = 300.0
 HISTORY_REPLICAS = 3  # of one workload; more say little that is new
 
 
@@ -47,7 +47,7 @@ class ModelStore:
         self._unsaved_jobs = 0
         self._job_cpu: dict[str, tuple[float, int]] = {}  # by pod: the sum and count of samples
         self._history_due: dict[str | None, float] = {}
-        self._slow_call = asyncio.Lock()
+        self._training_due = -math.inf
 
     async def load(self) -> None:
         """Fetch the saved models. If that fails, learning starts cold and `run` tries again."""
@@ -90,8 +90,7 @@ class ModelStore:
         if not self._fetched:
             return
         jobs, self._saved_at = self._unsaved_jobs, time.monotonic()
-        async with self._slow_call:
-            packed = await in_thread(self._learned.export)
+        packed = await in_worker(self._learned.export, at_once=True)  # the term may be ending
         if packed != self._saved:
             data = {KEY: base64.b64encode(packed).decode()}
             try:
@@ -108,31 +107,37 @@ class ModelStore:
         try:
             if stored:
                 packed = base64.b64decode(stored["binaryData"][KEY])
-                self._learned = await in_thread(lambda: Learned.restored(packed))
+                self._learned = await in_worker(partial(Learned.restored, packed))
                 self._unsaved_jobs, self._history_due = 0, {}
         except (KeyError, ValueError) as error:
             log.warning("starting without what ConfigMap %s holds: %s", NAME, error)
         if losses := self._learned.losses:
             log.warning("left out of ConfigMap %s: %s", NAME, some(losses, 3))
         if not self._unsaved_jobs:
-            self._saved = await in_thread(self._learned.export)
+            self._saved = await in_worker(self._learned.export) if stored else Learned().export()
         self._sites.learned, self._fetched = self._learned, True
 
     async def _learn(self, telemetry: Telemetry) -> None:
         if not self._fetched:
             with contextlib.suppress(ApiError):
                 await self._fetch()
-        async with self._slow_call:
-            await self._read_history(telemetry)
-            if self._learned.training_due:
-                with metrics.STEP_SECONDS.labels("train").time():
-                    await in_thread(self._learned.train)
-            for site in list(self._sites.envelopes.values()):
-                if site.thermometry.training_due:
-                    await in_thread(site.thermometry.train)
+        await self._read_history(telemetry)
+        if time.monotonic() >= self._training_due:
+            await self._train()
         since = time.monotonic() - self._saved_at
         if since >= (SAVE_JOBS_SECONDS if self._unsaved_jobs else SAVE_SECONDS):
             await self.save()
+
+    async def _train(self) -> None:
+        """Each model in a worker of its own, so that one which fails costs the others nothing."""
+        sites = self._sites.envelopes.values()
+        kinds = [kind for site in sites for kind in site.thermometry.kinds.values()]
+        for model in [*self._learned.trainable(), *kinds]:
+            if model.training_due:
+                with contained("learn", "training"), metrics.STEP_SECONDS.labels("train").time():
+                    await change_in_worker(model, model.train)
+                    continue
+                self._training_due = time.monotonic() + TRAINING_RETRY_SECONDS
 
     async def _read_history(self, telemetry: Telemetry) -> None:
         """Read past CPU use from each Prometheus once, so a new install need not wait for days."""
@@ -152,7 +157,8 @@ class ModelStore:
             except UserError as error:
                 log.warning("cannot read the past CPU use of %s: %s", site.name, error)
                 continue
-            await in_thread(partial(self._learned.add_usage_history, history, now))
+            learned = self._learned
+            await change_in_worker(learned, partial(learned.add_usage_history, history, now))
             self._history_due[site.name] = math.inf
 
 

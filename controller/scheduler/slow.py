@@ -1,4 +1,4 @@
-"""Planning and reconciling. Each runs in a thread on a copy of the Cluster, once at a time.
+"""Planning, in a worker process, and reconciling, in a thread on a copy of the Cluster.
 
 What reconciling decides is proposed again to the live Cluster, so the guard has the last word on
 the present, not on the moment of the copy.
@@ -8,6 +8,7 @@ import asyncio
 import logging
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 from controller import metrics
@@ -21,12 +22,14 @@ from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.planning import Planning
 from controller.scheduler.sites.shadow import Shadow
 from controller.scheduler.sites.site import Findings, Site
+from controller.worker import in_worker
 from policies.cycle import Cycle
 from policies.estimate.lateness import LateJobs
 from policies.framework.transaction import Transaction
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, Wait
 from policies.model.cluster import Cluster
 from policies.model.node import NodeState
+from policies.model.plan import Plan
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
@@ -34,6 +37,7 @@ from policies.power.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
+SOLVER = "scipy.optimize"
 WOULD = {
     Hold: "WouldHold",
     Resize: "WouldResize",
@@ -62,8 +66,7 @@ class SlowPath:
         planning, snapshot = site.planning, self._sites.snapshot(site)
         try:
             if planning.is_due(site.cycle, snapshot):
-                copy = replace(snapshot, cluster=snapshot.cluster.copy(), plan=planning.begin())
-                self._tasks.create_task(self._solve(site, planning, site.policy, copy))
+                self._tasks.create_task(self._solve(site, planning, site.policy, planning.begin()))
         except Exception as error:
             planning.finish(None)
             self.note_error(site, "plan", error)
@@ -97,12 +100,19 @@ class SlowPath:
         site.errors[step] = type(error).__name__  # its text may name a pod, so that is only logged
         metrics.POLICY_ERRORS.labels(metrics.label(site.name), step).inc()
 
-    async def _solve(self, site: Site, planning: Planning, policy: Policy, copy: Snapshot) -> None:
-        assert policy.planner is not None
+    async def _solve(
+        self, site: Site, planning: Planning, policy: Policy, earlier: Plan | None
+    ) -> None:
+        def solve() -> Plan:
+            assert policy.planner is not None
+            return policy.planner(replace(self._sites.snapshot(site), plan=earlier))
+
         plan, failure = None, None
         try:
             with metrics.STEP_SECONDS.labels("plan").time():
-                plan = await in_thread(partial(policy.planner, copy))
+                # Once here, or each worker would spend longer on it than on most plans.
+                await in_thread(partial(import_module, SOLVER))
+                plan = await in_worker(solve)
         except Exception as error:
             failure = error
         planning.finish(plan)

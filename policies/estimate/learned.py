@@ -130,13 +130,17 @@ class Learned(Estimator):
             model = models.get(name) or ArrivalModel(since=now - run_seconds, counted_at=now)
             self._arrivals = {**models, name: model.with_job(pod, now, run_seconds, cores)}
 
+    def trainable(self) -> list[JobModel | RenewableModel | Regression]:
+        sites = list(self._renewable.values())
+        return [*self._job_models().values(), *sites, *self.nodes.regressions()]
+
     @property
     def training_due(self) -> bool:
-        return any(model.training_due for model in self._trainable())
+        return any(model.training_due for model in self.trainable())
 
     def train(self) -> None:
         """Refit the models that have enough new data. The same data gives the same models."""
-        for model in self._trainable():
+        for model in self.trainable():
             if model.training_due:
                 model.train()
 
@@ -272,10 +276,6 @@ class Learned(Estimator):
             "cpu": self._job_cpu,
             "gpu": self._job_devices.model,
         }
-
-    def _trainable(self) -> list[JobModel | RenewableModel | Regression]:
-        sites = list(self._renewable.values())
-        return [*self._job_models().values(), *sites, *self.nodes.regressions()]
 
     def _chances(self, pod: Pod, seconds: float, done: float) -> tuple[float, bool]:
         """Whether `seconds` at full speed finish a job: as learned, and by its estimate."""

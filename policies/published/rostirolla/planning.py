@@ -103,7 +103,7 @@ class Planning:
     def missed(self) -> set[str]:
         """The waiting jobs that are late or have no place."""
         late = {key for key, each in self.bookings.items() if is_late(each) and not each.pod.node}
-        return late | {key for key, start in self.starts.items() if start is NO_ROOM}
+        return late | {key for key, start in self.starts.items() if start == NO_ROOM}
 
     def finished(self) -> SlotPlan:
         timetable, snapshot = self.timetable, self.snapshot

@@ -1,7 +1,6 @@
 """Placing waits for nothing. The operator runs in this process, so that its slow work can hang."""
 
 import asyncio
-import threading
 import time
 from dataclasses import replace
 
@@ -10,11 +9,12 @@ import pytest
 from controller.cache.selectors import REQUIRED
 from controller.kube.client import connect
 from controller.operator.replica import Options, Replica
+from policies.estimate.jobs.model import JobModel
 from policies.estimate.learned import Learned
 from policies.presets import PRESETS
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, condition
-from tests.support.waiting import eventually_async
+from tests.support.waiting import eventually, eventually_async
 
 FLEXIBLE = {"class": "batch", "due": "1h", "duration": "5m"}
 
@@ -22,20 +22,18 @@ FLEXIBLE = {"class": "batch", "due": "1h", "duration": "5m"}
 class Hang:
     """Stands in for slow work: it blocks until it is let go, and then fails."""
 
-    def __init__(self):
-        self.entered, self.let_go = threading.Event(), threading.Event()
+    def __init__(self, folder):
+        self.entered, self.let_go = folder / "entered", folder / "let go"
 
     def __call__(self, *_):
-        self.entered.set()
-        self.let_go.wait()
+        self.entered.touch()
+        eventually(self.let_go.exists, 300)
         raise ArithmeticError("the solver gave up")
 
 
 @pytest.fixture
-def hang():
-    hanging = Hang()
-    yield hanging
-    hanging.let_go.set()
+def hang(tmp_path):
+    return Hang(tmp_path)
 
 
 @pytest.fixture
@@ -67,12 +65,12 @@ async def test_a_solve_that_hangs_and_then_fails_delays_no_pod_that_must_start(
     change_adaptive(monkeypatch, planner=hang)
     cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
     run_operator()
-    await eventually_async(hang.entered.is_set)
+    await eventually_async(hang.entered.exists)
 
     cluster.add(manifests.pod("web"), manifests.pod("pressing", wattshed=FLEXIBLE | {"due": "5m"}))
     await eventually_async(lambda: cluster.node_of("web") and cluster.node_of("pressing"), 20)
 
-    hang.let_go.set()
+    hang.let_go.touch()
     await eventually_async(lambda: cluster.node_of("flexible"))
     await eventually_async(lambda: health(cluster)["reason"] == "PolicyFailed")
     # The error's text may name a tenant's pod, so it is logged and kept out of the status.
@@ -92,13 +90,13 @@ async def test_a_job_stops_waiting_for_a_solve_that_never_ends(
 
 
 async def test_pods_are_placed_while_a_model_is_trained(cluster, run_operator, hang, monkeypatch):
-    monkeypatch.setattr(Learned, "training_due", True)
-    monkeypatch.setattr(Learned, "train", hang)
+    monkeypatch.setattr(JobModel, "training_due", True)
+    monkeypatch.setattr(JobModel, "train", hang)
     run_operator()
-    await eventually_async(hang.entered.is_set)
+    await eventually_async(hang.entered.exists)
     cluster.add(manifests.pod("web"))
     await eventually_async(lambda: cluster.node_of("web"))
-    hang.let_go.set()
+    hang.let_go.touch()
 
 
 async def test_pods_are_placed_when_the_policy_cannot_choose_a_node(

@@ -146,6 +146,8 @@ def _revised(old: Series | None, new: Series | None, now: float) -> bool:
     """Whether a forecast now says something else of a time that it had spoken of."""
     if old is None or new is None:
         return old is not new
+    if np.array_equal(old.edges, new.edges) and np.array_equal(old.values, new.values):
+        return False
     edges = np.union1d(np.append(old.edges, now), new.edges)
     edges = edges[(edges >= max(now, new.start)) & (edges <= min(old.end, new.end))]
     if len(edges) < 2:

@@ -78,7 +78,7 @@ def _rebook(planning: Planning, waiting: list[Pod], old: SlotPlan, afresh: bool)
     """Renew old bookings; or, `afresh`, leave all but the overdue to be booked as if new."""
     snapshot = planning.snapshot
     known = [pod for pod in waiting if pod.is_batch and pod.key in old.starts]
-    placeless = [pod for pod in known if afresh or old.starts[pod.key] is NO_ROOM]
+    placeless = [pod for pod in known if afresh or old.starts[pod.key] == NO_ROOM]
     for pod in _overdue(placeless, snapshot):
         planning.search(pod)
     if afresh:
@@ -186,4 +186,4 @@ def _rescued(planning: Planning, waiting: list[Pod], old: SlotPlan) -> Planning:
 
 def _was_missed(key: str, old: SlotPlan) -> bool:
     booking = old.bookings.get(key)
-    return old.starts.get(key) is NO_ROOM or (booking is not None and is_late(booking))
+    return old.starts.get(key) == NO_ROOM or (booking is not None and is_late(booking))

@@ -1,0 +1,144 @@
+"""Runs slow calculations in a forked process, where they take no turns at the interpreter.
+
+A fork sees the operator's memory as it was at that instant, so nothing is copied or sent to it, and
+only the pages that it touches cost memory. It answers once and ends, which frees all that it used.
+"""
+
+import asyncio
+import contextlib
+import ctypes
+import functools
+import gc
+import os
+import pickle
+import signal
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+from controller.background import in_thread
+
+T = TypeVar("T")
+
+# Workers take turns, which bounds their memory. One that is slow holds up the next only this long.
+TURN_SECONDS = 10.0
+LONGEST_SECONDS = 600.0  # then it is killed
+NICENESS = 5
+
+_PR_SET_PDEATHSIG = 1
+_ANSWER = 3  # the file descriptor after stdin, stdout and stderr
+_prctl = ctypes.CDLL(None).prctl
+
+
+class WorkerLost(Exception):
+    """The worker ended without an answer, or took too long."""
+
+
+async def in_worker(work: Callable[[], T], at_once: bool = False) -> T:
+    """Return or raise what `work` does, by way of pickle. Whatever else it changes is lost.
+
+    It is called when its turn comes, on the objects as they are then. It must do no I/O.
+    """
+    if at_once:
+        return await _in_fork(work)
+    async with _turns(asyncio.get_running_loop()):
+        running = asyncio.create_task(_in_fork(work))
+        try:
+            await asyncio.wait([running], timeout=TURN_SECONDS)
+        except asyncio.CancelledError:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+            raise
+    return await running
+
+
+async def change_in_worker(target: object, work: Callable[[], object]) -> None:
+    """Run `work` there, and take over the attributes that it assigns to `target`."""
+
+    def assigned() -> dict[str, Any]:
+        before = dict(vars(target))
+        work()
+        return {name: now for name, now in vars(target).items() if now is not before.get(name)}
+
+    vars(target).update(await in_worker(assigned))
+
+
+@functools.lru_cache(maxsize=1)
+def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
+
+
+async def _in_fork(work: Callable[[], T]) -> T:
+    operator, (reading, writing) = os.getpid(), os.pipe()
+    try:
+        worker = os.fork()
+        if worker == 0:
+            _serve(work, operator, writing)
+    except OSError:
+        os.close(reading)
+        raise
+    finally:
+        os.close(writing)
+    try:
+        async with asyncio.timeout(LONGEST_SECONDS):
+            answer = await in_thread(functools.partial(_receive, reading))
+    except TimeoutError:
+        raise WorkerLost(f"the worker process was killed after {LONGEST_SECONDS:.0f} s") from None
+    finally:
+        os.kill(worker, signal.SIGKILL)
+        _, status = await in_thread(functools.partial(os.waitpid, worker, 0))
+    if answer is None:
+        code = os.waitstatus_to_exitcode(status)
+        raise WorkerLost(f"the worker process ended with status {code}; -9 may be a lack of memory")
+    result: T = answer[0]
+    if error := answer[1]:
+        raise error
+    return result
+
+
+def _receive(descriptor: int) -> tuple[Any, Exception | None] | None:
+    with open(descriptor, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        answer: tuple[Any, Exception | None] = pickle.load(pipe)
+        return answer
+    return None
+
+
+def _serve(work: Callable[[], object], operator: int, descriptor: int) -> NoReturn:
+    try:
+        _detach(operator, descriptor)
+        try:
+            answer = pickle.dumps((work(), None))
+        except Exception as error:
+            answer = pickle.dumps((None, _portable(error)))
+        with open(_ANSWER, "wb") as pipe:
+            pipe.write(answer)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def _detach(operator: int, descriptor: int) -> None:
+    """Let go of all that is the operator's, and arrange to end when it does."""
+    gc.freeze()  # a collection would touch, and so copy, every object
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != operator:
+        os._exit(0)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(descriptor, _ANSWER)
+    os.closerange(_ANSWER + 1, os.sysconf("SC_OPEN_MAX"))
+    os.nice(NICENESS)
+    # Python 3.11 has a lock in each cached_property, which a thread may have held at the fork.
+    unlocked = property(lambda _: contextlib.nullcontext(), lambda *_: None)
+    functools.cached_property.lock = unlocked  # type: ignore[attr-defined]
+
+
+def _portable(error: Exception) -> Exception:
+    """The error with its traceback as a note, and as a plain one if it would not arrive whole."""
+    told = "In the worker process:\n" + "".join(traceback.format_exception(error))
+    try:
+        error = pickle.loads(pickle.dumps(error))
+    except Exception:
+        error = RuntimeError(repr(error))
+    error.add_note(told)
+    return error
