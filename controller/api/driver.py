@@ -114,7 +114,7 @@ class DriverSpec(Model):
     force_off: bool = False
     """Redfish and IPMI: cut the power of a drained node that has not shut down in time."""
     request_timeout: Annotated[Duration, Field(gt=0)] = 60
-    """Redfish and Webhook: how long each request may take."""
+    """Redfish, IPMI and Webhook: how long each request may take. An IPMI order: 10s at most."""
     read_every: Duration | None = None
     """Redfish: read watts and temperatures from each BMC this often, such as 1m. Less than 10s
     counts as 10s. Default: never."""

@@ -1,22 +1,35 @@
 """What every driver can do, and how its calls fail."""
 
 import math
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
 from controller.api.driver import DriverSpec
 from controller.errors import UserError
-from controller.outbound import NotSent, RemoteError, Request, Tls, send
+from controller.outbound import NotSent, RemoteError, Reply, Request, Tls, send
 
 MAX_REPLY_MIB = 4
+
+CHECK_LOGIN = "check the credentials in driver.secretRef"
+POWERS_OFF = "its BMC may power the machine off when a cap is exceeded"
+# How HTTP and Redfish's message registries say that a feature is not there.
+LACKING_STATUSES = (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+LACKING = re.compile("PropertyNotWritable|PropertyUnknown|ActionNotSupported")
+UNLICENSED = re.compile("licen[cs]e", re.IGNORECASE)
 
 Document = dict[str, Any]
 
 
 class DriverError(UserError):
     """A call that failed, and may or may not have had its effect. Never holds a credential."""
+
+    status = 0  # of the HTTP reply, if there was one
+    lacking = False  # whether that reply says that a feature or its licence is not there
 
 
 class CallRefused(DriverError):
@@ -100,26 +113,49 @@ class HttpDriver(Driver):
         self._headers, self._seconds = headers, spec.request_timeout
 
     async def _get(self, url: str) -> Document:
-        document = await self._send("GET", url)
+        document = (await self._send("GET", url)).document
         if not isinstance(document, dict):
             raise DriverError(f"GET {url} did not answer with a JSON object")
         return document
 
-    async def _send(self, method: str, url: str, body: Document | None = None) -> object:
-        request = Request(url, headers=self._headers, method=method, body=body, direct=True)
+    async def _send(
+        self, method: str, url: str, body: Document | None = None, etag: str | None = None
+    ) -> Reply:
+        headers = self._headers | ({"If-Match": etag} if etag else {})
+        request = Request(url, headers=headers, method=method, body=body, direct=True)
         try:
             reply = await send(request, self._tls, self._seconds, MAX_REPLY_MIB)
         except RemoteError as error:
             failure = CallRefused if isinstance(error, NotSent) else DriverError
             raise failure(f"{method} {url}: {error}") from None
         if reply.status < HTTPStatus.MULTIPLE_CHOICES:
-            return reply.document
-        message = f"{method} {url} answered {reply.status}"
-        if reply.status == HTTPStatus.UNAUTHORIZED:
-            raise LoginRefused(f"{message}; check the credentials in driver.secretRef")
-        if reply.status == HTTPStatus.FORBIDDEN:
-            raise CallRefused(f"{message}; check what the account in driver.secretRef may do")
-        raise failure_for(reply.status)(message)
+            return reply
+        raise _refusal(f"{method} {url} answered {reply.status}", reply)
+
+
+def _refusal(message: str, reply: Reply) -> DriverError:
+    if reply.status == HTTPStatus.UNAUTHORIZED:
+        return LoginRefused(f"{message}; {CHECK_LOGIN}")
+    said = str(reply.document)
+    if unlicensed := bool(UNLICENSED.search(said)):
+        message += "; it needs a licence"
+    elif reply.status == HTTPStatus.FORBIDDEN:
+        message += "; check what the account in driver.secretRef may do"
+    error = failure_for(reply.status)(message)
+    error.status = reply.status
+    error.lacking = unlicensed or reply.status in LACKING_STATUSES or bool(LACKING.search(said))
+    return error
+
+
+@contextmanager
+def capping() -> Iterator[None]:
+    """Tells a service that cannot cap from one that failed this time."""
+    try:
+        yield
+    except DriverError as error:
+        if error.lacking:
+            raise CapUnsupported(f"cannot cap power: {error}") from None
+        raise
 
 
 def positive(value: object) -> float | None:

@@ -128,7 +128,8 @@ class DriverClient:
             case DriverType.REDFISH:
                 return Redfish(spec, node, *credentials)
             case DriverType.IPMI:
-                return Ipmi(address, *credentials)
+                username, password = credentials
+                return Ipmi(address, username, password, spec.request_timeout)
             case DriverType.METAL3:
                 return Metal3(api, address)
             case DriverType.WAKE_ON_LAN:

@@ -5,12 +5,9 @@ import signal
 import sys
 from typing import Any
 
-# If the operator is killed meanwhile, its command must not arrive after another has taken over.
-LIFETIME_SECONDS = 10
 
-
-def converse(login: dict[str, Any], commands: list[list[int]]) -> str | list[list[int] | str]:
-    """Why it could not log in, or else each command's data or error."""
+def converse(login: dict[str, Any], commands: list[list[int]]) -> str | list[list[object]]:
+    """Why it could not log in, or else each command's completion code, data and error."""
     try:
         from pyghmi.exceptions import PyghmiException
         from pyghmi.ipmi.private.session import Session
@@ -25,9 +22,13 @@ def converse(login: dict[str, Any], commands: list[list[int]]) -> str | list[lis
         for netfn, command, *data in commands
     ]
     session.logout()
-    return [str(reply["error"]) if "error" in reply else list(reply["data"]) for reply in replies]
+    return [
+        [reply.get("code", 0xFF), list(reply.get("data", ())), str(reply.get("error", ""))]
+        for reply in replies
+    ]
 
 
 if __name__ == "__main__":
-    signal.alarm(LIFETIME_SECONDS)
-    json.dump(converse(**json.load(sys.stdin)), sys.stdout)
+    request = json.load(sys.stdin)
+    signal.setitimer(signal.ITIMER_REAL, request["seconds"])
+    json.dump(converse(request["login"], request["commands"]), sys.stdout)

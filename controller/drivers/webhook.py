@@ -3,7 +3,17 @@
 from urllib.parse import quote
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import CallRefused, DriverError, HttpDriver, PowerStatus
+from controller.drivers.base import (
+    CallRefused,
+    CapUnsupported,
+    Document,
+    DriverError,
+    HttpDriver,
+    PowerCap,
+    PowerStatus,
+    capping,
+    positive,
+)
 from controller.kube.secrets import Secrets
 from controller.outbound import CONSENT_KEY
 
@@ -36,3 +46,16 @@ class Webhook(HttpDriver):
 
     async def shut_down(self) -> None:
         await self._send("PUT", self._url, {"power": "off"})
+
+    async def read_cap(self) -> PowerCap:
+        with capping():
+            reply = await self._get(f"{self._url}/cap")
+        watts = positive(reply.get("watts"))
+        if watts is None and reply.get("watts", "missing") is not None:
+            raise CapUnsupported(f'GET {self._url}/cap must answer {{"watts": 220}} or null')
+        return PowerCap(watts, {"watts": watts})
+
+    async def write_cap(self, cap: int | Document) -> None:
+        watts = positive(cap.get("watts")) if isinstance(cap, dict) else cap
+        with capping():
+            await self._send("PUT", f"{self._url}/cap", {"watts": watts})

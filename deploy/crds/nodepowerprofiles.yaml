@@ -243,7 +243,8 @@ spec:
                     type: boolean
                     default: false
                   requestTimeout:
-                    description: 'Redfish and Webhook: how long each request may take.'
+                    description: 'Redfish, IPMI and Webhook: how long each request may take. An IPMI order:
+                      10s at most.'
                     maxLength: 64
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
                     type: string

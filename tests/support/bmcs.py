@@ -25,7 +25,7 @@ class ScriptedServer:
     """Answers with `answer(method, path, body)`: a document, or (status, bytes, headers)."""
 
     def __init__(self, answer, tls=None):
-        self.current = threading.local()  # the Authorization of the request being answered
+        self.current = threading.local()  # the headers of the request being answered
         self.requests = []  # (method, path, body, Authorization)
         self.closing = threading.Event()
         server = self
@@ -37,6 +37,7 @@ class ScriptedServer:
                     (self.command, self.path, body, self.headers["Authorization"])
                 )
                 server.current.authorization = self.headers["Authorization"]
+                server.current.headers = self.headers
                 reply = answer(self.command, self.path, body)
                 if not isinstance(reply, tuple):
                     reply = (404 if reply is None else 200, json.dumps(reply).encode(), {})
@@ -46,7 +47,7 @@ class ScriptedServer:
                 self.end_headers()
                 self.wfile.write(reply[1])
 
-            do_GET = do_PUT = do_POST = handle_any
+            do_GET = do_PUT = do_POST = do_PATCH = handle_any
 
             def log_message(self, *_):
                 pass
@@ -199,7 +200,7 @@ class IpmiSim:
         if deaf:
             (folder / "deaf").touch()
         command = ["ipmi_sim", "-n", "-c", folder / "lan", "-f", folder / "commands", "-s", folder]
-        processes.start("ipmi_sim", command).wait_until(lambda: _answers_ping(host, port))
+        processes.start("ipmi_sim", command).wait_until(lambda: answers_ping(host, port))
 
     def orders(self):
         return (self._folder / "orders").read_text().splitlines()
@@ -221,11 +222,10 @@ def _listens(port):
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
-def _answers_ping(host, port):
-    presence_ping = bytes.fromhex("0600ff06000011be80000000")
+def answers_ping(host, port, ping="0600ff06000011be80000000"):
     with udp_listener() as probe:
         probe.settimeout(0.2)
-        probe.sendto(presence_ping, (host, port))
+        probe.sendto(bytes.fromhex(ping), (host, port))
         try:
             return bool(probe.recv(64))
         except TimeoutError:

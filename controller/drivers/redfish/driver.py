@@ -1,11 +1,25 @@
-"""Switching a ComputerSystem."""
+"""Switching and capping a ComputerSystem."""
 
 from base64 import b64encode
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import CallRefused, Document, DriverError, HttpDriver, PowerStatus
+from controller.drivers.base import (
+    CHECK_LOGIN,
+    CallRefused,
+    Document,
+    DriverError,
+    HttpDriver,
+    LoginRefused,
+    PowerCap,
+    PowerStatus,
+    capping,
+)
+from controller.drivers.redfish.caps import Control, PowerLimit, find_cap
+from controller.drivers.redfish.documents import dig, link_in
 
 SYSTEMS = "/redfish/v1/Systems"
 RESET = ("Actions", "#ComputerSystem.Reset")
@@ -13,17 +27,7 @@ POWERED = {"On": True, "PoweringOn": True, "PoweringOff": True, "Paused": True, 
 # iLO 4, early iLO 5 and iDRAC 8 offer no GracefulShutdown, but the operating system takes a
 # press of the power button for one.
 BUTTON = "PushPowerButton"
-
-
-def dig(document: object, *keys: str | int) -> Any:
-    """The value at a path, or None: firmware leaves out, nulls and mistypes whatever it likes."""
-    value: Any = document
-    for key in keys:
-        try:
-            value = value[key]
-        except (LookupError, TypeError):
-            return None
-    return value
+ETAG_REFUSALS = (HTTPStatus.PRECONDITION_FAILED, HTTPStatus.PRECONDITION_REQUIRED)
 
 
 class Redfish(HttpDriver):
@@ -37,14 +41,39 @@ class Redfish(HttpDriver):
         path = url.path.rstrip("/")
         self._system_path = None if SYSTEMS.startswith(path) else path
         self._system: Document | None = None
+        self._cap: PowerLimit | Control | None = None
 
     async def get(self, link: object) -> Document:
         return await self._get(self._url(link))
 
+    async def patch(self, link: str, body: Document) -> None:
+        url = self._url(link)
+        reply = await self._send("GET", url)
+        etag = reply.headers.get("ETag") or dig(reply.document, "@odata.etag")
+        try:
+            await self._send("PATCH", url, body, etag if isinstance(etag, str) else None)
+        except CallRefused as error:
+            if error.status not in ETAG_REFUSALS:
+                raise
+            # The tag of a resource with readings in it may change with each of them.
+            await self._send("PATCH", url, body, "*")
+
     async def system(self) -> Document:
-        self._system_path = self._system_path or await self._only_system()
-        self._system = await self.get(self._system_path)
+        try:
+            self._system_path = self._system_path or await self._only_system()
+            self._system = await self.get(self._system_path)
+        except CallRefused as error:
+            # Every role may read a system, so this is how some BMCs refuse a password.
+            if error.status == HTTPStatus.FORBIDDEN and not error.lacking:
+                raise LoginRefused(f"{self._origin} answered 403; {CHECK_LOGIN}") from None
+            raise
         return self._system
+
+    async def chassis(self) -> Document | None:
+        system = await self.system()
+        ilo4 = dig(system, "links", "Chassis", 0, "href")
+        link = link_in(system, "Links", "Chassis", 0) or ilo4
+        return await self.get(link) if link else None
 
     async def read(self) -> PowerStatus:
         system = await self.system()
@@ -71,6 +100,23 @@ class Redfish(HttpDriver):
         if status.powered:  # some BMCs list only what is possible in the present state
             self._shutdown_type(self._system)
         return status
+
+    async def read_cap(self) -> PowerCap:
+        async with self._capping() as cap:
+            return await cap.read()
+
+    async def write_cap(self, cap: int | Document) -> None:
+        async with self._capping() as resource:
+            await (resource.put_back(cap) if isinstance(cap, dict) else resource.set(cap))
+
+    @asynccontextmanager
+    async def _capping(self) -> AsyncIterator[PowerLimit | Control]:
+        """The resource is looked for once, and again after a failure."""
+        known, self._cap = self._cap, None
+        with capping():
+            cap = known or await find_cap(self, await self.chassis())
+            yield cap
+        self._cap = cap
 
     def _shutdown_type(self, system: Document | None) -> str:
         for reset_type in ("GracefulShutdown", BUTTON):

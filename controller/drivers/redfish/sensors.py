@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from controller.drivers.base import Document
-from controller.drivers.redfish.driver import Redfish, dig
+from controller.drivers.redfish.documents import dig, is_shared, link_in
+from controller.drivers.redfish.driver import Redfish
 from policies.model.snapshot import Temperatures
 
 MAX_WATTS = 200_000.0
@@ -33,19 +34,14 @@ class SensorLinks:
 
 
 async def find_sensors(bmc: Redfish) -> SensorLinks:
-    system = await bmc.system()
-    chassis_link = dig(system, "Links", "Chassis", 0, "@odata.id")
-    chassis_link = chassis_link or dig(system, "links", "Chassis", 0, "href")  # iLO 4
-    if chassis_link is None:
+    chassis = await bmc.chassis()
+    if chassis is None or is_shared(chassis):
         return SensorLinks(None, None)
-    chassis = await bmc.get(chassis_link)
-    if dig(chassis, "Links", "ComputerSystems", 1):
-        return SensorLinks(None, None)  # an enclosure's readings are not one node's
     # The older resources come first: firmware that has both tends to fill in those.
-    power = _link(chassis, "Power") or _link(chassis, "EnvironmentMetrics")
-    thermal = _link(chassis, "Thermal")
-    if thermal is None and (subsystem := _link(chassis, "ThermalSubsystem")):
-        thermal = _link(await bmc.get(subsystem), "ThermalMetrics")
+    power = link_in(chassis, "Power") or link_in(chassis, "EnvironmentMetrics")
+    thermal = link_in(chassis, "Thermal")
+    if thermal is None and (subsystem := link_in(chassis, "ThermalSubsystem")):
+        thermal = link_in(await bmc.get(subsystem), "ThermalMetrics")
     return SensorLinks(power, thermal)
 
 
@@ -87,11 +83,6 @@ def _kind(sensor: Document) -> str | None:
     if context not in VAGUE_CONTEXTS:
         return CONTEXTS.get(str(context))
     return next((kind for kind, words in NAMES.items() if re.search(words, name.lower())), None)
-
-
-def _link(document: Document, name: str) -> str | None:
-    link = dig(document, name, "@odata.id")
-    return link if isinstance(link, str) else None
 
 
 def _number(value: object) -> float | None:

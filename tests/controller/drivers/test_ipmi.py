@@ -13,9 +13,9 @@ async def test_a_silent_bmc_or_a_wrong_password_fails_alone_and_says_so(processe
     bmc = IpmiSim(processes, tmp_path, system)
     with udp_listener() as silent:
         hung, wrong, right = await asyncio.gather(
-            Ipmi(address_of(silent), USERNAME, PASSWORD).read(),
-            Ipmi(bmc.address, USERNAME, "hunter2").power_on(),
-            Ipmi(bmc.address, USERNAME, PASSWORD).read(),
+            Ipmi(address_of(silent), USERNAME, PASSWORD, 60).read(),
+            Ipmi(bmc.address, USERNAME, "hunter2", 60).power_on(),
+            Ipmi(bmc.address, USERNAME, PASSWORD, 60).read(),
             return_exceptions=True,
         )
     assert right == PowerStatus(True, system)
