@@ -1,19 +1,16 @@
 """Building and combining Series, with the checks that every forecast must pass."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import numpy as np
 
 from controller.errors import UserError
+from controller.files import EARLIEST, LATEST, YEARS
 from controller.forecasts.units import BOUNDS, SYMBOLS, Quantity
 from controller.kube.times import timestamp
 from policies.model.arrays import Floats
 from policies.model.series import Series
 
-YEARS = range(1990, 2100)
-EARLIEST = datetime(YEARS.start, 1, 1, tzinfo=UTC).timestamp()
-LATEST = datetime(YEARS.stop, 1, 1, tzinfo=UTC).timestamp()
 MAX_STEPS = 1_000_000
 
 Numbers = Sequence[float] | Floats

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from controller.errors import UserError
+from controller.tables import Table, read_table
 from policies.model.pod import Latency
 from simulator.importers.assumptions import (
     EXAMPLE_WATTS,
@@ -25,7 +26,6 @@ from simulator.importers.imported import Imported, nothing_usable
 from simulator.importers.joblog import in_window, jobs_of, without
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_NODES, MAX_SECONDS
 from simulator.scenario.model import Job, NodeGroup, Scenario
-from simulator.tables import Table, read_table
 
 # Rated board power. The trace keeps some models secret.
 BUSY_WATTS = {"T4": 70.0, "A10": 150.0, "P100": 250.0, "V100M16": 300.0, "V100M32": 300.0}

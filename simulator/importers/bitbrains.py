@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from controller.errors import UserError
+from controller.tables import Table, read_table
 from policies.model.arrays import Floats
 from simulator.importers.assumptions import (
     EXAMPLE_NODES,
@@ -27,7 +28,6 @@ from simulator.importers.assumptions import (
 from simulator.importers.imported import Imported, nothing_usable
 from simulator.scenario.limits import MAX_AMOUNT, MAX_SERVICES, MAX_USAGE_CELLS, YEARS
 from simulator.scenario.model import Scenario, Service, Usage, rows_at
-from simulator.tables import Table, read_table
 
 SAMPLE_SECONDS = 300
 TIME, CORES, PERCENT = "Timestamp [ms]", "CPU cores", "CPU usage [%]"

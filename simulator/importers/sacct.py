@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from controller.errors import UserError
+from controller.files import quoted
+from controller.tables import Table, read_table, times
 from policies.model.arrays import Floats
-from simulator.files import quoted
 from simulator.importers.assumptions import Consent, Window
 from simulator.importers.imported import Imported
 from simulator.importers.joblog import Log, import_log, usable, without
-from simulator.tables import Table, read_table, times
 
 COMMAND = "sacct -aXP -S now-30days -o JobID,User,Submit,Start,End,Timelimit,AllocTRES"
 UNSET = {"", "unknown", "none", "unlimited", "partition_limit", "invalid"}

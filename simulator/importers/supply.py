@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from controller.errors import UserError
+from controller.forecasts.files import ReadOptions
+from controller.forecasts.files.reading import read_forecasts
 from controller.forecasts.units import Quantity
 from policies.model.arrays import Floats
 from policies.model.series import Series
-from simulator.forecast_files import ReadOptions
-from simulator.forecast_files.reading import read_forecasts
 from simulator.importers.assumptions import OUTSIDE
 from simulator.importers.imported import Imported
 from simulator.replay.view import FORECAST_SECONDS

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simulator.files import name_of, read_text
+from controller.files import name_of, read_text
 from simulator.importers.assumptions import Consent, Window
 from simulator.importers.imported import Imported, nothing_usable
 from simulator.importers.joblog import Log, import_log, usable, without

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from controller.api.base import first_problem
 from controller.errors import UserError
+from controller.files import Limits, read_text, refuse_yaml_bombs
 from policies.model.envelope import Objective, Prices
-from simulator.files import Limits, read_text, refuse_yaml_bombs
 from simulator.scenario import tables
 from simulator.scenario.limits import MAX_SETTINGS_BYTES
 from simulator.scenario.model import GRID_ONLY, Scenario

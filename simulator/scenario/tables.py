@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from controller.errors import UserError
+from controller.files import quoted
+from controller.tables import Table, read_table
 from policies.model.arrays import Floats
-from simulator.files import quoted
 from simulator.scenario.cells import parse_flag, parse_latency, parse_phases, parse_resources
 from simulator.scenario.limits import MAX_AMOUNT, MAX_JOBS, MAX_SECONDS, MAX_SERVICES
 from simulator.scenario.model import Job, Service, Supply, Usage
-from simulator.tables import Table, read_table
 
 
 def read_services(path: Path) -> tuple[Service, ...]:

@@ -20,11 +20,12 @@ from controller.api.sources import Panels, Turbine
 from controller.cache.quantities import quantity
 from controller.cache.related.schedules import next_run
 from controller.errors import UserError
+from controller.forecasts.files.options import ReadOptions
+from controller.forecasts.files.reading import read_forecast
 from controller.forecasts.units import Quantity
 from controller.kube.times import duration, epoch_seconds
+from controller.tables import read_table
 from policies.model.wording import clock
-from simulator.forecast_files.options import ReadOptions
-from simulator.forecast_files.reading import read_forecast
 from simulator.importers.alibaba import import_alibaba
 from simulator.importers.assumptions import Consent, Window
 from simulator.importers.bitbrains import import_bitbrains
@@ -33,7 +34,6 @@ from simulator.importers.swf import import_swf
 from simulator.scenario import tables
 from simulator.scenario.model import Service
 from simulator.scenario.reader import read_scenario
-from simulator.tables import read_table
 from tests.controller.cache import objects
 from tests.support import replies
 from wattshed.plan.candidates import read_candidates

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from controller.errors import UserError
-from simulator.forecast_files.options import ReadOptions
-from simulator.forecast_files.reading import read_forecast
+from controller.forecasts.files.options import ReadOptions
+from controller.forecasts.files.reading import read_forecast
 from simulator.scenario.reader import read_scenario
 from tests.controller.cache import objects
 from wattshed.plan.candidates import read_candidates

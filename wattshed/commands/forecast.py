@@ -12,8 +12,8 @@ from wattshed.forecast.flags import File, FileFlags
 from wattshed.options import Context, Kubeconfig, on_cluster, seconds_of, with_flag_groups
 
 if TYPE_CHECKING:
+    from controller.forecasts.files import ReadOptions
     from policies.model.series import Series
-    from simulator.forecast_files import ReadOptions
 
 Step = Annotated[str | None, Option(help="Resample to this step, such as 15m, conserving energy.")]
 
@@ -69,7 +69,7 @@ def apply(
 
 def _read(file: Path, options: "ReadOptions", step: str | None) -> "Series":
     from controller.forecasts.curves import resampled
-    from simulator.forecast_files import read_forecast
+    from controller.forecasts.files import read_forecast
 
     if not step:
         return read_forecast(file, options)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from controller.errors import UserError
 
 if TYPE_CHECKING:
-    from simulator.forecast_files import ReadOptions
+    from controller.forecasts.files import ReadOptions
 
 File = Annotated[
     Path, Argument(help="CSV, TSV, Excel, EPW or a service's JSON; - is standard input.")
@@ -59,7 +59,7 @@ class FileFlags:
         from pydantic import TypeAdapter, ValidationError
 
         from controller.api.base import first_problem
-        from simulator.forecast_files import ReadOptions
+        from controller.forecasts.files import ReadOptions
 
         given = asdict(self) | {
             "quantity": self.series,

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from controller.api.base import first_problem
 from controller.api.envelope import PowerEnvelopeSpec
 from controller.errors import UserError
+from controller.files import MIB, Limits, listed, name_of, read_bytes, refuse_yaml_bombs
 from controller.kube.resources import ENVELOPES
 from controller.scheduler.sites.forecasts import Forecasts
-from simulator.files import MIB, Limits, listed, name_of, read_bytes, refuse_yaml_bombs
 
 LIMITS = Limits(4 * MIB)  # the API server stores no envelope of even half this size
 MAX_CANDIDATES = 20

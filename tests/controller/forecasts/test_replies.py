@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from controller.api.sources import Panels, Turbine
 from controller.errors import UserError
+from controller.forecasts.files import ReadOptions, read_forecast
 from controller.forecasts.units import Quantity
-from simulator.forecast_files import ReadOptions, read_forecast
 from tests.support import replies
 
 NOON = datetime(2027, 3, 20, 12, tzinfo=UTC).timestamp()  # an equinox

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from controller.errors import UserError
+from controller.files import listed, quoted
+from controller.tables import numerals
 from policies.model.arrays import Floats, Mask
-from simulator.files import listed, quoted
-from simulator.tables import numerals
 
 T = TypeVar("T")
 

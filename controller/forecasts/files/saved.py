@@ -3,12 +3,12 @@
 from typing import Any
 
 from controller.errors import UserError
+from controller.files import listed, quoted
+from controller.forecasts.files.options import ReadOptions
 from controller.forecasts.services import carbon, forecast_solar, open_meteo, solcast
 from controller.forecasts.services.replies import expected_shape
 from controller.forecasts.units import Quantity
 from policies.model.series import Series
-from simulator.files import listed, quoted
-from simulator.forecast_files.options import ReadOptions
 
 
 def from_reply(document: Any, options: ReadOptions) -> Series:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from controller.errors import UserError
-from controller.forecasts.curves import EARLIEST, LATEST, YEARS
+from controller.files import EARLIEST, LATEST, YEARS
 from policies.model.arrays import Floats
 
 DAY = 86_400

@@ -7,15 +7,15 @@ from typing import Any
 import orjson
 
 from controller.errors import UserError
+from controller.files import MIB, Limits, kind_of, name_of, read_text
 from controller.forecasts import curves
+from controller.forecasts.files.options import ReadOptions
+from controller.forecasts.files.saved import from_reply
+from controller.forecasts.files.tabular import from_table
 from controller.forecasts.services.replies import expected_shape
+from controller.tables.reading import WORKBOOKS, read_table, table_in_text, table_of_records
+from controller.tables.table import Table
 from policies.model.series import Series
-from simulator.files import MIB, Limits, kind_of, name_of, read_text
-from simulator.forecast_files.options import ReadOptions
-from simulator.forecast_files.saved import from_reply
-from simulator.forecast_files.tabular import from_table
-from simulator.tables.reading import WORKBOOKS, read_table, table_in_text, table_of_records
-from simulator.tables.table import Table
 
 # Several years in quarter hours.
 LIMITS = Limits(16 * MIB, lines=250_000, columns=1000, cells=5_000_000, characters_in_a_cell=2000)

@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from controller.errors import UserError
-from simulator.files import (
+from controller.files import (
     MIB,
     USUAL_LIMITS,
     Limits,
@@ -26,8 +26,8 @@ from simulator.files import (
     read_bytes,
     read_text,
 )
-from simulator.tables.layout import HEAD_ROWS, Row, find_header, split
-from simulator.tables.table import Table
+from controller.tables.layout import HEAD_ROWS, Row, find_header, split
+from controller.tables.table import Table
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 XML_OVERHEAD = 8  # a sheet's XML is about this many times as long as the same table in CSV

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from controller.api.sources import Panels, Turbine
 from controller.errors import UserError
 from controller.forecasts.units import EXAMPLES, Quantity, Unit, unit_in
-from simulator.tables.times import DateOrder, zone_named
+from controller.tables.times import DateOrder, zone_named
 
 
 class Gaps(StrEnum):

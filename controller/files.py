@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
@@ -18,6 +19,10 @@ from policies.model.wording import some
 MIB = 2**20
 STDIN = Path("-")
 MAX_YAML_VALUES = 1_000_000
+# Outside these, a time in a file or a reply is a mistake.
+YEARS = range(1990, 2100)
+EARLIEST = datetime(YEARS.start, 1, 1, tzinfo=UTC).timestamp()
+LATEST = datetime(YEARS.stop, 1, 1, tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
-from simulator.tables import numerals
-from simulator.tables.table import column_key
+from controller.tables import numerals
+from controller.tables.table import column_key
 
 # The header must be among this many rows that are not empty.
 HEAD_ROWS = 100

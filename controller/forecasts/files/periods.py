@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from controller.errors import UserError
-from controller.forecasts.curves import EARLIEST
+from controller.files import EARLIEST, listed, quoted
+from controller.forecasts.files.options import ReadOptions
 from controller.forecasts.units import unit_in
+from controller.tables import times
+from controller.tables.table import Table, column_key
+from controller.tables.times import DateOrder
 from policies.model.arrays import Floats
-from simulator.files import listed, quoted
-from simulator.forecast_files.options import ReadOptions
-from simulator.tables import times
-from simulator.tables.table import Table, column_key
-from simulator.tables.times import DateOrder
 
 log = logging.getLogger(__name__)
 

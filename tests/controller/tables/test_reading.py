@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.errors import UserError
-from simulator.files import Limits
-from simulator.tables import read_table
+from controller.files import Limits
+from controller.tables import read_table
 
 
 def table_of(tmp_path, text, required=(), **options):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.errors import UserError
+from controller.forecasts.files import DateOrder, Gaps, ReadOptions, read_forecast
 from controller.forecasts.units import Quantity
-from simulator.forecast_files import DateOrder, Gaps, ReadOptions, read_forecast
 
 BRUSSELS = "Europe/Brussels"
 SIX = datetime(2027, 6, 21, 6, tzinfo=UTC).timestamp()

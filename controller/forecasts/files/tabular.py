@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from controller.errors import UserError
+from controller.files import listed, quoted
 from controller.forecasts import curves
+from controller.forecasts.files import meters
+from controller.forecasts.files.options import Gaps, ReadOptions
+from controller.forecasts.files.periods import Periods, TimeColumns, read_periods, time_columns
 from controller.forecasts.units import EXAMPLES, Quantity, Unit, unit_in
+from controller.tables import numerals
+from controller.tables.table import Table, column_key
 from policies.model.arrays import Floats, Ints
 from policies.model.series import Series
 from policies.model.wording import count
-from simulator.files import listed, quoted
-from simulator.forecast_files import meters
-from simulator.forecast_files.options import Gaps, ReadOptions
-from simulator.forecast_files.periods import Periods, TimeColumns, read_periods, time_columns
-from simulator.tables import numerals
-from simulator.tables.table import Table, column_key
 
 log = logging.getLogger(__name__)
 
