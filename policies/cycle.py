@@ -84,6 +84,7 @@ class Cycle:
             self._resizer.force_out,
             self._stop_patched_nodes,
             self._resizer.preempt,
+            self._resizer.uncap,
             self._resizer.lift,
             follow_wanted_sizes,
             self._release_stalled_gangs,

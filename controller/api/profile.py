@@ -51,6 +51,13 @@ class Device(Model):
     """The draw of one that a pod has claimed."""
 
 
+class PowerCap(Model):
+    """Consent to capping the machine through its driver, which slows every pod on it."""
+
+    min_watts: float = Field(gt=0, le=1_000_000)
+    """The lowest cap, as the BMC counts the whole machine's draw."""
+
+
 class Timeouts(Model):
     """How long each step may take, and how long a node is then left alone."""
 
@@ -74,6 +81,13 @@ class Timeouts(Model):
 class NodePowerProfileSpec(Model):
     """The power curve of a kind of machine, and how Wattshed switches it on and off."""
 
+    cel_rules: ClassVar = {
+        "!has(self.powerCap) || (has(self.driver) && self.driver.type in "
+        "['Redfish', 'IPMI', 'Webhook', 'Simulated'])": (
+            "powerCap needs a Redfish, IPMI, Webhook or Simulated driver"
+        )
+    }
+
     node_selector: LabelSelector = LabelSelector()
     """Default: every node. Of several profiles, a node takes the one with the most terms here."""
     watts: tuple[Watts, ...] = Field(min_length=2, max_length=101)
@@ -95,6 +109,8 @@ class NodePowerProfileSpec(Model):
     """GPUs and other extended resources."""
     driver: DriverSpec | None = None
     """Without one, a node is never drained or powered off."""
+    power_cap: PowerCap | None = None
+    """Without it, a node is never capped. It needs a Redfish, IPMI, Webhook or Simulated driver."""
     startup_taints: tuple[TaintKey, ...] = Field(default=(), max_length=32)
     """Keys of taints that a node has only until its agents are up, besides the usual ones. A key
     may contain *. They are never taken to be part of what the node is when it works."""
@@ -115,6 +131,7 @@ class NodePowerProfileSpec(Model):
                 DevicePower(device.resource, device.idle_watts, device.busy_watts)
                 for device in self.devices
             ),
+            min_cap_watts=self.power_cap.min_watts if self.power_cap else None,
         )
 
     @property

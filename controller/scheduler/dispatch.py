@@ -24,7 +24,7 @@ from controller.nodepower.control import PowerControl
 from controller.workloads.actuator import PodActuator
 from controller.workloads.refusals import lesson
 from policies.framework.transaction import Group
-from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
+from policies.model.actions import Action, Bind, Evict, Hold, NodeAction, PowerOff, PowerOn, Resize
 from policies.model.cluster import CPU, Cluster
 from policies.model.pod import Pod
 from policies.model.reasons import Why
@@ -80,7 +80,7 @@ class Dispatcher:
             return
         # The Cluster must not go on showing what will never be written.
         for action in group:
-            if not isinstance(action, PowerOn | PowerOff):
+            if not isinstance(action, NodeAction):
                 self._rest(action.pod)
                 self._view.refresh(action.pod)
 

@@ -26,7 +26,18 @@ from controller.worker import in_worker
 from policies.cycle import Cycle
 from policies.estimate.lateness import LateJobs
 from policies.framework.transaction import Transaction
-from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, Wait
+from policies.model.actions import (
+    Action,
+    Bind,
+    Evict,
+    Hold,
+    NodeAction,
+    PowerOff,
+    PowerOn,
+    Resize,
+    SetCap,
+    Wait,
+)
 from policies.model.cluster import Cluster
 from policies.model.node import NodeState
 from policies.model.plan import Plan
@@ -44,6 +55,7 @@ WOULD = {
     Evict: "WouldEvict",
     PowerOn: "WouldPowerOn",
     PowerOff: "WouldPowerOff",
+    SetCap: "WouldCap",
 }
 
 
@@ -166,7 +178,7 @@ class SlowPath:
         )
 
     def _say_would(self, action: Action, cluster: Cluster) -> None:
-        if isinstance(action, PowerOn | PowerOff):
+        if isinstance(action, NodeAction):
             subject = Subject(NODES, action.node, action.node)
         else:
             subject = Subject(PODS, action.pod, cluster.pods[action.pod].uid)
@@ -193,7 +205,7 @@ def _decide(cycle: Cycle, shadow: Shadow | None, late_jobs: LateJobs, copy: Snap
 
 def _still_apt(action: Action, then: Cluster, now: Cluster, resting: set[str]) -> bool:
     """Whether an action is about the same thing as when it was decided, which no guard knows."""
-    if isinstance(action, PowerOn):
+    if isinstance(action, PowerOn | SetCap):
         return True
     if isinstance(action, PowerOff):
         known = {pod.key for pod in then.pods_on(action.node)}

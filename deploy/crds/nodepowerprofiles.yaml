@@ -314,6 +314,19 @@ spec:
                   rule: '!has(self.fingerprints) || self.type == ''Redfish'''
                 - message: requestTimeout must not be zero
                   rule: '!has(self.requestTimeout) || self.requestTimeout.matches(''[1-9]'')'
+              powerCap:
+                description: Without it, a node is never capped. It needs a Redfish, IPMI, Webhook or
+                  Simulated driver.
+                properties:
+                  minWatts:
+                    description: The lowest cap, as the BMC counts the whole machine's draw.
+                    exclusiveMinimum: true
+                    maximum: 1000000
+                    type: number
+                    minimum: 0
+                required:
+                - minWatts
+                type: object
               startupTaints:
                 description: Keys of taints that a node has only until its agents are up, besides the
                   usual ones. A key may contain *. They are never taken to be part of what the node is
@@ -379,6 +392,10 @@ spec:
             required:
             - watts
             type: object
+            x-kubernetes-validations:
+            - message: powerCap needs a Redfish, IPMI, Webhook or Simulated driver
+              rule: '!has(self.powerCap) || (has(self.driver) && self.driver.type in [''Redfish'', ''IPMI'',
+                ''Webhook'', ''Simulated''])'
           status:
             description: What the operator made of the profile.
             properties:

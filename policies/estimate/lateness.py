@@ -64,7 +64,9 @@ def _why_late(pod: Pod, due_at: float, left: float, snapshot: Snapshot) -> Reaso
         if pod.runs_after >= 1:
             return Why.WAVES_TOO_LONG(seconds=left, waves=math.floor(pod.runs_after) + 1)
         return Why.TOO_LONG(seconds=left)
-    if pod.throttled and due_at - now < left * min(1 + LAST_SLACK, 1 / max(pod.speed, 1e-9)):
+    if pod.speed < 1 and due_at - now < left * min(1 + LAST_SLACK, 1 / max(pod.speed, 1e-9)):
+        if pod.node_speed < 1:
+            return Why.CAPPED_TOO_LOW(node=pod.node, speed=pod.node_speed)
         return Why.TOO_SLOW(limit=pod.cpu_limit)
     start = snapshot.planned(pod)
     if start is None or pod.run_now:

@@ -40,8 +40,9 @@ def present_qos(pod: Pod, snapshot: Snapshot) -> float:
     if pod.node is None:
         return 0.0 if snapshot.now >= pod.not_before else 1.0
     if not pod.throttled or snapshot.cluster.use(pod) < PRESSING * pod.cpu_limit:
-        return 1.0
-    return value.qos(pod.cpu_limit, snapshot.estimator.peak_cpu(pod, snapshot.now, LIKELY))
+        return pod.node_speed
+    wanted = snapshot.estimator.peak_cpu(pod, snapshot.now, LIKELY)
+    return pod.node_speed * value.qos(pod.cpu_limit, wanted)
 
 
 def _likely_end(pod: Pod, snapshot: Snapshot) -> float:

@@ -6,9 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from policies.estimate.heat.ceiling import cool_enough, most_cpu
+from policies.estimate.heat.ceiling import cool_enough, most_cpu, most_watts
 from policies.framework.disruption import why_not_drainable, why_protected
-from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
+from policies.model.actions import (
+    Action,
+    Bind,
+    Evict,
+    Hold,
+    NodeAction,
+    PowerOff,
+    PowerOn,
+    Resize,
+    SetCap,
+)
 from policies.model.cluster import CPU
 from policies.model.envelope import Precedence
 from policies.model.estimator import DAY_SECONDS
@@ -19,6 +29,7 @@ from policies.model.snapshot import Snapshot
 from policies.model.workloads import GangState, units
 from policies.power.curtailing import may_be_forced_out
 from policies.power.ledger import Ledger
+from policies.power.slowing import lowest_cap
 from policies.scheduling.admission import is_exempt
 from policies.scheduling.filters.fit import ROUNDING, feasible, why_not
 
@@ -28,13 +39,15 @@ ROUNDING_WATTS = 1e-3
 def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
     """All but the envelope, which some policies do not keep."""
     cluster = snapshot.cluster
-    if isinstance(action, PowerOn | PowerOff):
+    if isinstance(action, NodeAction):
         row = cluster.rows.get(action.node)
         if row is None or not snapshot.members[row]:
             return Why.OTHER_ENVELOPE(node=action.node)
         node = cluster.nodes[row]
         if isinstance(action, PowerOn):
             return _why_not_on(node, snapshot)
+        if isinstance(action, SetCap):
+            return _why_not_capped(node, action.watts, snapshot)
         return _why_needed(node, action) or _why_not_off(node, snapshot)
     pod = cluster.pods.get(action.pod)
     if pod is None or pod.terminating:
@@ -95,6 +108,9 @@ def _added_watts(action: Action, ledger: Ledger) -> float:
             is_owed = pod.min_cpu is None or action.cpu_limit <= (pod.least_cpu or 0.0) + ROUNDING
             if not (is_owed or overrides_limit(pod, snapshot)):
                 return ledger.lifting_watts(pod, action.cpu_limit)
+        case SetCap() if action.watts > lowest_cap(cluster, cluster.rows[action.node]):
+            if not any(overrides_limit(pod, snapshot) for pod in cluster.pods_on(action.node)):
+                return ledger.capping_watts(cluster.node(action.node), action.watts)
         case PowerOn() if np.count_nonzero(snapshot.awake()) >= snapshot.envelope.node_power.min_on:
             waiting = cluster.pending.get(action.for_pod or "")
             if waiting is None or not is_exempt(waiting, snapshot):
@@ -115,6 +131,19 @@ def _why_not_on(node: Node, snapshot: Snapshot) -> Reason | None:
     if booting >= snapshot.envelope.node_power.max_booting:
         return Why.BOOT_BUDGET(booting=booting)
     return None
+
+
+def _why_not_capped(node: Node, watts: float, snapshot: Snapshot) -> Reason | None:
+    if node.cap is None:
+        return Why.NO_CAP_CONSENT()
+    if watts > node.cap.watts:
+        too_hot = watts > most_watts(snapshot, snapshot.cluster.rows[node.name])
+        return Why.TOO_HOT(node=node.name) if too_hot else None
+    if node.is_down:
+        return Why.WRONG_STATE(state=node.state)
+    if watts < node.cap.least_watts:
+        return Why.CAP_TOO_LOW(watts=node.cap.least_watts)
+    return node.cap.refusal
 
 
 def _why_needed(node: Node, action: PowerOff) -> Reason | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from policies.framework.guard import why_in_part, why_over_envelope, why_unsafe
-from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize
+from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, SetCap
 from policies.model.node import NodeState
 from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
@@ -118,6 +118,10 @@ class Transaction:
                 node = cluster.node(action.node)
                 state = NodeState.ON if node.state is NodeState.DRAINING else NodeState.BOOTING
                 cluster.put_node(replace(node, state=state, state_since=now))
+            case SetCap():
+                node = cluster.node(action.node)
+                cap = node.cap and node.cap.asked(action.watts, action.reason, now)
+                cluster.put_node(replace(node, cap=cap))
             case PowerOff():
                 node = cluster.node(action.node)
                 cluster.put_node(replace(node, state=NodeState.DRAINING, state_since=now))

@@ -69,4 +69,14 @@ class PowerOff:
     reason: Reason
 
 
-Action = Bind | Hold | Resize | Evict | PowerOn | PowerOff
+@dataclass(frozen=True, slots=True)
+class SetCap:
+    """Cap a node's draw in hardware. Infinite watts put its earlier setting back."""
+
+    node: str
+    watts: float
+    reason: Reason
+
+
+NodeAction = PowerOn | PowerOff | SetCap
+Action = Bind | Hold | Resize | Evict | NodeAction

@@ -5,6 +5,7 @@ decision never pays for building it. What-if changes go to the same object and a
 """
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -49,6 +50,7 @@ class Cluster:
         self.resized: dict[str, Pod] = {}  # bound, with other CPU than they declared
         self.throttled: dict[str, Pod] = {}  # the Burstable ones whose limit is lowered
         self.releasing: dict[str, Pod] = {}  # bound, and terminating or with an unconfirmed cut
+        self.slowed: dict[str, Pod] = {}  # by their node's power cap
         self.version = 0  # rises whenever a node's draw may have changed
         self.census = Census(self.pods)
         self.holdings, self.gangs = Holdings(), Gangs()
@@ -65,6 +67,7 @@ class Cluster:
     def set_nodes(self, nodes: Iterable[Node]) -> None:
         """Replace every node at once, which counts every pod again."""
         self.nodes = list(nodes)
+        self.capped: dict[str, Node] = {}  # with a power cap, whether asked for or in force
         self.allocatable: dict[str, Floats] = {}
         self.requested: dict[str, Floats] = {}
         self.daemon_requested: dict[str, Floats] = {}  # the part of `requested` that never leaves
@@ -110,6 +113,7 @@ class Cluster:
         if (row := self.rows.get(name)) is not None:
             for pod in self.pods_on(name):
                 self._charge(row, pod, -1)
+            self.capped.pop(name, None)
             self.nodes = self.nodes[:row] + self.nodes[row + 1 :]
             self._reshape(lambda array: np.delete(array, row))
 
@@ -305,6 +309,10 @@ class Cluster:
             mask[row] = node.state is state
         self.available[row], self.by_template[row] = node.unavailable is None, node.by_template
         self.anchors[row] += node.stays_on is not None
+        if node.cap and min(node.cap.expected_watts, node.cap.in_force) < math.inf:
+            self.capped[node.name] = node
+        else:
+            self.capped.pop(node.name, None)
 
     def _count(self, pod: Pod, sign: int) -> None:
         self.replicas.count(pod, sign)
@@ -314,12 +322,7 @@ class Cluster:
             if pod.nominated_node is not None:
                 _index(self.nominated, pod, sign)
             return
-        if pod.resized_request is not None or pod.resized_limit is not None:
-            _index(self.resized, pod, sign)
-        if pod.resized_limit is not None and not pod.guaranteed:
-            _index(self.throttled, pod, sign)
-        if pod.terminating or pod.limit_in_force is not None:
-            _index(self.releasing, pod, sign)
+        self._count_cuts(pod, sign)
         self.census.count(pod, pod.node, sign)
         if pod.daemon_set:
             self.daemons.count(pod, pod.node, sign)
@@ -330,6 +333,16 @@ class Cluster:
                 _add(self._job_parts, (pod.namespace, resource), sign * amount)
         if (row := self.rows.get(pod.node)) is not None:
             self._charge(row, pod, sign)
+
+    def _count_cuts(self, pod: Pod, sign: int) -> None:
+        if pod.resized_request is not None or pod.resized_limit is not None:
+            _index(self.resized, pod, sign)
+        if pod.resized_limit is not None and not pod.guaranteed:
+            _index(self.throttled, pod, sign)
+        if pod.terminating or pod.limit_in_force is not None:
+            _index(self.releasing, pod, sign)
+        if pod.node_speed < 1:
+            _index(self.slowed, pod, sign)
 
     def _charge(self, row: int, pod: Pod, sign: int) -> None:
         self.version += 1

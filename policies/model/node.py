@@ -1,15 +1,20 @@
 """A machine: what it holds, what it draws, and whether it may be switched."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.constraints import Taint
 from policies.model.reasons import Reason, Why
+
+# The shares of full speed at which the draw of a capped node is worked out.
+SPEEDS = np.linspace(0.0, 1.0, 41)
 
 
 class NodeState(StrEnum):
@@ -38,6 +43,7 @@ class PowerProfile:
     shutdown_seconds: float = 0.0
     shutdown_watts: float = 0.0
     devices: tuple[DevicePower, ...] = ()
+    min_cap_watts: float | None = None  # None: it is never capped
 
     def watts_at(self, load: Floats) -> Floats:
         """The draw of a node that is on, for each share of its CPU in use."""
@@ -51,6 +57,11 @@ class PowerProfile:
         position = min(max(load, 0.0), 1.0) * (len(curve) - 1)
         step = min(int(position), len(curve) - 2)
         return curve[step] + (curve[step + 1] - curve[step]) * (position - step)
+
+    def watts_by_speed(self, load: float, idle_devices: float, busy_devices: float) -> Floats:
+        """The draw at each of SPEEDS. Slowed pods give their devices that much less to do."""
+        watts = self.watts_at(min(load, 1.0) * SPEEDS) + idle_devices + busy_devices * SPEEDS
+        return np.maximum.accumulate(watts)
 
     def device_watts(self, claimed: Mapping[str, float], share: float = 1.0) -> float:
         """What claimed devices add to their idle draw, at this share of their busy watts."""
@@ -84,6 +95,37 @@ class StartUp:
 
 
 @dataclass(frozen=True, slots=True)
+class Cap:
+    """The power cap of a node whose profile consents to one. Infinite watts mean no cap."""
+
+    least_watts: float  # by its profile and its BMC
+    watts: float = math.inf  # as Wattshed last asked
+    in_force: float = math.inf  # as it was last read back
+    own_watts: float = math.inf  # the admin's own, which is never raised
+    changed_at: float = 0.0
+    for_heat: bool = False  # it was last lowered for the ceiling, so spare power does not lift it
+    refusal: Reason | None = None  # why it cannot be lowered for now
+
+    @property
+    def counted_watts(self) -> float:
+        """A lower cap counts once it is confirmed, and a higher one at once."""
+        return min(max(self.watts, self.in_force), self.own_watts)
+
+    @property
+    def expected_watts(self) -> float:
+        return min(self.watts, self.own_watts)
+
+    @property
+    def standing_watts(self) -> float:
+        """The cap that it would have however much power there was."""
+        return self.expected_watts if self.for_heat else self.own_watts
+
+    def asked(self, watts: float, reason: Reason, now: float) -> Self:
+        for_heat = reason.why is Why.OVER_CEILING if watts < self.watts else self.for_heat
+        return replace(self, watts=watts, changed_at=now, for_heat=for_heat and watts < math.inf)
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
     """One that is down is described by its template: as it is when it works."""
 
@@ -105,6 +147,7 @@ class Node:
     retry_at: float = 0.0  # it is neither woken nor drained before then
     powered_off_at: tuple[float, ...] = ()  # its power-offs of the last day
     start_up: StartUp | None = None
+    cap: Cap | None = None
 
     @property
     def is_down(self) -> bool:

@@ -128,6 +128,7 @@ class Pod:
     resized_request: float | None = None
     resized_limit: float | None = None
     limit_in_force: float | None = None  # a higher one, until the kubelet confirms the cut
+    node_speed: float = 1.0  # the share of full speed that its node's power cap leaves
     work_seconds: float = 0.0  # done by `work_counted_at`, in seconds at full speed
     work_counted_at: float | None = None  # None: at `started_at`
 
@@ -212,11 +213,11 @@ class Pod:
 
     @property
     def speed(self) -> float:
-        """The least share of full speed at which it runs under its present limit."""
+        """The least share of full speed at which it runs under its limit and its node's cap."""
         if self.resized_limit is None:
-            return 1.0
+            return self.node_speed
         peak = self.peak_cpu
-        return min(self.resized_limit / peak, 1.0) if peak else 1.0
+        return self.node_speed * (min(self.resized_limit / peak, 1.0) if peak else 1.0)
 
     def work_done(self, now: float) -> float:
         """Seconds at full speed that it has behind it, at the least."""
@@ -246,6 +247,11 @@ class Pod:
             work_counted_at=None if self.started_at is None else now,
         )
 
+    def slowed(self, node_speed: float, now: float) -> Self:
+        return replace(
+            self, node_speed=node_speed, work_seconds=self.work_done(now), work_counted_at=now
+        )
+
     def successor(self, now: float) -> Self:
         """The pending pod that replaces this one after an eviction."""
         return replace(
@@ -256,6 +262,7 @@ class Pod:
             resized_request=None,
             resized_limit=None,
             limit_in_force=None,
+            node_speed=1.0,
             work_seconds=self.work_done(now) if self.interruptible else 0.0,
             work_counted_at=None,
         )

@@ -126,6 +126,21 @@ class Why(Enum):
     NODE_FULL = "{node} has no room to give it back the CPU that it needs"
     EMPTYING_NODE = "moved to empty {node}, which is lightly used"
 
+    # A node is capped.
+    CAPPED = "capped at {watts:.0f} W {cause}"
+    CAP_RAISED = "its cap is raised to {watts:.0f} W, {cause}"
+    CAP_LIFTED = "its cap is lifted, {cause}"
+    JOBS_LOSE_NOTHING = "{cause}; no due date is at risk"
+    JOBS_CAN_CATCH_UP = "{cause}; its jobs have time to catch up"
+    JOBS_MAY_BE_LATE = "{cause}; its jobs may miss their due dates"
+    SLOWS_SERVICES = "{cause}; nodes without services could not give up enough"
+    NODE_IS_DOWN = "as it is not running"
+    JOB_COMES_FIRST = "as the due date of a job on it takes precedence"
+    WORK_WOULD_STALL = "as its pods would hardly run"
+    NO_CAP_CONSENT = "its NodePowerProfile has no powerCap"
+    CAP_TOO_LOW = "it may not be capped under {watts:.0f} W"
+    CANNOT_CAP = "it cannot be capped: {error}"
+
     # A node is woken.
     POD_IS_WAITING = "{pod} needs it and is waiting"
     POD_STARTS_SOON = "{pod} needs it and starts at {at:clock}"
@@ -250,6 +265,7 @@ class Why(Enum):
     TOO_LONG = "it needs another {seconds:span} even at full speed"
     WAVES_TOO_LONG = "its Job needs another {seconds:span} for its {waves} waves even at full speed"
     TOO_SLOW = "there is power for only {limit:cores}"
+    CAPPED_TOO_LOW = "the power cap of {node} leaves it {speed:.0%} of its speed"
     NO_ROOM_IN_TIME = "the plan has no room for it before then"
     ROOM_TOO_LATE = "there is no room for it until {at:clock}"
     POWER_TOO_LATE = "the power there is lets it end only at {at:clock}"
@@ -268,6 +284,8 @@ class Why(Enum):
     RESIZE_REFUSED = "whose resize was refused ({error})"
     RESIZE_STUCK = "whose kubelet has not carried out a resize"
     IDLE_WATTS = "{watts:.0f} W idle with {nodes:count node} on"
+    AT_LOWEST_CAP = "{nodes:count node} capped as far as allowed"
+    CAPS_REFUSED = "{nodes:count node} that cannot be capped, such as {node}"
     NODES_BOOTING = "{nodes:count node} booting"
     SEE_EXPLAIN = "wattshed explain node/{node} says"
     EMPTY_BUT_ON = "{node} is empty but stays on, as {cause}"

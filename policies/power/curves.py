@@ -35,6 +35,16 @@ def watts_in_state(cluster: Cluster, when_on: Floats) -> Floats:
     return watts
 
 
+def under_caps(cluster: Cluster, watts: Floats) -> Floats:
+    """The same draws, each held to the power cap that counts for its node."""
+    if cluster.capped:
+        watts = watts.copy()
+    for name, node in cluster.capped.items():
+        if node.cap:
+            watts[cluster.rows[name]] = min(watts[cluster.rows[name]], node.cap.counted_watts)
+    return watts
+
+
 def watts_with(pod: Pod, cluster: Cluster, load: Floats, device_share: float = 1.0) -> Floats:
     """`watts_when_on` with the pod's devices claimed too. `load` includes its cores."""
     watts = watts_when_on(cluster, load)

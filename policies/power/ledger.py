@@ -1,7 +1,8 @@
 """What a site draws and may draw. The guard, the status, the metrics and every policy read this.
 
 Power counts as freed only once that is confirmed: a throttled pod draws by its old limit until
-the kubelet reports the new one, and an evicted pod draws until it is gone.
+the kubelet reports the new one, an evicted pod draws until it is gone, and a power cap counts once
+it has been read back.
 """
 
 import math
@@ -11,11 +12,11 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.envelope import Battery
-from policies.model.node import NodeState
+from policies.model.node import Node, NodeState
 from policies.model.pod import CPU, PRESSING, Pod
 from policies.model.snapshot import Snapshot
 from policies.power.curtailing import steering_limit
-from policies.power.curves import boot_watts, watts_in_state, watts_when_on, watts_with
+from policies.power.curves import boot_watts, under_caps, watts_in_state, watts_when_on, watts_with
 
 # A battery counts for the power that it could keep up this long, so that the envelope
 # shrinks gradually as it empties instead of falling off a cliff.
@@ -32,7 +33,7 @@ def battery_watts(battery: Battery, spendable_wh: Floats | float) -> Floats:
 class _Nodes(NamedTuple):
     version: int  # of the Cluster
     load: Floats
-    when_on: Floats
+    when_on: Floats  # without power caps
     in_state: Floats
 
 
@@ -110,6 +111,31 @@ class Ledger:
     def headroom_watts(self) -> float:
         return self.allowed_watts - self.committed_watts
 
+    @property
+    def withheld_watts(self) -> float:
+        """What the site would draw on top, but for the caps that are there for want of power."""
+        return sum(
+            self.withheld_on(node, node.cap.counted_watts)
+            for node in self.snapshot.cluster.capped.values()
+            if node.cap and node.envelope == self.snapshot.envelope.name
+        )
+
+    def withheld_on(self, node: Node, cap_watts: float, more_watts: float = 0.0) -> float:
+        """What such a cap takes from a node, if its pods wanted `more_watts` at the site."""
+        if node.cap is None or node.is_down:
+            return 0.0
+        pue, row = self.snapshot.envelope.pue, self.snapshot.cluster.rows[node.name]
+        wanted = min(float(self._nodes().when_on[row]) + more_watts / pue, node.cap.standing_watts)
+        return max(wanted - cap_watts, 0.0) * pue
+
+    def capping_watts(self, node: Node, cap_watts: float) -> float:
+        """What raising a node's cap would add."""
+        if node.cap is None or node.is_down:
+            return 0.0
+        nodes, row = self._nodes(), self.snapshot.cluster.rows[node.name]
+        drawn = min(float(nodes.when_on[row]), cap_watts, node.cap.own_watts)
+        return (drawn - float(nodes.in_state[row])) * self.snapshot.envelope.pue
+
     def running_watts(self, pod: Pod) -> Floats:
         """What a pending pod would add on each node, if that were on."""
         cluster, nodes = self.snapshot.cluster, self._nodes()
@@ -158,5 +184,6 @@ class Ledger:
                 if pod.limit_in_force is not None and pod.node in cluster.rows:
                     load[cluster.rows[pod.node]] += cluster.unconfirmed_use(pod)
             when_on = watts_when_on(cluster, load)
-            self._known = _Nodes(cluster.version, load, when_on, watts_in_state(cluster, when_on))
+            in_state = watts_in_state(cluster, under_caps(cluster, when_on))
+            self._known = _Nodes(cluster.version, load, when_on, in_state)
         return self._known

@@ -65,6 +65,14 @@ def cuts_of(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     return [cut for cut in cuts if (pausable if cut.pauses else floor is not None)]
 
 
+def harmless_speed(pod: Pod, snapshot: Snapshot) -> float:
+    """The least speed of its node at which a job is on time; infinite if it is out of slack."""
+    mildest = _job_cuts(pod, snapshot, 0.0)[0]
+    if mildest.harm >= Harm.LATE:
+        return math.inf
+    return min(mildest.floor / max(min(pod.peak_cpu, pod.cpu_limit), LEAST_CPU), 1.0)
+
+
 def spare_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     """What a job can give to another. One that has just started is not paused for that, or the two
     would keep changing places and lose progress each time."""

@@ -1,5 +1,6 @@
 """Says what keeps the draw above the envelope once everything allowed has been done."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -18,19 +19,23 @@ MOST_NAMED = 5
 
 
 def why_over(transaction: Transaction, releases: Releases) -> Reason | None:
-    """None if the draw is inside, or will be once the kubelets confirm what was just asked."""
+    """None if the draw is inside, or will be once kubelets and BMCs confirm what was just asked."""
     snapshot, ledger = transaction.snapshot, transaction.ledger
     allowed = ledger.allowed_watts
     excess = ledger.modelled_watts + snapshot.meter_error_watts - allowed
     if excess <= 0:
         return None
     tally, facts = (
-        releases.expected(ledger, patient=True),
+        releases.expected(ledger, patient=True).count_caps(),
         {"excess": max(excess, 1), "allowed": allowed},
     )
     if tally.watts > allowed:
         obstacles = [*_pods(snapshot, tally, releases.overdue), *_nodes(transaction)]
         return Why.CANNOT_SHED(obstacles="; ".join(obstacles), **facts)
+    if any(
+        node.cap and node.cap.watts < node.cap.in_force for node in snapshot.cluster.capped.values()
+    ):
+        return None
     releasing = filter(snapshot.runs_here, snapshot.cluster.releasing.values())
     terminating = [pod.terminating for pod in releasing]
     return Why.STILL_STOPPING(**facts) if any(terminating) or not terminating else None
@@ -68,6 +73,11 @@ def _nodes(transaction: Transaction) -> list[Reason]:
     parts = [Why.IDLE_WATTS(watts=idle * snapshot.envelope.pue, nodes=len(powered))]
     if booting := np.count_nonzero(snapshot.usable(NodeState.BOOTING)):
         parts.append(Why.NODES_BOOTING(nodes=int(booting)))
+    caps = [(node.name, node.cap) for node in powered if node.cap and not node.is_down]
+    if lowest := sum(cap.in_force < math.inf and not cap.refusal for _, cap in caps):
+        parts.append(Why.AT_LOWEST_CAP(nodes=lowest))
+    if refused := [name for name, cap in caps if cap.refusal]:
+        parts.append(Why.CAPS_REFUSED(nodes=len(refused), node=refused[0]))
     empty = snapshot.nodes(snapshot.usable() & snapshot.empty())
     if kept := [node.name for node in empty if node.name in transaction.kept_on]:
         cause = transaction.kept_on[kept[0]]

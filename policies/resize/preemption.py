@@ -13,7 +13,8 @@ from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.model.workloads import units
 from policies.policy import Policy
-from policies.resize.costs import Cut, spare_cuts
+from policies.resize.capping import CapStep, lower_caps, steps_to_take
+from policies.resize.costs import Cut, Harm, spare_cuts
 from policies.resize.releases import Releases
 from policies.resize.shedding import SHED_TO, shed
 from policies.scheduling.scheduler import Placement, Scheduler, Unplaced
@@ -48,6 +49,7 @@ def preempt(
     snapshot = transaction.snapshot
     scheduler = Scheduler(replace(policy, keeps_envelope=False), snapshot)
     donors, keeping = cache(partial(_donors, snapshot)), False
+    cappable = cache(partial(_cappable, snapshot))
     for pod, slack in preemptors[:MOST_PER_CYCLE]:
         placements = scheduler.schedule_unit(pod)
         if isinstance(placements, Unplaced):
@@ -57,8 +59,11 @@ def preempt(
             continue
         least = CLEARLY_MORE * max(slack, 0.0) + MORE_SECONDS
         cuts = [cut for cut in donors() if -cut.loss > least and cut.pod.priority <= pod.priority]
+        steps = [
+            each for each, spare in cappable() if spare > least and each.priority <= pod.priority
+        ]
         with transaction.atomic() as keep:
-            if _make_way(transaction, scheduler, placements, cuts, releases):
+            if _make_way(transaction, scheduler, placements, cuts, steps, releases):
                 keep()
                 keeping = True
     return keeping
@@ -77,6 +82,7 @@ def _make_way(
     scheduler: Scheduler,
     placements: list[Placement],
     cuts: list[Cut],
+    steps: list[CapStep],
     releases: Releases,
 ) -> bool:
     """Shed enough for the job, and start it unless pods have yet to stop. False: it cannot be."""
@@ -92,6 +98,13 @@ def _make_way(
     able = [cut for cut in current if cut.pod.key not in cluster.releasing]
     groups = len(transaction.groups)
     shed(transaction, tally, able, target, Why.PREEMPTING())
+    if tally.count_caps().watts > target + ROUNDING_WATTS:
+        lower = [
+            step
+            for step in steps
+            if (cap := cluster.node(step.node).cap) and step.watts < cap.expected_watts
+        ]
+        lower_caps(transaction, tally, lower, target, Why.PREEMPTING())
     if tally.watts > target + ROUNDING_WATTS:
         return False
     # A binding waits for the cuts of its group to be confirmed. A boot would not.
@@ -117,3 +130,14 @@ def _donors(snapshot: Snapshot) -> list[Cut]:
         for pod in jobs
         for cut in spare_cuts(pod, snapshot)
     ]
+
+
+def _cappable(snapshot: Snapshot) -> list[tuple[CapStep, float]]:
+    """The steps of nodes with only such jobs, each with the least slack among them."""
+
+    @cache
+    def slack(node: str) -> float:
+        jobs = [pod for pod in snapshot.cluster.pods_on(node) if pod.is_batch]
+        return min((_slack(pod, snapshot, LONG) for pod in jobs), default=0.0)
+
+    return [(step, slack(step.node)) for step in steps_to_take(snapshot, Harm.SLACK)]

@@ -37,7 +37,8 @@ class Releases:
     def expected(self, ledger: Ledger, patient: bool = False) -> Tally:
         """The draw once all that is coming has come; if `patient`, with pods that stop slowly."""
         snapshot, cluster = ledger.snapshot, ledger.snapshot.cluster
-        tally = Tally(ledger, ledger.modelled_watts + snapshot.meter_error_watts)
+        wanted = ledger.modelled_watts + ledger.withheld_watts
+        tally = Tally(ledger, wanted + snapshot.meter_error_watts)
         stopping = cluster.in_state[NodeState.DRAINING] | cluster.in_state[NodeState.STOPPING]
         for node in snapshot.nodes(snapshot.members & stopping & snapshot.empty()):
             if _nearly_off(node, snapshot):

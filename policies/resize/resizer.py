@@ -18,6 +18,13 @@ from policies.policy import Policy, Size
 from policies.power.curtailing import in_force
 from policies.power.gauge import LAG_SECONDS
 from policies.power.tally import Tally
+from policies.resize.capping import (
+    give_back_caps,
+    lower_caps,
+    raise_caps,
+    shift_caps,
+    steps_to_take,
+)
 from policies.resize.costs import Cut, Harm, cuts_of, forced_cuts, spare_cuts
 from policies.resize.lifting import Throttle, lift, raise_limit, throttle_on
 from policies.resize.obstacles import why_over
@@ -51,14 +58,15 @@ class Resizer:
     _allowed: deque[tuple[float, float]] = field(default_factory=deque)  # (when, watts)
     _wary_until: float = -math.inf
     _preempt_at: float = -math.inf
-    _short_at: float = -math.inf  # nothing is lifted in a cycle in which power was short
+    _short_at: float = -math.inf  # no throttle is lifted in a cycle in which power was short
+    _kept_at: float = -math.inf  # and no cap in one in which it was too short even with them
 
     def lifted(self, now: float) -> dict[str, float]:
         """By pod, the cores that it is expected to use after a lift that metrics may not show."""
         return {key: cores for key, (at, cores) in self._lifts.items() if now - at < LAG_SECONDS}
 
     def excess_watts(self, transaction: Transaction, policy: Policy) -> float:
-        """How far the draw will be over the envelope once the cuts that are coming have come."""
+        """How far the draw will be over the envelope, but for caps, once coming cuts have come."""
         if not _sheds(transaction, policy):
             return 0.0
         self._releases.follow(transaction.snapshot)
@@ -84,13 +92,19 @@ class Resizer:
         if releases.overdue and (tally := releases.expected(ledger)).watts > allowed:
             self._cut(transaction, tally, allowed * SHED_TO, _throttles_of, cause)
         releases.follow(snapshot)
+        if (tally := releases.expected(ledger).count_caps()).watts > allowed:
+            self._kept_at = snapshot.now
+            lower_caps(transaction, tally, steps_to_take(snapshot), allowed * SHED_TO, cause)
+        elif snapshot.cluster.capped:
+            shift_caps(transaction, tally, allowed * LIFT_TO)
 
     def force_out(self, transaction: Transaction, policy: Policy) -> None:
         """A curtailment's last resort, once all other cuts are made or coming."""
         snapshot, allowed = transaction.snapshot, transaction.ledger.allowed_watts
         if not in_force(snapshot) or self.excess_watts(transaction, policy) <= 0:
             return
-        if (tally := self._releases.expected(transaction.ledger, patient=True)).watts > allowed:
+        tally = self._releases.expected(transaction.ledger, patient=True)
+        if tally.count_caps().watts > allowed:
             self._cut(transaction, tally, allowed, forced_cuts, _why_shed(snapshot, allowed))
             self._releases.follow(snapshot)
 
@@ -100,9 +114,20 @@ class Resizer:
             return
         if preemptors := preemptors_of(policy, snapshot):
             if preempt(transaction, policy, preemptors, self._releases):
-                self._short_at = snapshot.now
+                self._short_at = self._kept_at = snapshot.now
             else:
                 self._preempt_at = snapshot.now + RETRY_STEPS * snapshot.step_seconds
+
+    def uncap(self, transaction: Transaction, policy: Policy) -> None:
+        """Raise power caps, on power that has lasted, since a cap is slow to set again."""
+        snapshot = transaction.snapshot
+        if not snapshot.cluster.capped:
+            return
+        give_back_caps(transaction)
+        if self._kept_at != snapshot.now:
+            lasting = (watts for _, watts in self._allowed)
+            target = min(lasting) * LIFT_TO if _sheds(transaction, policy) else math.inf
+            raise_caps(transaction, self._committed(transaction).count_caps(coming=False), target)
 
     def lift(self, transaction: Transaction, policy: Policy) -> None:
         """Give CPU back as far as there is power, or all of it where no limit is kept."""
@@ -175,13 +200,13 @@ class Resizer:
         self._forget_unthrottled(snapshot)
 
     def _committed(self, transaction: Transaction) -> Tally:
-        """The confirmed draw, and what recent lifts will add before any metric shows it."""
+        """The confirmed draw but for caps, and what recent lifts add before metrics show it."""
         tally = Tally(transaction.ledger, 0.0)
         for key, (_, cores) in self._lifts.items():
             pod = transaction.snapshot.cluster.pods.get(key)
             if pod is not None and transaction.snapshot.runs_here(pod):
                 tally.change(pod, max(min(cores, pod.cpu_limit) - tally.use(pod), 0.0))
-        tally.watts = transaction.ledger.committed_watts
+        tally.watts = transaction.ledger.committed_watts + transaction.ledger.withheld_watts
         return tally
 
     def _throttles(self, snapshot: Snapshot, policy: Policy) -> list[Throttle]:

@@ -60,12 +60,12 @@ class Admission:
 
     @property
     def spare_watts(self) -> float:
-        """The headroom, less what throttled pods go without: freed power is theirs first."""
+        """The headroom, less what throttles and caps withhold: freed power is theirs first."""
         return self._ledger.headroom_watts - self._owed_watts
 
     @cached_property
     def _owed_watts(self) -> float:
-        return sum(
+        return self._ledger.withheld_watts + sum(
             self._ledger.lifting_watts(pod, math.inf)
             for pod in self._snapshot.cluster.throttled.values()
             if self._snapshot.runs_here(pod)

@@ -64,6 +64,8 @@ def profile(group: NodeGroup, speed: float) -> Raw:
         ],
         "driver": {"type": "Simulated"},
     }
+    if power.min_cap_watts is not None:
+        spec["powerCap"] = {"minWatts": power.min_cap_watts}
     return _object(ENVELOPES.api_version, "NodePowerProfile", name, spec)
 
 

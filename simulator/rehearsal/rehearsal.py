@@ -25,6 +25,7 @@ from policies.model.value import qos
 from policies.model.workloads import due_for_its_wave
 from policies.policy import Policy
 from policies.power.ledger import Ledger
+from policies.power.slowing import note_slowed_pods
 from policies.published.rostirolla.timetable.demand import demand_of
 from policies.published.rostirolla.timetable.slots import INSTANT, slot_at
 from policies.scheduling.filters.fit import feasible
@@ -84,6 +85,14 @@ class Rehearsal:
             self._plan()
             _checked(self._cycle.place(self._snapshot))
         self._switch_nodes()
+        self._confirm_caps()
+
+    def _confirm_caps(self) -> None:
+        cluster = self._snapshot.cluster
+        for node in list(cluster.capped.values()):
+            if node.cap and node.cap.in_force != node.cap.watts:
+                cluster.put_node(replace(node, cap=replace(node.cap, in_force=node.cap.watts)))
+        note_slowed_pods(cluster, self._snapshot.now)
 
     def _plan(self) -> None:
         self._snapshot = self._cycle.planned(self._snapshot)
@@ -157,6 +166,7 @@ class Rehearsal:
         now, step = snapshot.now, snapshot.step_seconds
         for key, pod in self.pods.items():
             speed = qos(received[key], self._wanted(pod)) if key in received else 0.0
+            speed *= snapshot.cluster.pods[key].node_speed if speed else 1.0
             if not pod.is_batch and now >= pod.not_before:
                 self.qos[key].append(speed)
             if not (pod.is_batch and speed):

@@ -14,5 +14,7 @@ def write_result(result: Result, folder: Path) -> None:
     (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     with (folder / "actions.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(Logged._fields)
-        writer.writerows(result.actions)
+        capped = any(each.action == "cap" for each in result.actions)
+        columns = len(Logged._fields) if capped else Logged._fields.index("cap_watts")
+        writer.writerow(Logged._fields[:columns])
+        writer.writerows(each[:columns] for each in result.actions)

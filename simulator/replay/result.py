@@ -13,11 +13,12 @@ class Logged(NamedTuple):
     """One row of actions.csv."""
 
     time_s: int
-    action: str  # bind, resize, evict, power_on or power_off
+    action: str  # bind, resize, evict, power_on, power_off or cap
     pod: str = ""
     node: str = ""
     cpu_request: float | None = None
     cpu_limit: float | None = None
+    cap_watts: float | None = None  # empty where a cap is lifted
 
 
 @dataclass(frozen=True, eq=False)

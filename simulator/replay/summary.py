@@ -27,6 +27,7 @@ def summarise(
         **_jobs(scenario, jobs),
         "service_qos": float(timeline.service_qos.mean()),
         **_churn(actions, jobs),
+        **_caps(scenario, actions),
         **_nodes(timeline),
         **_worth(scenario, jobs, service_qos),
     }
@@ -130,6 +131,12 @@ def _churn(actions: list[Logged], jobs: list[JobOutcome]) -> Summary:
         "power_ons": counts["power_on"],
         "power_offs": counts["power_off"],
     }
+
+
+def _caps(scenario: Scenario, actions: list[Logged]) -> Summary:
+    if all(group.profile.min_cap_watts is None for group in scenario.nodes):
+        return {}
+    return {"cap_writes": sum(each.action == "cap" for each in actions)}
 
 
 def _nodes(timeline: Timeline) -> Summary:

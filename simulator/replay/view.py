@@ -8,7 +8,7 @@ import numpy as np
 from policies.model.arrays import Floats
 from policies.model.envelope import Envelope, NodePower
 from policies.model.estimator import DAY_SECONDS
-from policies.model.node import Node
+from policies.model.node import Cap, Node
 from policies.model.pod import Phase, Pod, PodClass
 from policies.model.series import Series
 from simulator.scenario.model import GIB, STEP_SECONDS, Job, Scenario, Service, rows_at
@@ -32,6 +32,7 @@ def nodes_of(scenario: Scenario) -> list[Node]:
             envelope=ENVELOPE,
             profile=group.profile,
             state_since=scenario.start,
+            cap=None if group.profile.min_cap_watts is None else Cap(group.profile.min_cap_watts),
         )
         for name, group in scenario.named_nodes()
     ]

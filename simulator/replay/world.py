@@ -1,16 +1,18 @@
 """The simulated cluster: it carries actions out, lets time pass, and keeps the Cluster current."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from policies.model.actions import Action, Bind, Evict, PowerOff, PowerOn, Resize
+from policies.model.actions import Action, Bind, Evict, PowerOff, PowerOn, Resize, SetCap
 from policies.model.cluster import Cluster
 from policies.model.estimator import DAY_SECONDS
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.snapshot import Peak, Readings
 from policies.power.peak import QuarterHours
+from policies.power.slowing import note_slowed_pods
 from simulator.replay.climate import Climate
 from simulator.replay.jobs import JobController
 from simulator.replay.physics.machines import Machines
@@ -39,7 +41,8 @@ class World:
         self._machines = Machines(scenario)
         self._climate = scenario.room and Climate(scenario, scenario.room, self._machines)
         runs = [(run, job) for job in jobs for run in job.runs()]
-        self._workload = Workload(scenario.services, [run for run, _ in runs], self._machines.cpu)
+        specs, machines = [run for run, _ in runs], self._machines
+        self._workload = Workload(scenario.services, specs, machines.cpu, machines.speeds)
         self._names = [spec.name for spec in self._workload.specs]
         self._index = {name: index for index, name in enumerate(self._names)}
         self._to_come = jobs[::-1]
@@ -103,6 +106,8 @@ class World:
                     self._evict(action.pod)
                 case PowerOn():
                     self._power_on(action.node)
+                case SetCap():
+                    self._set_cap(action.node, action.watts)
         # Last, since a later action of the same Transaction may have called the drain off.
         for action in actions:
             if isinstance(action, PowerOff):
@@ -113,6 +118,7 @@ class World:
     def end_step(self) -> list[tuple[Pod, Job]]:
         """Let the step pass. Returns the jobs that ended, each with the pod that it was."""
         self._settle_nodes()
+        note_slowed_pods(self.cluster, self.now)
         if self._workload.share_cores() or self._switched:
             self._take_stock()
         draw, renewable = self._draw_watts, self._renewable_watts[self.step]
@@ -142,7 +148,8 @@ class World:
     def _take_stock(self) -> None:
         workload, machines = self._workload, self._machines
         self._switched = False
-        self._draw_watts = float(machines.watts(workload.node_cores).sum()) * self.scenario.pue
+        watts = machines.capped_watts(workload.node_cores, workload.node_speeds)
+        self._draw_watts = float(watts.sum()) * self.scenario.pue
         shares = workload.service_shares
         self._qos = float(shares.sum()) / len(shares) if len(shares) else 1.0
         self._node_figures = (
@@ -207,6 +214,15 @@ class World:
         if pod.extended and pod.node:
             spec = self._workload.specs[self._index[pod.key]]
             self._machines.claim_devices(self.cluster.rows[pod.node], spec, -1)
+
+    def _set_cap(self, name: str, watts: float) -> None:
+        node = self.cluster.node(name)
+        assert node.cap is not None  # the guard saw to it
+        self.cluster.put_node(replace(node, cap=replace(node.cap, in_force=watts)))
+        self._machines.caps[self.cluster.rows[name]] = watts
+        self._workload.cap_changed()
+        shown = float(watts) if watts < math.inf else None
+        self._log.append(Logged(self.time_s, "cap", node=name, cap_watts=shown))
 
     def _power_on(self, name: str) -> None:
         row = self.cluster.rows[name]

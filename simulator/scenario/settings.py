@@ -11,14 +11,14 @@ from controller.api import contract
 from controller.api import envelope as api
 from controller.api.base import Duration, Model, TimeZone, Watts
 from controller.api.contract import MAX_CURTAILMENTS
-from controller.api.profile import Device, NodePowerProfileSpec, Transition
+from controller.api.profile import Device, NodePowerProfileSpec, PowerCap, Transition
 from policies.model import envelope
 from simulator.scenario import model
 from simulator.scenario.limits import MAX_AMOUNT, MAX_HOURS, MAX_NODES
 from simulator.scenario.model import NodeGroup
 
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
-PROFILE_FIELDS = ("watts", "off_watts", "boot", "shutdown", "devices")
+PROFILE_FIELDS = ("watts", "off_watts", "boot", "shutdown", "devices", "power_cap")
 # The fields of nodePower that policies know under another name.
 RENAMED = {
     "idle_after": "idle_after_seconds",
@@ -41,6 +41,7 @@ class Group(Model):
     boot: Transition | None = None
     shutdown: Transition | None = None
     devices: tuple[Device, ...] = Field(default=(), max_length=16)
+    power_cap: PowerCap | None = None
 
     @field_validator("resources")
     @classmethod

@@ -90,6 +90,8 @@ def _group(group: NodeGroup) -> dict[str, Any]:
         described["maxPods"] = group.max_pods
     if group.extended:
         described["resources"] = dict(group.extended)
+    if profile.min_cap_watts is not None:
+        described["powerCap"] = {"minWatts": profile.min_cap_watts}
     if profile.devices:
         described["devices"] = [_camel(device) for device in profile.devices]
     return described

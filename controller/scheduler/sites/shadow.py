@@ -15,9 +15,19 @@ from controller.api.status import Observation
 from policies.cycle import Cycle
 from policies.framework.disruption import TIGHTEST_FIT, tenants
 from policies.framework.transaction import Transaction
-from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, Wait
+from policies.model.actions import (
+    Action,
+    Bind,
+    Evict,
+    Hold,
+    PowerOff,
+    PowerOn,
+    Resize,
+    SetCap,
+    Wait,
+)
 from policies.model.arrays import Mask
-from policies.model.node import NodeState
+from policies.model.node import Cap, NodeState
 from policies.model.plan import Plan
 from policies.model.pod import Pod
 from policies.model.reasons import Reason
@@ -38,6 +48,7 @@ class Shadow:
     _resized: dict[str, Resize] = field(default_factory=dict)
     _moved: dict[str, str] = field(default_factory=dict)  # by pod, its node
     _paused: set[str] = field(default_factory=set)
+    _caps: dict[str, Cap] = field(default_factory=dict)  # by node
 
     def look(self, snapshot: Snapshot) -> Transaction:
         """One round, which changes the Snapshot's Cluster. Returns only what is new."""
@@ -96,6 +107,10 @@ class Shadow:
         self.off = {name: why for name, why in self.off.items() if name in cluster.rows}
         for name in self.off:
             self._set_state(snapshot, name, NodeState.OFF)
+        consenting = (node.name for node in snapshot.nodes(snapshot.members) if node.cap)
+        self._caps = {name: self._caps[name] for name in consenting if name in self._caps}
+        for name, cap in self._caps.items():
+            cluster.put_node(replace(cluster.node(name), cap=cap))
         moved, self._moved = self._moved, {}
         for key, name in moved.items():
             if key in cluster.pods and name in cluster.rows:
@@ -117,6 +132,11 @@ class Shadow:
             case PowerOn(node=name):
                 self._set_state(snapshot, name, NodeState.ON)
                 self.off.pop(name, None)
+            case SetCap(node=name) if cap := cluster.node(name).cap:
+                self._caps[name] = replace(cap, in_force=cap.watts)
+                cluster.put_node(replace(cluster.node(name), cap=self._caps[name]))
+                if math.isinf(cap.watts):
+                    del self._caps[name]
             case Bind():
                 return False
             case Resize(pod=key):

@@ -10,6 +10,7 @@ from policies.model.node import NodeState, PowerProfile
 from policies.model.pod import Pod
 from policies.model.snapshot import Snapshot
 from policies.power.curves import watts_when_on, watts_with
+from policies.power.slowing import watts_by_speed
 
 # Throttles aim this far under the ceiling, so that noise does not cause a resize each minute.
 MARGIN_CELSIUS = 2.0
@@ -62,6 +63,20 @@ def most_cpu(pod: Pod, snapshot: Snapshot) -> float:
     if room >= pod.peak_cpu:
         return math.inf
     return max(math.floor(room * 1000) / 1000, pod.cpu_limit)
+
+
+def most_watts(snapshot: Snapshot, row: int) -> float:
+    """The highest that a node's power cap may be raised to."""
+    heat, node = ceiling_heat(snapshot), snapshot.cluster.nodes[row]
+    if heat is None or node.cap is None or node.is_down or np.isnan(heat.celsius[row]):
+        return math.inf
+    target = snapshot.envelope.thermal.max_celsius - MARGIN_CELSIUS
+    if heat.celsius[row] > target:
+        return node.cap.watts
+    watts = watts_by_speed(snapshot.cluster, row)
+    too_hot = heat.ahead(watts, row) > target
+    cool = float(watts[max(int(too_hot.argmax()) - 1, 0)]) if too_hot.any() else math.inf
+    return max(cool, node.cap.watts)
 
 
 def coolable_cores(snapshot: Snapshot, heat: Heat, row: int) -> float:

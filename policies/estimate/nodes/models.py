@@ -36,7 +36,8 @@ class NodeModels:
         nodes = snapshot.nodes(snapshot.usable())
         for turn in range(self._turn, self._turn + min(SAMPLED_NODES, len(nodes))):
             node = nodes[turn % len(nodes)]
-            if now - node.state_since >= SETTLE_SECONDS:
+            changed_at = max(node.state_since, node.cap.changed_at if node.cap else 0.0)
+            if now - changed_at >= SETTLE_SECONDS and node.name not in cluster.capped:
                 self._sample(node, snapshot, estimator)
         self._turn += SAMPLED_NODES
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.node import NodeState
+from policies.power.slowing import speed_under
 from simulator.scenario.model import STEP_SECONDS, Job, NodeGroup, Scenario, Service
 
 AFTER = {NodeState.BOOTING: NodeState.ON, NodeState.STOPPING: NodeState.OFF}
@@ -24,6 +25,8 @@ class Machines:
         self._fixed_watts = np.zeros(len(self._groups))  # of the nodes that are not on
         self._settles_at: dict[int, int] = {}
         self._device_watts, busy = np.array([_devices_watts(each) for each in self._groups]).T
+        self._idle_device_watts = self._device_watts.copy()
+        self.caps = np.full(len(self._groups), math.inf)  # in watts
         self.full_watts = np.array([[max(each.profile.watts) for each in self._groups], busy])
         # All the curves lie side by side on one axis, so one interpolation serves every node.
         self._curve_x = np.concatenate(
@@ -59,6 +62,26 @@ class Machines:
         for device in self._groups[node].profile.devices:
             units = pod.extended.get(device.resource, 0.0)
             watts += units * max(share * device.busy_watts - device.idle_watts, 0.0)
+        return watts
+
+    def speeds(self, cores: Floats) -> Floats | None:
+        """The share of full speed that each node's cap leaves at this load; None without caps."""
+        if not len(capped := np.flatnonzero(self.caps < math.inf)):
+            return None
+        speeds = np.ones(len(cores))
+        for node in capped.tolist():
+            idle, load = self._idle_device_watts[node], cores[node] / self.cpu[node]
+            busy = self._device_watts[node] - idle
+            by_speed = self._groups[node].profile.watts_by_speed(load, idle, busy)
+            speeds[node] = speed_under(self.caps[node], by_speed)
+        return speeds
+
+    def capped_watts(self, cores: Floats, speeds: Floats | None) -> Floats:
+        """`watts`, with the devices slowed along with the cores."""
+        if speeds is None:
+            return self.watts(cores)
+        busy = (self._device_watts - self._idle_device_watts) * self.on
+        watts: Floats = self.watts(cores) - (1 - speeds) * busy
         return watts
 
     def chip_watts(self, cores: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The truth about pods, which no policy sees: what each wants, receives and has done."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -18,7 +18,14 @@ UNBOUND = -1
 class Workload:
     """Every array has one entry for each pod: the services first, then the jobs."""
 
-    def __init__(self, services: Sequence[Service], jobs: Sequence[Job], node_cpu: Floats) -> None:
+    def __init__(
+        self,
+        services: Sequence[Service],
+        jobs: Sequence[Job],
+        node_cpu: Floats,
+        speeds_at: Callable[[Floats], Floats | None] = lambda cores: None,
+    ) -> None:
+        self._speeds_at = speeds_at  # of the nodes under their power caps, by their busy cores
         self.specs: list[Service | Job] = [*services, *jobs]
         self.service_count = len(services)
         self._jobs, self._node_cpu = jobs, node_cpu
@@ -37,7 +44,8 @@ class Workload:
 
         # How the cores were shared in the last step.
         self.active: Ints = np.zeros(0, dtype=np.intp)
-        self.node_cores = np.zeros(len(node_cpu))
+        self.node_cores = np.zeros(len(node_cpu))  # at full speed
+        self.node_speeds: Floats | None = None
         self.overloaded_nodes = 0
         self.service_shares = np.ones(len(services))  # received over wanted
 
@@ -58,6 +66,9 @@ class Workload:
 
     def resize(self, pod: int, request: float, limit: float) -> None:
         self.request[pod], self.limit[pod] = request, limit
+        self._changed = True
+
+    def cap_changed(self) -> None:
         self._changed = True
 
     def evict(self, pod: int) -> None:
@@ -87,9 +98,15 @@ class Workload:
         self.node_cores = np.minimum(asked, self._node_cpu)
         self.overloaded_nodes = len(overloaded)
         self.received[active] = received
-        self._gain = STEP_SECONDS * _share(received, wanted)
         services = slice(self.service_count)
         self.service_shares = _share(self.received[services], self.wanted[services])
+        # A cap lowers the frequency: the cores are as busy as before, and get less done.
+        if (speeds := self._speeds_at(self.node_cores)) is not None:
+            self.node_cores, received = self.node_cores * speeds, received * speeds[nodes]
+            busy = self.received[services] > 0
+            self.service_shares[busy] *= speeds[self.node[services][busy]]
+        self.node_speeds = speeds
+        self._gain = STEP_SECONDS * _share(received, wanted)
         return True
 
     def advance(self) -> list[int]:
