@@ -8,8 +8,11 @@ import urllib3
 
 from benchmarks.chaos.errands import ERRANDS
 from benchmarks.chaos.observer.facts import ADMINS_CORDON, AGENT_DOWN
-from benchmarks.chaos.stage import NODES, SUN_WATTS
+from benchmarks.chaos.stage import GRID_WATTS, NODES, SPELL_SECONDS, SUN_WATTS
+from benchmarks.chaos.tenants import TENANTS_FAULTS
 from simulator.local.admin import Refused
+from simulator.local.kubelets.kubelet import FAULT_ANNOTATION
+from tests.support.manifests import timestamp
 from tests.support.waiting import eventually
 
 HOUR = 3600
@@ -64,6 +67,29 @@ def fail_bmcs(stage, random):
     )
 
 
+def slow_bmcs(stage, random):
+    """The slowest carry out an order after the operator has given up waiting for it."""
+    seconds, nodes = random.choice([1, 4, 12]), random.sample(SWITCHED, 5)
+    stage.rack.delays = dict.fromkeys(nodes, seconds)
+    yield f"by {seconds} s: {', '.join(nodes)}"
+    stage.rack.delays = {}
+
+
+def refuse_resizes(stage, random):
+    """The kubelets defer them, fail at them, or do not support them."""
+    fault = random.choice(["resize", "resize-error", "resize-unsupported"])
+    if fault == "resize":
+        _set_faults(stage, SWITCHED, fault)
+        yield "by deferring them"
+        _set_faults(stage, SWITCHED, None)
+        return
+    pods = [each["metadata"] for each in stage.cluster.list("Pod")]
+    pods = [each for each in pods if each["name"].startswith(("api-", "elastic-", "shop-"))]
+    _set_pod_faults(stage, pods, fault)
+    yield f"of {len(pods)} pods, by {fault}"
+    _set_pod_faults(stage, pods, None)
+
+
 def fail_boots(stage, random):
     nodes = random.sample(SWITCHED, 5)
     _set_faults(stage, nodes, "boot")
@@ -100,7 +126,7 @@ def delete_node(stage, random):
         if any(f'"{step}"' in _record(node) for step in ("draining", "stopping", "booting"))
     }
     name = min(order, key=lambda name: name not in busy)
-    stage.cluster.delete("Node", name)
+    stage.delete_node(name)
     yield f"{name}{' in mid-action' if name in busy else ''}"
     stage.add_node(name)
 
@@ -122,7 +148,9 @@ def cordon_by_hand(stage, random):
 
 def delete_envelope(stage, random):
     stage.cluster.delete("PowerEnvelope", "site")
+    stage.envelope_deleted = True
     yield "site"
+    stage.envelope_deleted = False
     stage.apply_envelope()
 
 
@@ -144,9 +172,28 @@ def bad_forecast(stage, random):
         "that flickers each second": [(now + at, at % 2 * SUN_WATTS) for at in range(3000)],
     }
     which = random.choice(list(forecasts))
-    stage.apply_envelope(forecasts[which])
+    stage.set_forecast(forecasts[which])
     yield which
+    stage.set_forecast(None)
+
+
+def lose_supply(stage, random):
+    """With no warning. The lower limit cannot be kept, which the status has to admit."""
+    now, stage.grid_watts = int(time.time()), random.choice([150, 550])
+    stage.set_forecast([(now - HOUR, 0), (now + HOUR, 0)])
+    yield f"but for {stage.grid_watts} W"
+    stage.grid_watts = GRID_WATTS
+    stage.set_forecast(None)
+
+
+def curtail(stage, random):
+    """It spans a whole spell of cloud. Under the lowest limit, not even the idle nodes fit."""
+    notice, watts = random.choice([0, 10]), random.choice([150, 550, 650])
+    start = int(time.time()) + notice
+    times = {"from": timestamp(start), "until": timestamp(start + 2 * SPELL_SECONDS)}
+    stage.curtailments.append({"name": f"window-{start}", "limitWatts": watts, **times})
     stage.apply_envelope()
+    yield f"to {watts} W, at {notice} s notice"
 
 
 def bad_telemetry(stage, random):
@@ -165,6 +212,8 @@ FAULTS = (
     stall_watches,
     hang_bmcs,
     fail_bmcs,
+    slow_bmcs,
+    refuse_resizes,
     fail_boots,
     hold_agents_down,
     delete_node,
@@ -172,8 +221,11 @@ FAULTS = (
     delete_envelope,
     step_clock,
     bad_forecast,
+    lose_supply,
+    curtail,
     bad_telemetry,
     *ERRANDS,
+    *TENANTS_FAULTS,
 )
 
 
@@ -197,6 +249,13 @@ def _set_faults(stage, nodes, fault):
     for node in nodes:
         with contextlib.suppress(Refused):  # it has been deleted
             stage.cluster.set_fault(node, fault)
+
+
+def _set_pod_faults(stage, pods, fault):
+    patch = {"metadata": {"annotations": {FAULT_ANNOTATION: fault}}}
+    for pod in pods:
+        with contextlib.suppress(Refused):  # it has gone
+            stage.cluster.patch("Pod", pod["name"], patch, pod["namespace"])
 
 
 def _set_agent_taint(stage, node, down):

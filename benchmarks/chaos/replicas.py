@@ -6,6 +6,7 @@ import struct
 from pathlib import Path
 
 from simulator.local.operator import SOURCE
+from simulator.local.processes import LOOPBACK, free_ports
 from tests.support.cluster import OPERATOR_NAMESPACE
 from tests.support.operator import Operator
 
@@ -30,12 +31,11 @@ class Replicas:
     def replenish(self):
         path = os.pathsep.join([str(Path(__file__).with_name("clock")), str(SOURCE)])
         env = {"PYTHONPATH": path, "CHAOS_CLOCK_FILE": str(self._clock_file)}
-        processes, flag = self._cluster.control_plane.processes, "--lease-seconds"
+        processes = self._cluster.control_plane.processes
         for _ in range(self._count - len(self.running())):
-            replica = Operator(
-                processes, self._kubeconfig, f"{flag}={self._lease_seconds}", env=env
-            )
-            self.started.append(replica)
+            webhook = f"{LOOPBACK}:{free_ports(1)[0]}"
+            flags = f"--lease-seconds={self._lease_seconds}", f"--webhook-address={webhook}"
+            self.started.append(Operator(processes, self._kubeconfig, *flags, env=env))
 
     def leader(self):
         """None during an election."""

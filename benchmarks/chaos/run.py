@@ -1,14 +1,16 @@
 """Rounds of overlapping faults under load. After each round the cluster has to settle."""
 
 import time
+import traceback
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import cycle
 from random import Random
 
 from benchmarks.chaos.faults import FAULTS
+from benchmarks.chaos.observer.claims import false_claims, unreported
 from benchmarks.chaos.observer.rules import judge, unsettled
 from benchmarks.chaos.observer.sleep import harm_to_rollouts, unfinished
+from benchmarks.chaos.tenants import Team
 from benchmarks.chaos.units import Units
 from benchmarks.chaos.workload import Workload
 from tests.support.waiting import eventually
@@ -28,6 +30,17 @@ class Outcome:
     problems: list[str] = field(default_factory=list)
 
 
+def summed(outcomes):
+    """Of several runs, by seed."""
+    total = Outcome()
+    for seed, outcome in outcomes.items():
+        total.faults.update(outcome.faults)
+        total.seen.update(outcome.seen)
+        total.settle_seconds += outcome.settle_seconds
+        total.problems += [f"seed {seed}: {each}" for each in outcome.problems]
+    return total
+
+
 class Run:
     """The seed fixes the faults, their order and lengths, and the workload, but not the timing."""
 
@@ -35,17 +48,31 @@ class Run:
         self._stage, self._seed, self._gap_seconds, self._say = stage, seed, gap_seconds, say
         self._outcome = Outcome()
         self._active = {}  # each fault, and when it is to be mended
-        self._workload = self._units = None
+        self._workload = self._units = self._team = None
 
     def play(self, rounds):
         stage, outcome = self._stage, self._outcome
+        try:
+            self._play(rounds)
+            stage.history.catch_up()
+        except Exception:  # what happened until then is still judged
+            outcome.problems.append(f"the run broke off: {traceback.format_exc()}")
+        verdict = self._judge()
+        outcome.seen = verdict.seen
+        outcome.problems += verdict.violations
+        outcome.problems += [f"the operator raised {each}" for each in stage.replicas.exceptions()]
+        return outcome
+
+    def _play(self, rounds):
+        stage = self._stage
         self._workload = Workload(stage.cluster, Random(self._seed))
         # However short the run, its faults then meet nodes that have to be woken.
         eventually(lambda: judge(stage.history.changes()).seen["power-offs"])
         self._units = Units(stage.cluster, Random(self._seed))
-        for number, policy in zip(range(1, rounds + 1), cycle(POLICIES)):
-            self._say(f"round {number} of {rounds}, under {policy}")
-            stage.policy, stage.cloudy = policy, True
+        self._team = Team(stage.cluster, Random(self._seed))
+        for number in range(1, rounds + 1):
+            stage.policy, stage.cloudy = POLICIES[(number - 1) % len(POLICIES)], True
+            self._say(f"round {number} of {rounds}, under {stage.policy}")
             stage.apply_envelope()
             self._round(Random(f"{self._seed} {number}"))
             stage.cloudy = False
@@ -53,13 +80,13 @@ class Run:
             self._settle(f"after round {number}", may_be_off=True)
         stage.cluster.delete("PowerEnvelope", "site")
         self._settle("without an envelope", may_be_off=False)
-        stage.history.catch_up()
-        verdict = judge(stage.history.changes())
-        outcome.seen = verdict.seen
-        outcome.problems += verdict.violations
-        outcome.problems += harm_to_rollouts(stage.history.changes())
-        outcome.problems += [f"the operator raised {each}" for each in stage.replicas.exceptions()]
-        return outcome
+
+    def _judge(self):
+        changes, meter = self._stage.history.changes(), self._stage.meter()
+        verdict = judge(changes)
+        verdict.violations += harm_to_rollouts(changes)
+        verdict.violations += false_claims(changes, meter.watts_at, verdict.seen)
+        return verdict
 
     def _round(self, random):
         for kind in random.sample(FAULTS, len(FAULTS)):
@@ -83,11 +110,12 @@ class Run:
                 return
             self._workload.change()
             self._units.change()
+            self._team.change()
             time.sleep(min(CHANGE_SECONDS, end - now))
 
     def _settle(self, when, may_be_off):
         began = time.monotonic()
-        while left := _amiss(self._stage.history.present(), may_be_off):
+        while left := self._amiss(may_be_off):
             if time.monotonic() - began > SETTLE_SECONDS:
                 self._outcome.problems += [f"{when}: {each}" for each in left]
                 break
@@ -96,12 +124,15 @@ class Run:
         self._outcome.settle_seconds.append(time.monotonic() - began)
         state = f"not settled ({'; '.join(left)})" if left else "settled"
         self._say(f"  {state} in {self._outcome.settle_seconds[-1]:.0f} s")
-        verdict = judge(self._stage.history.changes())
-        self._say(f"  so far, {dict(verdict.seen)}")
+        verdict = self._judge()
+        self._say(f"  so far, { {what: round(number) for what, number in verdict.seen.items()} }")
         for violation in verdict.violations:
             self._say(f"  so far, {violation}")
         self._workload.clear_finished_pods()
 
-
-def _amiss(objects, may_be_off):
-    return [*unsettled(objects, may_be_off), *unfinished(objects)]
+    def _amiss(self, may_be_off):
+        objects = self._stage.history.present()
+        left = [*unsettled(objects, may_be_off), *unfinished(objects), *unreported(objects)]
+        if not left and self._team.is_gated() != may_be_off:  # which it does under an envelope
+            left.append(f"the webhook {'does not gate' if may_be_off else 'gates'} new pods")
+        return left

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import math
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 
 from urllib3.exceptions import HTTPError
 
@@ -38,6 +39,8 @@ class Rack(Pdu):
     def __init__(self, cluster):
         super().__init__(cluster)
         self._turns = defaultdict(threading.Lock)
+        self.delays = {}  # by node, the seconds that each request takes
+        self.before = lambda method, node: self.closing.wait(self.delays.get(node, 0))
 
     def switch(self, node, power):
         self.power[node] = power
@@ -71,11 +74,25 @@ class Meters(ScriptedServer):
         return 200, json.dumps(document).encode(), {}
 
 
+class Meter:
+    """What the simulated machines drew, each until its node was deleted."""
+
+    def __init__(self, machines):
+        self._machines = machines
+
+    def watts_at(self, at):
+        return sum(machine.watts_at(at) for machine, until in self._machines.items() if at < until)
+
+
 class Stage:
     """Use as a context manager."""
 
     def __init__(self, replicas, lease_seconds):
         self.policy, self.cloudy = "adaptive", True
+        self.grid_watts, self.envelope_deleted = GRID_WATTS, False
+        self.curtailments = deque(maxlen=3)
+        self._points = None
+        self._retired = {}  # each machine of a deleted node, and when that was
         self._count, self._lease_seconds = replicas, lease_seconds
 
     def __enter__(self):
@@ -96,9 +113,25 @@ class Stage:
         self.rack.power[name] = "on"
         self.cluster.add(manifests.node(name, labels=labels))
 
-    def apply_envelope(self, points=None):
+    def delete_node(self, name):
+        machine = self._fleet.machines[name]
+        self.cluster.delete("Node", name)
+        self._retired[machine] = time.time()
+
+    def meter(self):
+        """The truth about power so far."""
+        present = dict.fromkeys(list(self._fleet.machines.values()), math.inf)
+        return Meter(present | self._retired)
+
+    def set_forecast(self, points):
+        self._points = points
+        self.apply_envelope()
+
+    def apply_envelope(self):
         """By default sun and cloud take turns, and the grid alone cannot carry the load."""
-        if points is None:
+        if self.envelope_deleted:
+            return
+        if (points := self._points) is None:
             first = int(time.time() // SPELL_SECONDS) - 1
             points = [
                 (spell * SPELL_SECONDS, 0 if self.cloudy and spell % 2 else SUN_WATTS)
@@ -108,7 +141,7 @@ class Stage:
         envelope = manifests.envelope(
             points=points,
             policy=self.policy,
-            grid={"limitWatts": GRID_WATTS},
+            grid={"limitWatts": self.grid_watts, "curtailments": list(self.curtailments)},
             nodePower=NODE_POWER,
             telemetry={"prometheus": {"url": self.meters.url, "interval": "2s", **queries}},
         )
@@ -125,7 +158,7 @@ class Stage:
         cluster = self.cluster = Cluster(plane.kubeconfig, plane)
         cluster.install()
         plane.start_scheduler()
-        enter(Fleet(plane.kubeconfig))
+        self._fleet = enter(Fleet(plane.kubeconfig))
         self.history = enter(History(plane.server, plane.certificate, plane.token))
         self.rack, self.meters = enter(Rack(cluster)), enter(Meters())
         self.proxy = enter(Proxy(plane.server, plane.certificate))

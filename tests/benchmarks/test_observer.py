@@ -45,7 +45,7 @@ def test_it_imports_nothing_of_the_product():
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module)
     ours = {name for name in imported if (ROOT / name.partition(".")[0]).exists()}
-    assert ours == {"benchmarks.chaos.observer.facts", "benchmarks.chaos.observer.units"}
+    assert {name.rpartition(".")[0] for name in ours} == {"benchmarks.chaos.observer"}
 
 
 def test_it_reports_each_harm_and_nothing_else(cluster, history):

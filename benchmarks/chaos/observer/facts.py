@@ -25,6 +25,7 @@ class Pod:
     node: str | None
     phase: str
     gated: bool
+    gated_by_webhook: bool
     daemon: bool
     generation: str | None  # of its DaemonSet's template
     protected: bool
@@ -93,6 +94,7 @@ def read_pod(raw):
         node=spec.get("nodeName"),
         phase=status["phase"],
         gated=bool(spec.get("schedulingGates")),
+        gated_by_webhook="wattshed.dev/gated-by" in annotations,
         daemon=owner == "DaemonSet",
         generation=metadata.get("labels", {}).get("pod-template-generation"),
         protected=protected,

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import urllib3
 
+from benchmarks.chaos.observer.claims import read_envelope, read_lease
 from benchmarks.chaos.observer.facts import read_budget, read_daemon_set, read_node, read_pod
 
 KINDS = {
@@ -13,6 +14,8 @@ KINDS = {
     "/api/v1/nodes": read_node,
     "/apis/apps/v1/daemonsets": read_daemon_set,
     "/apis/policy/v1/poddisruptionbudgets": read_budget,
+    "/apis/wattshed.dev/v1alpha1/powerenvelopes": read_envelope,
+    "/apis/coordination.k8s.io/v1/namespaces/wattshed-system/leases": read_lease,
 }
 WATCH_SECONDS = 2
 
@@ -23,7 +26,7 @@ class History:
     def __init__(self, server, certificate, token):
         headers = {"Authorization": f"Bearer {token}"}
         self._http = urllib3.PoolManager(
-            ca_certs=str(certificate), headers=headers, maxsize=4, retries=False, timeout=60
+            ca_certs=str(certificate), headers=headers, maxsize=8, retries=False, timeout=60
         )
         self._server = server
         self._changes = []  # (revision, uid, the object or None once it is gone)

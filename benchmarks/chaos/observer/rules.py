@@ -57,6 +57,7 @@ class _Replay:
         if pod.rejected and not (old and old.rejected):
             yield f"{pod.node} was overcommitted, so its kubelet rejected {pod.name}"
         if old is None:
+            seen["pods gated by the webhook"] += pod.gated_by_webhook
             return
         seen["throttles"] += pod.cpu_limit < old.cpu_limit
         seen["gates lifted"] += old.gated and not pod.gated
