@@ -1,6 +1,7 @@
 """Measure `thermal` against all nodes on, `autoscale` and `backfill`, with heat simulated.
 
     python -m benchmarks.thermal [SCENARIO] [--policy P]... [--ceiling C] [--every N] [--write DIR]
+    python -m benchmarks.thermal [SCENARIO] --forms
 
 With no scenario it makes up a day on 980 nodes shaped like Marconi 100's. A scenario without a
 room is given the default one.
@@ -10,10 +11,16 @@ import argparse
 import math
 import random
 import time
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
+import numpy as np
+
+from policies.estimate.heat.dynamics import by_rule_of_thumb, misses
+from policies.estimate.heat.kind import MAX_WINDOWS, Kind, fit_forms
 from policies.model.envelope import Thermal
 from policies.model.node import DevicePower, PowerProfile
 from simulator.replay.run import replay_preset
@@ -95,6 +102,35 @@ def made_up_day(nodes: int = 980, seed: int = 1) -> Scenario:
     )
 
 
+def compare_forms(scenario: Scenario) -> None:
+    """Each form's held-back error and CPU time, over the fits on a full memory during a replay."""
+    lessons, train = [], Kind.train
+
+    def noting(kind: Kind) -> None:
+        if len(kind.windows) == MAX_WINDOWS:
+            lessons.append(kind.split())
+        train(kind)
+
+    with patch.object(Kind, "train", noting):
+        replay_preset(scenario, "thermal")
+    if not lessons:
+        raise SystemExit(f"no kind of node gave {MAX_WINDOWS} windows")
+    errors, seconds, wins = defaultdict(list), defaultdict(list), Counter()
+    for taught, held_back in lessons:
+        began = time.process_time()
+        for model in fit_forms(taught):
+            seconds[model.name].append(time.process_time() - began)
+            errors[model.name].append(misses(model.ahead(held_back), held_back).mean())
+            began = time.process_time()
+        wins[min(errors, key=lambda name: errors[name][-1])] += 1
+    print(f"| Form | Error °C | Wins of {len(lessons)} | Training ms |\n|---|---|---|---|")
+    for name, missed in errors.items():
+        spent = 1000 * np.median(seconds[name])
+        print(f"| {name} | {np.mean(missed):.2f} | {wins[name]} | {spent:.0f} |")
+    by_rule = [misses(by_rule_of_thumb(each), each).mean() for _, each in lessons]
+    print(f"| rule of thumb | {np.mean(by_rule):.2f} | | |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", type=Path, nargs="?")
@@ -102,6 +138,7 @@ def main() -> None:
     parser.add_argument("--ceiling", type=float, default=math.inf, help="in °C")
     parser.add_argument("--every", type=int, default=1, help="keep one node in N of each group")
     parser.add_argument("--write", type=Path, help="only write the scenario's files")
+    parser.add_argument("--forms", action="store_true", help="compare the temperature models")
     arguments = parser.parse_args()
     scenario = read_scenario(arguments.scenario) if arguments.scenario else made_up_day()
     scenario = replace(
@@ -117,6 +154,9 @@ def main() -> None:
         write_scenario(scenario, arguments.write)
         return
     print(f"{len(scenario.named_nodes())} nodes, {len(scenario.jobs_to_run())} jobs\n")
+    if arguments.forms:
+        compare_forms(scenario)
+        return
     print(f"| Policy | {' | '.join(SHOWN.values())} | CPU s |\n{'|---' * (len(SHOWN) + 2)}|")
     for policy in arguments.policy or ("spread", "autoscale", "backfill", "thermal"):
         began = time.process_time()

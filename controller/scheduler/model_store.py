@@ -21,6 +21,7 @@ from controller.scheduler.sites.catalog import Sites
 from controller.telemetry.polling import Telemetry
 from controller.worker import change_in_worker, in_worker
 from policies.estimate.learned import Learned
+from policies.estimate.state import LaterState
 from policies.model.arrays import Floats
 from policies.model.estimator import DAY_SECONDS
 from policies.model.pod import Pod
@@ -44,6 +45,7 @@ class ModelStore:
         self._learned = Learned()
         self._saved, self._saved_at = b"", time.monotonic() - SAVE_JOBS_SECONDS
         self._fetched = False  # saving before that would overwrite all that was ever learned
+        self._from_later_version = False
         self._unsaved_jobs = 0
         self._job_cpu: dict[str, tuple[float, int]] = {}  # by pod: the sum and count of samples
         self._history_due: dict[str | None, float] = {}
@@ -60,7 +62,7 @@ class ModelStore:
             snapshot = self._sites.snapshot(site, ())
             with contained("learn", site.name):
                 self._learned.observe(snapshot)
-            site.thermometry.observe(snapshot)
+            site.thermometry.observe(snapshot, self._learned.temperatures)
 
     def sample_jobs(self) -> None:
         """Take in new measurements of CPU use. A throttled job does not show what it wants."""
@@ -87,7 +89,7 @@ class ModelStore:
         await repeat("learn", partial(self._learn, telemetry), LOOK_SECONDS)
 
     async def save(self) -> None:
-        if not self._fetched:
+        if not self._fetched or self._from_later_version:
             return
         jobs, self._saved_at = self._unsaved_jobs, time.monotonic()
         packed = await in_worker(self._learned.export, at_once=True)  # the term may be ending
@@ -109,6 +111,13 @@ class ModelStore:
                 packed = base64.b64decode(stored["binaryData"][KEY])
                 self._learned = await in_worker(partial(Learned.restored, packed))
                 self._unsaved_jobs, self._history_due = 0, {}
+        except LaterState as error:
+            self._from_later_version = True
+            log.warning(
+                "saving nothing until ConfigMap %s is deleted and Wattshed restarts: %s",
+                NAME,
+                error,
+            )
         except (KeyError, ValueError) as error:
             log.warning("starting without what ConfigMap %s holds: %s", NAME, error)
         if losses := self._learned.losses:

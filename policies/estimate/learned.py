@@ -12,6 +12,7 @@ import numpy as np
 
 from policies.estimate import state
 from policies.estimate.arrivals import ArrivalModel
+from policies.estimate.heat.kind import Kinds
 from policies.estimate.jobs.devices import JobDevices
 from policies.estimate.jobs.distribution import Distribution
 from policies.estimate.jobs.history import Ended, Submission
@@ -44,6 +45,7 @@ class Learned(Estimator):
 
     def __init__(self) -> None:
         self.nodes = NodeModels()
+        self.temperatures = Kinds()  # kept here; each envelope's Thermometry feeds and trains them
         self.losses = state.Losses()  # of the state that it was restored from
         self._run_time = JobModel()
         self._undeclared_run_time = UndeclaredModel()
@@ -53,6 +55,7 @@ class Learned(Estimator):
         self._renewable: dict[str, RenewableModel] = {}  # by envelope
         self._arrivals: dict[str, ArrivalModel] = {}  # likewise
         self._sampled_at = -math.inf
+        self._unknown: state.Document = {}  # what a later version added to the state
 
     # Feeding
 
@@ -255,6 +258,12 @@ class Learned(Estimator):
             for name, stored in document.get("arrivals", {}).items():
                 with losses.skipping(f"the arrivals at {name}"):
                     learned._arrivals[name] = state.load_arrivals(stored)
+        with losses.skipping("temperatures"):
+            for name, stored in document.get("temperatures", {}).items():
+                with losses.skipping(f"the temperatures of {name}"):
+                    learned.temperatures[name] = state.load_kind(stored)
+        known = {"version", *cls()._describe(0.0)}
+        learned._unknown = {key: part for key, part in document.items() if key not in known}
         with losses.skipping("training"):
             learned.train()
         return learned
@@ -262,11 +271,13 @@ class Learned(Estimator):
     def _describe(self, share: float) -> state.Document:
         jobs, sites = self._job_models().items(), list(self._renewable.items())
         return {
+            **self._unknown,
             "jobs": {name: state.dump_jobs(model, share) for name, model in jobs},
             "usage": state.dump_usage(self._usage, share),
             "nodes": state.dump_nodes(self.nodes, share),
             "renewable": {name: state.dump_renewable(model, share) for name, model in sites},
             "arrivals": {name: state.dump_arrivals(each) for name, each in self._arrivals.items()},
+            "temperatures": state.dump_temperatures(self.temperatures, share),
         }
 
     def _job_models(self) -> dict[str, JobModel]:

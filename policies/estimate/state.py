@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from policies.estimate import arrivals, renewable, usage
+from policies.estimate.heat.dynamics import AHEAD, PAST, Windows
+from policies.estimate.heat.kind import Kind, Kinds
 from policies.estimate.jobs.history import Ended, Submission
 from policies.estimate.jobs.model import JobModel
 from policies.estimate.nodes.examples import Regression
@@ -26,6 +28,9 @@ VERSION = 1
 MAX_BYTES = 700_000  # under the 1 MiB of a ConfigMap even in base64
 MAX_UNPACKED_BYTES = 32_000_000
 LARGEST = 1e30
+# Of temperature models, so that many kinds of machine do not crowd out the jobs.
+MAX_KINDS, MAX_WINDOWS = 32, 2400
+_WINDOW_STEPS = np.array([[0.1], [0.001], [0.1]])  # in °C, of the load, in °C
 
 # CPU is stored as one byte a slot: steps of 6% from a millicore up, and zero for unknown.
 _STEP, _MILLICORE = math.log(1.06), 0.001
@@ -35,6 +40,10 @@ Document = dict[str, Any]
 
 class UnreadableState(ValueError):
     """The stored state is damaged, or from a later version."""
+
+
+class LaterState(UnreadableState):
+    """A later version wrote it, and will want it again after a rollback."""
 
 
 class Losses(list[str]):
@@ -67,10 +76,13 @@ def unpack(packed: bytes) -> Document:
         if not stream.eof:
             raise ValueError(f"it is cut short, or unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
         document: Document = json.loads(text)
-        if document["version"] != VERSION:
-            raise ValueError(f"it has version {document['version']}, and this reads {VERSION}")
-    except (zlib.error, ValueError, LookupError, TypeError, RecursionError) as error:
+        version = int(document["version"])
+    except (zlib.error, ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise UnreadableState(f"the learned state cannot be read: {error}") from error
+    if version != VERSION:
+        raise (LaterState if version > VERSION else UnreadableState)(
+            f"the learned state cannot be read: it has version {version}, and this reads {VERSION}"
+        )
     return document
 
 
@@ -210,6 +222,30 @@ def _load_regression(model: Regression, stored: Document, losses: Losses) -> Non
         with losses.skipping("a sample of a node"):
             model.keep(*map(_sane, example))
     load_score(model.score, stored["score"])
+
+
+def dump_temperatures(kinds: Kinds, share: float) -> Document:
+    taught = [name for name, kind in kinds.items() if kind.windows]
+    latest = sorted(taught, key=lambda name: -kinds[name].seen_at)[:MAX_KINDS]
+    most = math.ceil(share * MAX_WINDOWS / max(len(latest), 1))
+    return {name: _dump_kind(kinds[name], most) for name in latest}
+
+
+def _dump_kind(kind: Kind, most: int) -> Document:
+    steps = np.round(np.array(kind.windows)[-most:] / _WINDOW_STEPS).astype(int)
+    changes = np.diff(steps, prepend=0).tolist()  # which compress better than the values
+    return {"score": dump_score(kind.score), "seen_at": kind.seen_at, "windows": changes}
+
+
+def load_kind(stored: Document) -> Kind:
+    windows = np.array(stored["windows"], dtype=float).cumsum(axis=-1) * _WINDOW_STEPS
+    if windows.shape[1:] != (3, PAST + AHEAD) or not (np.abs(windows) < 1000).all():
+        raise ValueError("it does not hold stretches of temperatures")
+    kind = Kind()
+    kind.add(Windows(*windows.swapaxes(0, 1)))
+    load_score(kind.score, stored["score"])
+    kind.seen_at = _sane(stored["seen_at"])
+    return kind
 
 
 def _to_hex(cores: Floats) -> str:

@@ -5,6 +5,7 @@ least squares. Output-error keeps ARX's form and fits the whole run ahead, so se
 bias it. Nonlinear ARX adds squares and products, for fans that speed up.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -73,10 +74,11 @@ def misses(predicted: Floats, windows: Windows) -> Floats:
     return errors
 
 
-def fit_each(windows: Windows) -> list[Model]:
+def fit_each(windows: Windows) -> Iterator[Model]:
     """The simplest first."""
-    arx = _fit_step("arx", windows, nonlinear=False)
-    return [arx, _fit_run(arx, windows), _fit_step("nonlinear-arx", windows, nonlinear=True)]
+    yield (arx := _fit_step("arx", windows, nonlinear=False))
+    yield _fit_run(arx, windows)
+    yield _fit_step("nonlinear-arx", windows, nonlinear=True)
 
 
 def _fit_step(name: str, windows: Windows, nonlinear: bool) -> Model:

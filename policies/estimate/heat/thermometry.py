@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from policies.estimate.heat.dynamics import AHEAD, PAST, USUAL_INLET, Windows
-from policies.estimate.heat.kind import Kind
+from policies.estimate.heat.kind import Kind, Kinds
 from policies.estimate.score import Report, Score
 from policies.model.arrays import Floats, Ints
 from policies.model.cluster import CPU, Cluster
@@ -27,11 +27,12 @@ CELSIUS, LOAD, INLET = range(3)
 
 
 class Thermometry:
-    """One thread calls `observe`; one other at a time may `train`. Nothing outlives a restart."""
+    """One thread calls `observe`; one other at a time may `train`."""
 
     def __init__(self) -> None:
         self.heat: Heat | None = None
         self.kinds: dict[PowerProfile, Kind] = {}
+        self._own = Kinds()
         self._seen: Mapping[str, Temperatures] = {}
         self._names: list[str] = []
         self._history = np.zeros((3, 0, PAST + AHEAD))  # quantity, node, sample
@@ -39,8 +40,11 @@ class Thermometry:
         self._sample_at = -math.inf
         self._samples = 0
 
-    def observe(self, snapshot: Snapshot) -> None:
-        """Call it as often as is convenient. It costs nothing without sensors."""
+    def observe(self, snapshot: Snapshot, saved: Kinds | None = None) -> None:
+        """Call it as often as is convenient. It costs nothing without sensors.
+
+        Its models are those in `saved`, if they are to outlive it.
+        """
         readings, now = snapshot.readings.temperatures, snapshot.now
         if not readings or not snapshot.members.any():
             self.heat, self._seen = None, {}
@@ -49,7 +53,7 @@ class Thermometry:
         if not due and readings == self._seen:
             return
         self._seen = readings
-        self._follow(snapshot)
+        self._follow(snapshot, self._own if saved is None else saved)
         cluster = snapshot.cluster
         full_watts = _full_watts(cluster)
         ledger = Ledger(snapshot)
@@ -84,11 +88,11 @@ class Thermometry:
         in_use = any(score.beats_declared for score in scores)
         return [mean.report("node_temperature", "celsius", in_use)]
 
-    def _follow(self, snapshot: Snapshot) -> None:
+    def _follow(self, snapshot: Snapshot, kinds: Kinds) -> None:
         """Keep up with nodes and profiles that come and go."""
         cluster, members = snapshot.cluster, snapshot.members
         self.kinds = {
-            profile: self.kinds.get(profile) or Kind()
+            profile: kinds.of(snapshot.envelope.name, profile, snapshot.now)
             for profile, rows in cluster.rows_by_profile().items()
             if members[rows].any()
         }

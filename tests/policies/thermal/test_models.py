@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from policies.estimate import state
+from policies.estimate.heat import lstm
 from policies.estimate.heat.dynamics import AHEAD, PAST, Windows, fit_each, misses
-from policies.estimate.heat.kind import Kind
+from policies.estimate.heat.kind import FORGOTTEN_AFTER_SECONDS, Kind, fit_forms
 from policies.estimate.heat.thermometry import Thermometry
 from policies.estimate.learned import Learned
 from policies.model.node import DevicePower, PowerProfile
@@ -54,6 +56,62 @@ def test_the_nonlinear_model_is_chosen_for_a_node_whose_fans_speed_up():
     kind.train()
     assert kind.model.name == "nonlinear-arx"
     assert kind.held_back_errors["nonlinear-arx"] < 0.7 * kind.held_back_errors["output-error"]
+
+
+def test_the_lstms_gradients_match_finite_differences():
+    draw = np.random.default_rng(0)
+    inputs, wanted = draw.normal(size=(lstm.READ + AHEAD, 5, 3)), draw.normal(size=(AHEAD, 5))
+    weights = lstm.first_weights(3, draw)
+    for array, slopes in zip(weights, lstm.gradient(weights, inputs, wanted), strict=True):
+        measured = np.zeros_like(array)
+        for at in np.ndindex(array.shape):
+            for change, sign in ((1e-5, 1), (-2e-5, -1)):
+                array[at] += change
+                measured[at] += sign * lstm.loss(weights, inputs, wanted) / 2e-5
+            array[at] += 1e-5
+        assert np.abs(measured).max() > 0.01
+        assert slopes == pytest.approx(measured, abs=1e-8)
+
+
+def stepped(load):
+    """Fans that switch to full speed, which no polynomial of the second degree follows."""
+    return 40 * load - 12 * (load > 0.6)
+
+
+@pytest.mark.slow
+def test_the_lstm_is_chosen_only_where_it_wins_and_answers_only_what_it_knows():
+    for settles_at, wins in ((linear, False), (stepped, True)):
+        kind = Kind()
+        kind.add(plant(settles_at, noise=0.1, count=600))
+        kind.train()
+        assert len(kind.held_back_errors) == 4
+        assert (kind.model.name == "lstm") == wins
+    asked = plant(stepped, seed=1, count=3)
+    asked.celsius[0, PAST - 2], asked.load[1, PAST:] = np.nan, 1.5
+    ours, simple = kind.model.ahead(asked), kind.model.stand_in.ahead(asked)
+    assert (ours == simple).all(axis=1).tolist() == [True, True, False]
+    assert "lstm" not in [each.name for each in fit_forms(plant(stepped, count=100))]
+
+
+@pytest.mark.slow
+def test_saved_temperatures_are_bounded_and_a_bad_kind_loses_only_itself():
+    learned, windows = Learned(), plant(linear, noise=1, count=600)
+    for index in range(40):
+        learned.temperatures.of("room", PowerProfile((100, 200 + index)), index).add(windows)
+    packed = learned.export()
+    assert len(packed) < state.MAX_BYTES / 4
+    document = state.unpack(packed) | {"of a later version": [1]}
+    document["temperatures"]["room 100 230"]["windows"][3][0][5] = np.nan
+    restored = Learned.restored(state.pack(lambda share: document))
+    assert [loss.partition(":")[0] for loss in restored.losses] == [
+        "the temperatures of room 100 230"
+    ]
+    assert len(restored.temperatures) == state.MAX_KINDS - 1
+    newest = restored.temperatures["room 100 239"].windows[-1]
+    assert newest == pytest.approx(np.stack(windows, axis=1)[-1], abs=0.051)
+    assert state.unpack(restored.export())["of a later version"] == [1]
+    restored.temperatures.of("other", PowerProfile((1, 2)), FORGOTTEN_AFTER_SECONDS + 38.5)
+    assert list(restored.temperatures) == ["room 100 239", "other 1 2"]
 
 
 def test_a_node_that_runs_hotter_than_its_kind_is_predicted_so():
