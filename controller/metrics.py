@@ -64,7 +64,9 @@ RENEWABLE_FORECAST = _power(
     Gauge, "renewable_forecast_watts", "The forecast for now. Absent without one."
 )
 GRID = _power(Gauge, "grid_watts", "The draw that neither renewable power nor the battery covers.")
-GRID_LIMIT = _power(Gauge, "grid_limit_watts", "The grid limit. Absent without one.")
+GRID_LIMIT = _power(
+    Gauge, "grid_limit_watts", "The grid limit, with any curtailment. Absent without one."
+)
 ENVELOPE = _power(
     Gauge, "envelope_watts", "The most that the site may draw. Absent without a grid limit."
 )
@@ -74,6 +76,34 @@ OVER_ENVELOPE = _power(
 BATTERY = _power(Gauge, "battery_joules", "The battery's reported charge. Absent without one.")
 GREEN_SHARE = _power(
     Gauge, "green_share_ratio", "The share of the present draw that does not come from the grid."
+)
+
+_contract = _Section("Curtailments and the peak", "envelope")
+CURTAILED = _contract(
+    Gauge, "curtailment_limit_watts", "The limit of the curtailment under way. Absent without one."
+)
+CURTAILMENTS = _contract(
+    Counter, "curtailments_total", "Those that have ended: Met, Missed or Unknown.", "outcome"
+)
+CURTAILMENT_MET = _contract(
+    Gauge,
+    "curtailment_met",
+    "1 if the latest window of this name was met, 0 if missed, else absent. The basis is Measured, "
+    "Modelled or Mixed.",
+    "curtailment",
+    "basis",
+)
+CURTAILMENT_PEAK = _contract(
+    Gauge, "curtailment_peak_watts", "The highest grid draw in it.", "curtailment", "basis"
+)
+CURTAILMENT_OVER = _contract(
+    Gauge, "curtailment_over_joules", "The energy above its limit.", "curtailment", "basis"
+)
+PEAK = _contract(
+    Gauge, "month_peak_watts", "This month's highest mean grid draw of a quarter hour."
+)
+DEMAND_CHARGE = _contract(
+    Gauge, "month_demand_charge", "What that peak costs. Absent without grid.demandCharge."
 )
 
 _energy = _Section("Energy, carbon and cost", "envelope")

@@ -8,6 +8,7 @@ import typer
 from controller.errors import UserError
 from wattshed import __version__
 from wattshed.commands.compare import compare
+from wattshed.commands.curtail import curtail
 from wattshed.commands.demo import demo
 from wattshed.commands.explain import explain
 from wattshed.commands.forecast import forecast
@@ -30,7 +31,7 @@ EXTRAS = {
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 # In the order in which an admin meets them, which is their order in the help.
-for command in (demo, compare, simulate, run, status, explain, plan, wake, restore):
+for command in (demo, compare, simulate, run, status, explain, plan, curtail, wake, restore):
     app.command()(command)
 app.add_typer(forecast, name="forecast")
 app.add_typer(importing, name="import")

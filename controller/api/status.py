@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from controller.api.base import Conditions, Model
 from controller.api.envelope import PowerPoint
@@ -10,6 +10,8 @@ from controller.api.envelope import PowerPoint
 MAX_DEMAND_POINTS = 96
 
 Basis = Literal["Measured", "Modelled", "Mixed"]
+BASES = {"Measured": "measured", "Modelled": "modelled", "Mixed": "partly measured"}
+CurtailmentOutcome = Literal["Pending", "Active", "Met", "Missed", "Unknown"]
 
 
 class NodeCounts(Model):
@@ -55,6 +57,45 @@ class Observation(Model):
     """How much less the site would draw, by the nodes' profiles."""
 
 
+class CurtailmentStatus(Model):
+    """One window of a curtailment, and how the site has kept to it."""
+
+    name: str
+    """The curtailment's name."""
+    start: AwareDatetime = Field(alias="from")
+    """When it begins."""
+    until: AwareDatetime
+    """When it ends, or was cancelled."""
+    limit_watts: float
+    """The most that the site may draw from the grid."""
+    announced_at: AwareDatetime
+    """When the operator first listed it. It is judged from then on at the earliest."""
+    outcome: CurtailmentOutcome
+    """Met if the draw was over the limit for no more than 10 s and 1% of the time. Unknown if it
+    was not known for over two minutes and a tenth of the time."""
+    peak_watts: float | None = None
+    """The highest grid draw in it."""
+    over_wh: float | None = None
+    """The energy above the limit."""
+    over_seconds: float | None = None
+    """The time above the limit."""
+    seen_seconds: float | None = None
+    """The time that these figures cover."""
+    basis: Basis | None = None
+    """Whether they come from telemetry, from the nodes' profiles, or from both."""
+
+
+class PeakStatus(Model):
+    """This month's highest mean grid draw of a quarter hour."""
+
+    watts: float
+    """That mean."""
+    at: AwareDatetime
+    """When the quarter hour began."""
+    basis: Basis
+    """Whether it comes from telemetry, from the nodes' profiles, or from both."""
+
+
 class PowerEnvelopeStatus(Model):
     """What the operator last saw and decided."""
 
@@ -80,6 +121,13 @@ class PowerEnvelopeStatus(Model):
     )
     """The draw that the plan expects, for a power-side controller to read."""
     observation: Observation | None = None
+    curtailments: tuple[CurtailmentStatus, ...] | None = None
+    """The last 32 windows, those under way, and the next of each curtailment, by their start."""
+    peak: PeakStatus | None = None
+
+    @property
+    def active_curtailments(self) -> list[CurtailmentStatus]:
+        return [each for each in self.curtailments or () if each.outcome == "Active"]
 
 
 def _of_condition(kind: str, field: str) -> str:

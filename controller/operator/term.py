@@ -98,6 +98,7 @@ class LeaderTerm:
             nodes=nodes,
             changes=changes,
             api=api,
+            events=events,
             namespace=namespace,
             telemetry_condition=self._feeds.telemetry.condition,
         )

@@ -16,9 +16,8 @@ from policies.model.node import NO_PROFILE
 from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.model.wording import count, some
+from policies.power.compliance import TOLERANCE_WATTS
 
-# Less than this above the envelope is rounding.
-TOLERANCE_WATTS = 0.5
 NAMED = 3
 
 

@@ -19,6 +19,7 @@ from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeCache
 from controller.health import SEE_LOG
 from controller.kube.client import Api, ApiError, WritesStopped
+from controller.kube.events import Events
 from controller.kube.resources import CONFIG_MAPS, ENVELOPES
 from controller.kube.times import timestamp
 from controller.scheduler.sites.catalog import Sites
@@ -26,7 +27,9 @@ from controller.scheduler.sites.site import TICK_SECONDS, Site
 from controller.status import conditions
 from controller.status.accounts import Accounts
 from controller.status.balance import Balance, balance
+from controller.status.curtailments import CurtailmentRecords
 from controller.status.documents import decisions_json, status_of
+from controller.status.peak import PeakRecord
 from controller.status.survey import Survey, survey
 from policies.estimate.learned import Learned
 from policies.model.snapshot import Snapshot
@@ -36,6 +39,7 @@ from policies.model.snapshot import Snapshot
 FIGURES_SECONDS = 10.0
 DECISIONS_SECONDS = 2.0
 DECISIONS_BYTES_PER_SECOND = 20_000
+MOST_BETWEEN_SAMPLES = 30.0
 FAILED = f"working out the status {SEE_LOG}"
 
 
@@ -47,6 +51,7 @@ class Reporter:
         nodes: NodeCache,
         changes: Changes,
         api: Api,
+        events: Events,
         namespace: str,
         telemetry_condition: Callable[[str], Condition | None],
     ) -> None:
@@ -57,7 +62,11 @@ class Reporter:
         self._stored, self._stored_at = PowerEnvelopeStatus(), -math.inf
         with contextlib.suppress(ValidationError):
             self._stored = PowerEnvelopeStatus.model_validate(site.stored_status, extra="ignore")
-        self._status = self._stored
+        self._status, self._followed_at = self._stored, math.inf
+        self._peak = PeakRecord(site, self._stored.peak)
+        self._curtailments = CurtailmentRecords(
+            site, self._stored.curtailments or (), events, lambda *_: None
+        )
         self._decisions, self._publishing = "", Pace()
 
     async def run(self) -> None:
@@ -79,7 +88,8 @@ class Reporter:
             doubt = partial(Condition, status="Unknown", reason="ReportFailed", message=FAILED)
             unknown = self._dated([doubt(type=kind) for kind in kinds])
             generation = self._site.generation
-            self._status = PowerEnvelopeStatus(observed_generation=generation, conditions=unknown)
+            status = PowerEnvelopeStatus(observed_generation=generation, conditions=unknown)
+            self._status = self._with_records(status)
             raise
 
     async def _measure(self) -> None:
@@ -96,8 +106,23 @@ class Reporter:
             self.accounts.show_models(self._sites.learned.scores(site.name))
         self.accounts.show_models(site.thermometry.reports())
         if site.name is not None:
+            self._follow_contract(snapshot, power)
             dated = self._dated(self._conditions(snapshot, power))
-            self._status = status_of(site, snapshot, power, self._survey, dated)
+            self._status = self._with_records(status_of(site, snapshot, power, self._survey, dated))
+
+    def _follow_contract(self, snapshot: Snapshot, power: Balance) -> None:
+        """Time in which the spec, the meters or the nodes were not known is left out."""
+        now, since, self._followed_at = snapshot.now, self._followed_at, math.inf
+        if self._site.spec is None or self._site.warming_up or snapshot.stale:
+            return
+        self._followed_at = now
+        since = since if 0 <= now - since <= MOST_BETWEEN_SAMPLES else now
+        self._peak.follow(since, now, power)
+        self._curtailments.follow(since, now, power)
+
+    def _with_records(self, status: PowerEnvelopeStatus) -> PowerEnvelopeStatus:
+        records = {"curtailments": self._curtailments.status() or None, "peak": self._peak.status}
+        return status.model_copy(update=records)
 
     def _dated(self, found: list[Condition]) -> tuple[Condition, ...]:
         """Export the conditions as metrics, and return them ready to be stored."""
@@ -162,4 +187,5 @@ async def _while_wanted(write: Callable[[], Awaitable[None]]) -> None:
 def _state(status: PowerEnvelopeStatus) -> object:
     reasons = [(each.type, each.status, each.reason) for each in status.conditions]
     counts = status.nodes, status.pods, status.planned_demand is None, status.observation is None
-    return status.observed_generation, reasons, counts
+    outcomes = [(each.name, each.until, each.outcome) for each in status.curtailments or ()]
+    return status.observed_generation, reasons, counts, outcomes, status.peak

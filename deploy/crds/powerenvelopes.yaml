@@ -1147,4 +1147,91 @@ spec:
                     type: number
                     description: How much less the site would draw, by the nodes' profiles.
                 type: object
+              curtailments:
+                items:
+                  description: One window of a curtailment, and how the site has kept to it.
+                  properties:
+                    name:
+                      description: The curtailment's name.
+                      type: string
+                    from:
+                      description: When it begins.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When it ends, or was cancelled.
+                      format: date-time
+                      type: string
+                    limitWatts:
+                      description: The most that the site may draw from the grid.
+                      type: number
+                    announcedAt:
+                      description: When the operator first listed it. It is judged from then on at the
+                        earliest.
+                      format: date-time
+                      type: string
+                    outcome:
+                      description: Met if the draw was over the limit for no more than 10 s and 1% of
+                        the time. Unknown if it was not known for over two minutes and a tenth of the
+                        time.
+                      enum:
+                      - Pending
+                      - Active
+                      - Met
+                      - Missed
+                      - Unknown
+                      type: string
+                    peakWatts:
+                      type: number
+                      description: The highest grid draw in it.
+                    overWh:
+                      type: number
+                      description: The energy above the limit.
+                    overSeconds:
+                      type: number
+                      description: The time above the limit.
+                    seenSeconds:
+                      type: number
+                      description: The time that these figures cover.
+                    basis:
+                      enum:
+                      - Measured
+                      - Modelled
+                      - Mixed
+                      type: string
+                      description: Whether they come from telemetry, from the nodes' profiles, or from
+                        both.
+                  required:
+                  - name
+                  - from
+                  - until
+                  - limitWatts
+                  - announcedAt
+                  - outcome
+                  type: object
+                type: array
+                description: The last 32 windows, those under way, and the next of each curtailment, by
+                  their start.
+              peak:
+                description: This month's highest mean grid draw of a quarter hour.
+                properties:
+                  watts:
+                    description: That mean.
+                    type: number
+                  at:
+                    description: When the quarter hour began.
+                    format: date-time
+                    type: string
+                  basis:
+                    description: Whether it comes from telemetry, from the nodes' profiles, or from both.
+                    enum:
+                    - Measured
+                    - Modelled
+                    - Mixed
+                    type: string
+                required:
+                - watts
+                - at
+                - basis
+                type: object
             type: object

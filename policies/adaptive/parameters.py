@@ -49,10 +49,9 @@ class Parameters:
     strained_slack: float = 0.4
     # Under strain, putting work off by the whole horizon costs this much on top of `impatience`.
     haste: float = 0.5
-    # Under a demand charge likewise, as power under the peak that goes unused now is gone.
-    peak_haste: float = 0.5
-    # The peak is taken to reach this multiple of the usual draw anyway, however low it is so far.
-    usual_peak: float = 1.1
+    # Under a demand charge this share of the peak is kept free a day ahead. A backlog that meets a
+    # burst of jobs raises the peak by far more than working it off early would have.
+    peak_reserve: float = 0.25
     # Under strain a node is kept on only with the power for this share of its best load.
     useful_load: float = 0.8
     # A job that has been held for power this long past its last start lets no later job of its

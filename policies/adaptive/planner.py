@@ -89,7 +89,6 @@ class _Planning:
             blocks=self.blocks,
             fluids=self.fluids,
             strain=self.strain,
-            paid_watts=self._paid_watts(),
             peak_price=peak_price(self.snapshot, self.slots),
         )
 
@@ -156,14 +155,6 @@ class _Planning:
         carried = envelope.grid_limit_watts / envelope.pue / self.fleet[0].best_watts_per_core
         share = self.batch_cores / max(carried - self.usual_cores, 1e-9)
         return min(max(4 * share - 1, 0.0), 1.0)
-
-    def _paid_watts(self) -> float:
-        """The peak so far, or what a usual day's work is bound to raise it to."""
-        cores, slots = self.usual_cores + self.batch_cores, self.slots
-        off = sum(kind.off_watts * len(kind.rows) for kind in self.fleet)
-        usual = (off + cores * self.fleet[0].best_watts_per_core) * self.snapshot.envelope.pue
-        bound = PARAMETERS.usual_peak * usual - float(slots.renewable_watts @ slots.shares)
-        return max(self.snapshot.peak.watts, bound)
 
     def _service_cores(self) -> Floats:
         """Their present use, tending to their usual use; declared phases are followed."""

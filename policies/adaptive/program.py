@@ -45,8 +45,7 @@ class Problem:
     blocks: Work  # groups of jobs that run to their end once started
     fluids: Work  # groups of jobs, or parts of jobs, that can stop and go on
     strain: float
-    paid_watts: float  # of the grid's peak
-    peak_price: float  # of a watt more than that
+    peak_price: float  # of a watt more than the grid's peak so far
 
 
 @dataclass(frozen=True)
@@ -80,9 +79,9 @@ class _Program:
         self.problem, self.snapshot, self.slots = problem, snapshot, problem.slots
         self.lp, self.pue = LinearProgram(), snapshot.envelope.pue
         self.horizon = float(self.slots.elapsed[-1])
+        self.lead = np.sqrt(np.minimum(self.slots.elapsed[:-1] / DAY_SECONDS, 1))
         self.core_watts = self.pue * problem.kinds[0].best_watts_per_core
         impatience = PARAMETERS.impatience + PARAMETERS.haste * problem.strain
-        impatience += PARAMETERS.peak_haste * bool(problem.peak_price)
         self.waited = impatience * self.slots.elapsed[:-1] / self.horizon
         # Work that is left when the horizon ends is charged as ordinary grid work.
         usual = float(self.slots.tariff @ self.slots.shares)
@@ -117,7 +116,7 @@ class _Program:
             flowing=values[flowing],
             watts=values[sources].sum(axis=0) + given,
             battery_watts=given,
-            peak_watts=np.inf if rise is None else self.problem.paid_watts + values[rise].item(),
+            peak_watts=np.inf if rise is None else self.snapshot.peak.watts + values[rise].item(),
             watt_price=-optimum.prices[self.power] / shares,
             core_price=-optimum.prices[self.load] / shares / self.pue,
         )
@@ -129,8 +128,7 @@ class _Program:
         not be renewable, so a surplus that is here counts for more than one that is promised.
         """
         slots, limit = self.slots, self.slots.limit_watts * PARAMETERS.limit_share
-        lead = np.sqrt(np.minimum(slots.elapsed[:-1] / DAY_SECONDS, 1))
-        renewable, tariff = slots.renewable_watts, slots.tariff
+        renewable, tariff, lead = slots.renewable_watts, slots.tariff, self.lead
         doubt = PARAMETERS.supply_error * lead * renewable
         safe = limit * (1 - PARAMETERS.power_reserve * self.problem.strain)
         tiers = [
@@ -154,9 +152,10 @@ class _Program:
         if not problem.peak_price:
             return None
         rise = lp.variables(np.array([np.inf]), problem.peak_price)
-        under = lp.at_most(self.slots.renewable_watts + problem.paid_watts)
+        share = 1 - PARAMETERS.peak_reserve * self.lead
+        under = lp.at_most(self.slots.renewable_watts + share * self.snapshot.peak.watts)
         lp.add(under, sources)
-        lp.add(under, rise, -1)
+        lp.add(under, rise, -share)
         return rise
 
     def _battery(self, battery: Battery) -> Ints:

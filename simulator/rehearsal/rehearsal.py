@@ -20,6 +20,7 @@ from policies.model.cluster import CPU
 from policies.model.envelope import Envelope
 from policies.model.node import NodeState
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Reason
 from policies.model.snapshot import Readings, Snapshot
 from policies.model.value import qos
 from policies.model.workloads import due_for_its_wave
@@ -42,6 +43,7 @@ class Rehearsal:
         self.started_at: dict[str, float] = {}
         self.ended_at: dict[str, float] = {}
         self.qos: dict[str, list[float]] = defaultdict(list)  # for each service, by step
+        self.obstacles: list[Reason | None] = []  # to keeping the envelope, by step
         self._cycle, self._began = Cycle(policy), snapshot.now
         self._progress = dict.fromkeys(self.pods, 0.0)  # of jobs, in seconds at full speed
         self.worked = dict.fromkeys(self.pods, 0.0)  # by a job's runs that have ended
@@ -58,6 +60,7 @@ class Rehearsal:
             estimator=snapshot.estimator,
             assigned=frozenset(self.pods),
             step_seconds=float(edges[1] - edges[0]),
+            peak=snapshot.peak,
         )
         for pod in pods:
             if pod.terminating:
@@ -80,7 +83,8 @@ class Rehearsal:
         self._plan()
         _checked(self._cycle.place(self._snapshot))
         self._place_foreign_pods()
-        _checked(self._cycle.reconcile(self._snapshot))
+        _checked(reconciled := self._cycle.reconcile(self._snapshot))
+        self.obstacles.append(reconciled.over_envelope)
         if self._replace_evicted_pods():
             self._plan()
             _checked(self._cycle.place(self._snapshot))

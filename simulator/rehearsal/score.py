@@ -1,19 +1,23 @@
 """Scoring a candidate envelope: demand curve, lateness, QoS and value. Nothing is changed."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 
 from policies.model import value
-from policies.model.envelope import Envelope, Prices
+from policies.model.envelope import Curtailment, Envelope, Prices
 from policies.model.estimator import DAY_SECONDS
 from policies.model.pod import Control, Pod
+from policies.model.reasons import Reason
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 from policies.policy import Policy
+from policies.power.compliance import Compliance, compliance_of
+from policies.power.curtailing import return_seconds
+from policies.power.peak import QuarterHours
 from policies.published.rostirolla.timetable.slots import (
     INSTANT,
     MAX_SPAN_SECONDS,
@@ -33,6 +37,13 @@ class JobScore:
     late_seconds: float  # for a job that does not end, at the least
 
 
+@dataclass(frozen=True, slots=True)
+class CurtailmentScore:
+    window: Curtailment
+    compliance: Compliance
+    obstacle: Reason | None  # when the draw is highest
+
+
 @dataclass(frozen=True)
 class Score:
     """Modelled throughout. Jobs, QoS and value are of the pods that opted in."""
@@ -40,6 +51,7 @@ class Score:
     demand: Series  # the site's watts, with PUE
     grid: Series  # those that neither renewable power nor the battery gives
     over_limit_kwh: float
+    curtailments: tuple[CurtailmentScore, ...]
     jobs: Mapping[str, JobScore]
     service_qos: float  # 1 if there are no services
     value: float  # after credits; a job that does not end earns nothing
@@ -54,6 +66,19 @@ class Score:
         return _kwh(self.grid)
 
     @property
+    def peak_grid_watts(self) -> float:
+        """The highest mean of a quarter hour; of the whole, if that ends before one does."""
+        meter, edges = QuarterHours(), self.grid.edges.tolist()
+        steps = zip(edges, edges[1:], self.grid.values.tolist(), strict=False)
+        means = [watts for step in steps for _, watts in meter.add(*step)]
+        return max(means, default=float(self.grid.values.mean()))
+
+    def cost(self, price: Series | None) -> float | None:
+        """Of the grid's energy, as far as prices are known."""
+        edges = self.grid.edges
+        return _kwh(Series(edges, self.grid.values * price.means(edges))) if price else None
+
+    @property
     def jobs_late(self) -> int:
         return sum(job.late_seconds > 0 for job in self.jobs.values())
 
@@ -66,10 +91,14 @@ class Score:
         return max((job.late_seconds for job in self.jobs.values()), default=0.0)
 
 
-def horizon(snapshot: Snapshot, candidates: Iterable[Envelope]) -> float:
-    """Until when to score candidates alike: the last forecast or due date, within a week."""
+def horizon(snapshot: Snapshot, candidates: Sequence[Envelope]) -> float:
+    """Until when to score candidates alike: the last forecast, due date or next curtailment,
+    within a week."""
     now = snapshot.now
     ends = [each.renewable.end for each in candidates if each.renewable]
+    windows = (window for each in candidates for window in each.curtailments if now < window.end)
+    soonest = {each.name: each for each in sorted(windows, key=lambda each: -each.start)}
+    ends += [each.end + 2 * return_seconds(each) for each in soonest.values()]
     ends += [due for pod in (*snapshot.running(), *snapshot.waiting()) if (due := pod.final_due_at)]
     span = max((end - now for end in ends if end > now), default=DAY_SECONDS)
     return now + min(max(span, MIN_SPAN_SECONDS), MAX_SPAN_SECONDS)
@@ -92,11 +121,23 @@ def score(snapshot: Snapshot, candidate: Envelope, policy: Policy, until: float)
         demand=Series(edges, watts),
         grid=Series(edges, grid_watts),
         over_limit_kwh=_kwh(Series(edges, over_watts)),
+        curtailments=tuple(
+            _curtailment_score(each, Series(edges, grid_watts), played)
+            for each in candidate.curtailments
+            if each.start < edges[-1] and snapshot.now < each.end
+        ),
         jobs=jobs,
         service_qos=fmean(served or [1.0]),
         value=sum(earned for _, earned in worths),
         credits=sum(price - earned for price, earned in worths),
     )
+
+
+def _curtailment_score(window: Curtailment, grid: Series, played: Rehearsal) -> CurtailmentScore:
+    during = (grid.edges[:-1] < window.end) & (grid.edges[1:] > window.start)
+    worst = int(np.where(during, grid.values, -1.0).argmax())
+    found = compliance_of(window, grid.edges, grid.values)
+    return CurtailmentScore(window, found, None if found.met else played.obstacles[worst])
 
 
 def _job_score(pod: Pod, played: Rehearsal, until: float) -> JobScore:

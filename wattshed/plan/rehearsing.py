@@ -10,14 +10,16 @@ from controller.forecasts.feed import ForecastFeed
 from controller.kube.client import Api
 from controller.kube.secrets import Secrets
 from controller.scheduler.sites.forecasts import Forecasts
+from controller.status.peak import peak_so_far
 from policies.model.estimator import Estimator
 from policies.model.node import NO_PROFILE
 from policies.model.pod import Pod
+from policies.model.series import Series
 from policies.model.snapshot import Readings, Snapshot
 from policies.model.wording import count
 from policies.presets import build_policy
 from policies.scheduling.filters.fit import could_ever_fit
-from simulator.rehearsal.score import Score, horizon, score
+from simulator.rehearsal.score import CurtailmentScore, Score, horizon, score
 from wattshed.inspection.envelopes import owner_of
 from wattshed.plan.candidates import Candidate
 from wattshed.plan.reading import ClusterReading, read_cluster
@@ -26,6 +28,7 @@ from wattshed.plan.timeline import (
     Figures,
     PlannedJob,
     Plans,
+    RehearsedCurtailment,
     by_start,
     curve_of,
     maybe_moment,
@@ -96,10 +99,18 @@ async def _set_up(
         elsewhere = pod.key in present.planned_by and present.planned_by[pod.key] not in owners
         return not elsewhere and bool(could_ever_fit(pod, cluster, cluster.members(name)).any())
 
+    stored = next((each.status for each in present.envelopes if each.name == name), None)
     snapshot = Snapshot(
         now=present.now,
         cluster=cluster,
-        envelope=replace(spec.envelope(name), renewable=renewable, carbon=carbon, price=price),
+        envelope=replace(
+            spec.envelope(name),
+            renewable=renewable,
+            carbon=carbon,
+            price=price,
+            curtailments=spec.curtailments(present.now),
+        ),
+        peak=peak_so_far(stored.peak if stored else None, spec.zone, present.now),
         readings=Readings(battery_wh=(spec.battery.charge_wh or 0.0) if spec.battery else None),
         estimator=present.learned if build_policy(spec.policy).learns else Estimator(),
         assigned=frozenset(key for key, pod in cluster.pending.items() if is_its_own(pod)),
@@ -156,18 +167,37 @@ def _timeline(setup: _Setup, until: float) -> EnvelopePlan:
         demand=curve_of(edges, found.demand.values),
         supply=curve_of(edges, renewable.means(edges)) if renewable else (),
         grid=curve_of(edges, found.grid.values),
-        figures=_figures(found),
+        figures=_figures(found, snapshot.envelope.price),
         jobs=by_start(jobs),
         notes=tuple(setup.notes),
     )
 
 
-def _figures(found: Score) -> Figures:
+def _curtailment(found: CurtailmentScore) -> RehearsedCurtailment:
+    seen = found.compliance
+    return RehearsedCurtailment.model_validate(
+        {
+            "name": found.window.name,
+            "from": moment(found.window.start),
+            "met": seen.met,
+            "peakWatts": round(seen.peak_watts),
+            "overWh": round(seen.over_joules / 3600, 1),
+            "overSeconds": round(seen.over_seconds),
+            "obstacle": found.obstacle,
+        }
+    )
+
+
+def _figures(found: Score, price: Series | None) -> Figures:
+    cost = found.cost(price)
     return Figures(
         energyKWh=round(found.energy_kwh, 4),
         gridKWh=round(found.grid_kwh, 4),
         overLimitKWh=round(found.over_limit_kwh, 4),
         peak_watts=round(np.max(found.demand.values)),
+        peak_grid_watts=round(found.peak_grid_watts),
+        cost=cost and round(cost, 4),
+        curtailments=tuple(map(_curtailment, found.curtailments)),
         jobs_late=found.jobs_late,
         jobs_unfinished=found.jobs_unfinished,
         max_lateness_seconds=round(found.max_lateness_seconds),

@@ -29,6 +29,16 @@ class PlannedJob(Model):
     reason: str | None = None
 
 
+class RehearsedCurtailment(Model):
+    name: str
+    start: AwareDatetime = Field(alias="from")
+    met: bool
+    peak_watts: float
+    over_wh: float
+    over_seconds: float
+    obstacle: str | None = None
+
+
 class Figures(Model):
     """Modelled, from now until the end of the rehearsal."""
 
@@ -36,6 +46,9 @@ class Figures(Model):
     grid_kwh: float = Field(alias="gridKWh")
     over_limit_kwh: float = Field(alias="overLimitKWh")
     peak_watts: float
+    peak_grid_watts: float  # of a quarter hour
+    cost: float | None = None
+    curtailments: tuple[RehearsedCurtailment, ...] = ()
     jobs_late: int
     jobs_unfinished: int
     max_lateness_seconds: float

@@ -70,6 +70,7 @@ def comparison(plans: Plans) -> list[list[str]]:
             f"{figures.grid_kwh:,.2f}",
             f"{figures.over_limit_kwh:,.2f}",
             watts(figures.peak_watts),
+            watts(figures.peak_grid_watts),
             f"{figures.jobs_late}/{len(plan.jobs)}",
             str(figures.jobs_unfinished),
             length(figures.max_lateness_seconds) if figures.jobs_late else "-",
@@ -79,7 +80,15 @@ def comparison(plans: Plans) -> list[list[str]]:
         for plan in plans.plans
         if (figures := plan.figures)
     ]
-    headings = ["", "Energy kWh", "Grid kWh", "Over limit kWh", "Peak draw", "Jobs late"]
+    headings = [
+        "",
+        "Energy kWh",
+        "Grid kWh",
+        "Over limit kWh",
+        "Peak draw",
+        "Grid peak",
+        "Jobs late",
+    ]
     headings += ["Not ended", "Worst lateness", "Service QoS", "Net value"]
     return [headings, *rows] if rows else []
 

@@ -108,6 +108,7 @@ class Sites:
             assigned=frozenset(site.waiting if pods is None else pods),
             stale=bool(self.stale_kinds()),
             step_seconds=site.step_seconds,
+            peak=site.peak,
             # Observe mode holds nothing back, and the sensors do not describe its shadow's nodes.
             heat=None if site.shadow else site.thermometry.heat,
         )

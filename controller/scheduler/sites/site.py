@@ -15,6 +15,7 @@ from policies.estimate.heat.thermometry import Thermometry
 from policies.estimate.lateness import LateJobs
 from policies.model.envelope import Envelope
 from policies.model.reasons import Reason
+from policies.model.snapshot import Peak
 from policies.policy import Policy
 from policies.presets import build_policy
 
@@ -54,6 +55,7 @@ class Site:
     reconciling: Pace = field(default_factory=Pace)
     allowed_watts: float = math.inf  # the envelope when it was last looked at
     surplus_watts: float = 0.0  # renewable power less the draw, likewise
+    peak: Peak = field(default_factory=Peak)
     warming_up: bool = False  # its forecasts or telemetry are being read for the first time
 
     late_jobs: LateJobs = field(default_factory=LateJobs)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.api.decisions import PlannedStart
+from controller.api.status import CurtailmentStatus
 from controller.cache.pod.annotations import PREFIX, RUN_NOW
 from controller.cache.pod.notes import GATE, Planned
 from controller.cache.pod.record import PodRecord
@@ -24,7 +25,7 @@ from wattshed.inspection.explain.explanation import Explanation, events_of
 from wattshed.inspection.explain.policies import NEVER_RESIZED, from_policy, name_policy
 from wattshed.inspection.explain.workloads import NO_GANG, advise_on_gang, whole_job, workload_facts
 from wattshed.inspection.objects import if_allowed, read_pods
-from wattshed.terminal.wording import length, sentence, when
+from wattshed.terminal.wording import length, sentence, watts, when
 
 WAITS: dict[str, str] = {
     Wait.GREEN_POWER: "is waiting for green power",
@@ -36,6 +37,7 @@ WAITS: dict[str, str] = {
 }
 RESIZES = ("Throttled", "Resized")
 SIZINGS = {each.name for each in (Why.EXPECTED_USE, Why.PLANNED_SIZE, Why.LENDS_CORES)}
+SOON_SECONDS = 300.0  # load is shed for a curtailment about this long before it, at most
 COOL_IT = "Improve the cooling, or raise thermal.maxCelsius in the envelope."
 # By the operator's message: what ends the wait, and what to do about it.
 NODE_WAITS: dict[str, tuple[str, str]] = {
@@ -190,11 +192,22 @@ def _held(case: _PodCase, cause: str, message: str) -> None:
         told.lasts("when it may first start.", pod.not_before)
     elif planned and planned > time.time():
         told.lasts("as planned. The plan follows the forecast, so this may move.", planned)
+    elif message.startswith(Why.WOULD_RAISE_PEAK()):
+        told.lasts("other work ends, or its due date needs it to start.")
+        cause = Wait.GREEN_POWER  # the same frees it, and no limit is in its way
+    elif cause == Wait.ENVELOPE and (window := _curtailment(case)):
+        told.lasts(f"there is more power, or {window.name} ends.", window.until.timestamp())
     elif cause == Wait.ENVELOPE:
         told.lasts("there is more power, or other work ends.")
-    if not pod.run_now and (pod.allow_over_limit or cause != Wait.ENVELOPE):
+    _advise_on_hold(case, cause)
+
+
+def _advise_on_hold(case: _PodCase, cause: str) -> None:
+    pod, told = case.pod, case.told
+    passes = pod.allow_over_limit and _curtailment(case) is None
+    if not pod.run_now and (passes or cause != Wait.ENVELOPE):
         effect = "whatever the plan and the envelope" if cause == Wait.ENVELOPE else "on any power"
-        effect += "" if pod.allow_over_limit else " within the grid limit"
+        effect += "" if passes else " within the grid limit"
         told.advise(f"Start it now, {effect}:", case.annotate(f"{RUN_NOW}=true"))
     if cause == Wait.GREEN_POWER and pod.due_at:
         told.advise(f"Give it an earlier {PREFIX}due, and the plan moves it up as far as need be.")
@@ -251,8 +264,22 @@ def _resized(case: _PodCase) -> None:
         told.advise(f"In its template, raise {PREFIX}min-cpu, or remove it to rule out resizing.")
 
 
+def _curtailment(case: _PodCase) -> CurtailmentStatus | None:
+    """The first that is under way, or that the pod would run into if it started now."""
+    windows = case.envelope.status.curtailments if case.envelope else None
+    now, pod = time.time(), case.pod
+    ends = now + max(0.0 if pod.interruptible else pod.estimate_seconds or 3600.0, SOON_SECONDS)
+    return next(
+        (it for it in windows or () if it.start.timestamp() < ends and now < it.until.timestamp()),
+        None,
+    )
+
+
 def _advise_on_envelope(case: _PodCase) -> None:
     spec = case.envelope.spec if case.envelope else None
+    if window := _curtailment(case):
+        limit = f"{watts(window.limit_watts)} until {when(window.until.timestamp())}"
+        case.told.facts["Curtailment"] = f"{window.name}, to {limit}; run-now does not pass it"
     if case.envelope is None or spec is None or spec.grid.limit_watts is None:
         return
     name = case.envelope.name

@@ -8,9 +8,9 @@ from itertools import groupby
 from rich.text import Text
 
 from controller.api.base import Condition
-from controller.api.status import NodeCounts, Observation
+from controller.api.status import BASES, CurtailmentStatus, NodeCounts, Observation
 from controller.kube.times import epoch_seconds
-from policies.model.wording import count, some
+from policies.model.wording import clock, count, some
 from wattshed.inspection.status.checks import Checks
 from wattshed.inspection.status.overview import EnvelopeOverview, Overview, ProfileOverview
 from wattshed.inspection.status.policies import PolicyOverview
@@ -19,7 +19,6 @@ from wattshed.terminal.wording import relative, watts, when
 
 MOST_ROWS = 8
 MARKS = {"ok": Text("ok", GOOD), "note": Text("note", NOTICE), "failed": Text("FAILED", BAD)}
-BASES = {"Measured": "measured", "Modelled": "modelled", "Mixed": "partly measured"}
 # Conditions that are false because something was left out on purpose.
 CHOICES = ("Missing", "NoDriver")
 
@@ -74,6 +73,10 @@ def _print_envelope(terminal: Terminal, envelope: EnvelopeOverview) -> None:
     terminal.columns((Text(label, QUIET), text) for label, text in _figures(envelope))
     terminal.say()
     terminal.columns(map(_condition, envelope.status.conditions))
+    if curtailments := envelope.status.curtailments:
+        terminal.say()
+        terminal.say("Curtailments", "bold", indent=2)
+        terminal.columns(map(_curtailment, curtailments[-MOST_ROWS:]), indent=4)
     for title, rows in (
         ("May be late", envelope.at_risk),
         ("Kept on", _by_nodes(envelope.kept_on)),
@@ -91,10 +94,15 @@ def _figures(envelope: EnvelopeOverview) -> Iterator[tuple[str, str]]:
         draw = f"{watts(status.power_watts)} ({BASES[status.power_basis]})"
         yield "Draw", f"{draw}, {status.green_percent}% green"
     limit = "no grid limit"
-    if status.envelope_watts is not None and envelope.grid_limit_watts is not None:
-        limit = f"up to {watts(envelope.grid_limit_watts)} from the grid"
+    limits = [each.limit_watts for each in status.active_curtailments]
+    limits += [] if envelope.grid_limit_watts is None else [envelope.grid_limit_watts]
+    if status.envelope_watts is not None and limits:
+        limit = f"up to {watts(min(limits))} from the grid"
         limit += f"; the envelope is {watts(status.envelope_watts)}"
     yield "Supply", f"{watts(status.renewable_watts or 0)} renewable, {limit}"
+    if peak := status.peak:
+        at = clock(peak.at.timestamp(), time.time())
+        yield "Month's peak", f"{watts(peak.watts)} from the grid at {at} ({BASES[peak.basis]})"
     if status.nodes:
         yield "Nodes", _node_counts(status.nodes)
     if pods := status.pods:
@@ -103,6 +111,16 @@ def _figures(envelope: EnvelopeOverview) -> Iterator[tuple[str, str]]:
         yield "Next start", f"{start.pod} at {when(start.at.timestamp())}"
     if status.observation:
         yield "Under Enforce", _would(status.observation)
+
+
+def _curtailment(window: CurtailmentStatus) -> tuple[Cell, ...]:
+    start, until = (clock(each.timestamp(), time.time()) for each in (window.start, window.until))
+    text = f"{watts(window.limit_watts)} from {start} to {until}"
+    if window.basis:
+        over = f"{window.over_wh or 0:,.1f} Wh over" if window.over_wh else "never over"
+        text += f"; peak {watts(window.peak_watts or 0)}, {over} ({BASES[window.basis]})"
+    style = {"Met": GOOD, "Missed": BAD, "Pending": QUIET}.get(window.outcome, NOTICE)
+    return Text(window.outcome, style), window.name, text
 
 
 def _node_counts(nodes: NodeCounts) -> str:

@@ -1,0 +1,79 @@
+"""The records of curtailments and of the peak, followed on a clock of the test's own."""
+
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from controller import metrics
+from controller.api.envelope import PowerEnvelopeSpec
+from controller.kube.events import Events
+from controller.scheduler.sites.site import Site
+from controller.status.balance import balance
+from controller.status.curtailments import MOST_ENDED, CurtailmentRecords
+from controller.status.peak import PeakRecord
+from policies.model.envelope import Curtailment, Envelope
+from tests.policies.sites import site as snapshot_of
+
+IDLE = balance(snapshot_of([]))
+
+
+@pytest.fixture(autouse=True)
+def forget_metrics():
+    yield
+    metrics.drop("site")
+
+
+def follow(record, start, end, watts, **fields):
+    for now in range(int(start), int(end), 10):
+        record.follow(max(now - 10, start), now, replace(IDLE, draw=watts, **fields))
+
+
+def records_of(*windows, stored=(), ended=lambda *_: None):
+    site = Site("site", envelope=Envelope("site", curtailments=windows))
+    return CurtailmentRecords(site, stored, Events(api=None), ended), site
+
+
+@pytest.mark.parametrize(("away", "outcome"), [(300, "Met"), (400, "Unknown")])
+def test_a_curtailment_that_went_partly_unseen_is_not_called_met(away, outcome):
+    window, ended = Curtailment(1000, 4600, 200, "dr"), []
+    first, _ = records_of(window)
+    follow(first, 0, 2000, 150)
+    second, _ = records_of(window, stored=first.status(), ended=lambda *facts: ended.append(facts))
+    follow(second, 2000 + away, 5000, 150, basis="Measured")
+    [status] = second.status()
+    assert (status.outcome, status.basis) == (outcome, "Mixed")
+    assert ended == [("dr", outcome == "Met", 0)]
+
+
+def test_nodes_that_count_for_nothing_can_show_a_miss_but_not_that_it_was_met():
+    records, _ = records_of(Curtailment(0, 600, 200, "a"), Curtailment(0, 600, 100, "b"))
+    follow(records, 0, 700, 150, uncounted_nodes=1)
+    assert [each.outcome for each in records.status()] == ["Unknown", "Missed"]
+
+
+def test_a_cancelled_curtailment_is_judged_so_far_or_forgotten_if_it_had_not_begun():
+    records, site = records_of(Curtailment(0, 900, 100, "begun"), Curtailment(800, 900, 0, "later"))
+    follow(records, 0, 370, 200)
+    site.envelope = Envelope("site")
+    follow(records, 370, 400, 200)
+    [status] = records.status()
+    assert (status.name, status.until.timestamp(), status.over_wh) == ("begun", 370, 10)
+
+
+def test_the_list_is_bounded_and_has_only_the_next_of_each_name():
+    records, _ = records_of(*(Curtailment(at, at + 50, 200, "dr") for at in range(0, 9000, 100)))
+    follow(records, 0, 5070, 150)
+    assert [each.outcome for each in records.status()] == ["Met"] * MOST_ENDED + ["Pending"]
+
+
+def test_the_peak_starts_afresh_with_the_month_of_the_sites_zone():
+    site = Site("site", spec=PowerEnvelopeSpec(time_zone="Asia/Kathmandu"))
+    midnight = datetime(2027, 3, 1, tzinfo=ZoneInfo("Asia/Kathmandu")).timestamp()
+    record = PeakRecord(site, None)
+    follow(record, midnight - 2700, midnight - 1800, 3000)
+    follow(record, midnight - 1800, midnight, 1000)
+    assert (site.peak.watts, site.peak.period_end) == (3000, midnight)
+    follow(record, midnight, midnight + 910, 500)
+    assert (site.peak.watts, site.peak.period_end) == (500, midnight + 31 * 86_400)
