@@ -13,6 +13,7 @@ from controller.kube.client import Api, connect
 from controller.kube.resources import ENVELOPES, NODES, PODS, key_of
 from controller.kube.watch import Watch
 from simulator.local.control_plane import ControlPlane
+from simulator.local.processes import LOOPBACK, free_ports
 from tests.support.cluster import Cluster
 from tests.support.operator import Operator
 
@@ -22,17 +23,17 @@ FEW_CONTROLLERS = ["--controllers=serviceaccount-controller"]
 
 
 @contextlib.contextmanager
-def installed_cluster(nodes):
+def installed_cluster(*contents):
     with ControlPlane(controller_flags=FEW_CONTROLLERS) as plane:
         cluster = Cluster(plane.kubeconfig, plane)
         cluster.install()
-        cluster.add(objects.profile(), objects.envelope(nodes))
+        cluster.add(objects.profile(), *contents)
         yield cluster
 
 
 @contextlib.asynccontextmanager
 async def open_arena(nodes):
-    with installed_cluster(nodes) as cluster:
+    with installed_cluster(objects.envelope(nodes)) as cluster:
         async with connect(cluster.kubeconfig) as api:
             await asyncio.gather(*(api.create(NODES.path(), objects.node(n)) for n in range(nodes)))
             yield Arena(cluster, api, nodes)
@@ -52,12 +53,12 @@ class Arena:
         await self.api.patch(ENVELOPES.path("site"), {"spec": spec})
 
     @contextlib.contextmanager
-    def running(self, scheduler):
+    def running(self, scheduler, *flags):
         """Yields the process, and for Wattshed a way to its metrics."""
         plane, operator = self.cluster.control_plane, None
         if scheduler == WATTSHED:
             kubeconfig = plane.kubeconfig_for("operator", self.cluster.operator_token())
-            operator = Operator(plane.processes, kubeconfig, "--no-leader-elect")
+            operator = Operator(plane.processes, kubeconfig, "--no-leader-elect", *flags)
         child = operator.child if operator else plane.start_scheduler()
         try:
             yield child, operator
@@ -81,12 +82,19 @@ class Arena:
             yield bound_at
             watching.cancel()
         _check(specs)
+        await self.delete_pods()
+
+    async def delete_pods(self):
         paths = [PODS.path(key_of(pod)) for pod in await self.api.items(PODS.path())]
         await asyncio.gather(*(self.api.delete(path, {"gracePeriodSeconds": 0}) for path in paths))
 
     def count_events(self):
         page = self.cluster.request("GET", f"{self.cluster.path('Event')}?limit=1")
         return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+
+
+def webhook_flag():
+    return f"--webhook-address={LOOPBACK}:{free_ports(1)[0]}"
 
 
 def progress(text):
