@@ -22,6 +22,9 @@ T = TypeVar("T")
 # change, and a four-hundredth while they do not.
 BUSY_REST, IDLE_REST = 4, 400
 LONGEST_REST_SECONDS = 300.0
+# Work that only reports has this much `Pace.patience`. None is needed for work that is this cheap.
+REPORTING = 20
+CHEAP_SECONDS = 0.02
 # The same kind of failure in the same step is logged at most this often.
 QUIET_SECONDS = 60.0
 
@@ -78,15 +81,21 @@ async def in_thread(work: Callable[[], T]) -> T:
 class Pace:
     """Spaces out work whose cost grows with the cluster. On a small one it is always due."""
 
+    patience: float = 1.0  # it rests this many times longer, as when others share its budget
     cost_seconds: float = 0.0
     hurried: bool = False  # the work is due now, whatever it costs
     _done_at: float = -math.inf
     _inputs: object = None
 
+    @property
+    def busy_period_seconds(self) -> float:
+        """From one run to the next while things keep changing."""
+        return self.cost_seconds + self._rest_seconds(BUSY_REST)
+
     def due(self, inputs: object) -> bool:
         """`inputs` is anything that differs whenever the work would have something new to see."""
-        rest = self.cost_seconds * (IDLE_REST if inputs == self._inputs else BUSY_REST)
-        rested = time.monotonic() - self._done_at >= min(rest, LONGEST_REST_SECONDS)
+        rest = self._rest_seconds(IDLE_REST if inputs == self._inputs else BUSY_REST)
+        rested = time.monotonic() - self._done_at >= rest
         if not (rested or self.hurried):
             return False
         self._inputs, self.hurried = inputs, False
@@ -101,3 +110,7 @@ class Pace:
             return work()
         finally:
             self.cost_seconds, self._done_at = time.thread_time() - began, time.monotonic()
+
+    def _rest_seconds(self, times: float) -> float:
+        patience = min(self.patience, max(self.cost_seconds / CHEAP_SECONDS, 1.0))
+        return min(self.cost_seconds * times * patience, LONGEST_REST_SECONDS)

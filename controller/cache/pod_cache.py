@@ -77,6 +77,7 @@ class PodCache:
         self.started_ungated: Callable[[Pod], None] = lambda pod: None
         self._cluster, self._reader, self._changes, self._events = cluster, reader, changes, events
         self._assumed: dict[str, list[Assumption]] = {}
+        self._resizing = False  # there may be a Resize among those
         self._refusals: dict[str, _Refusals] = {}
         self._told: dict[str, tuple[str, ...]] = {}
 
@@ -107,8 +108,10 @@ class PodCache:
         for assumption in assumptions:
             self._assumed.setdefault(assumption.action.pod, []).append(assumption)
         for action in actions:
-            if isinstance(action, Resize) and pods[action.pod].throttled:
-                self.refresh(action.pod)
+            if isinstance(action, Resize):
+                self._resizing = True
+                if pods[action.pod].throttled:
+                    self.refresh(action.pod)
         return assumptions
 
     @contextmanager
@@ -147,6 +150,8 @@ class PodCache:
     def unconfirmed_cpu(self, node: str) -> float:
         """Cores that count as free on a node only because resizes are assumed to have worked."""
         cores = 0.0
+        if not self._resizing:
+            return cores
         for pod in self._cluster.pods_on(node):
             actions = [each.action for each in self._assumed.get(pod.key, ())]
             if sizes := [each.cpu_request for each in actions if isinstance(each, Resize)]:
@@ -177,6 +182,7 @@ class PodCache:
     def expire(self) -> None:
         """Believe the API server again where it never showed what was assumed."""
         now = time.monotonic()
+        self._resizing &= bool(self._assumed)
         for key, standing in list(self._assumed.items()):
             if any(each.expires_at <= now for each in standing):
                 standing[:] = [each for each in standing if each.expires_at > now]

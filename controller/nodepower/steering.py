@@ -18,6 +18,7 @@ TAINT = {"key": NEXT_TO_GO_TAINT, "effect": "PreferNoSchedule"}
 LAPSE_SECONDS = 60.0
 # A drain waits this long for the taints, and then goes on without them.
 PATIENCE_SECONDS = 15.0
+CHECKED_PER_SECOND = 200  # nodes, for stray taints while none is wanted
 ATTEMPTS = 3  # the node controller writes to the same list
 
 
@@ -27,7 +28,7 @@ class Steering:
     ) -> None:
         self._api, self._nodes, self._enforced = api, nodes, enforced
         self._asked: dict[str | None, tuple[Set[str], float]] = {}  # by envelope, and when
-        self._changed_at = -math.inf
+        self._changed_at = self._clean_until = -math.inf
 
     def ask(self, envelope: str | None, nodes: Set[str]) -> None:
         """Say which of an envelope's nodes are next to go."""
@@ -42,8 +43,13 @@ class Steering:
 
     async def write(self) -> None:
         """Taint the nodes that are asked for, and no others."""
+        if not self._wanted() and time.monotonic() < self._clean_until:
+            return
+        self._clean_until = -math.inf
         for _ in range(ATTEMPTS):
             if not (wrong := self._wrong()):
+                if not self._wanted():
+                    self._clean_until = time.monotonic() + len(self._nodes) / CHECKED_PER_SECOND
                 return
             for managed in wrong:
                 with contained("node power", managed.node.name):

@@ -90,6 +90,7 @@ class SchedulingLoop:
         """Whether to look at pods held until a time too: once a second, not for each arrival."""
         if time.time() >= site.next_start:
             site.placing.hurry()
+        site.placing.patience = max(len(self._sites.envelopes), 1)
         return (ticking or site.placing.hurried) and site.placing.due(self._changes.count)
 
     def _place(self, site: Site, keys: set[str]) -> None:
@@ -114,7 +115,8 @@ class SchedulingLoop:
         if more:
             self._changes.hurry()
             site.placing.hurried |= looking_at_all
-        self._park(site, keys, transaction.snapshot.now)
+        else:  # once, after a crowd's last batch
+            self._park(site, keys, transaction.snapshot.now)
         if more or not looking_at_all:
             self._owed_seconds += time.monotonic() - began
 

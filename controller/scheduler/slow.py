@@ -6,6 +6,7 @@ the present, not on the moment of the copy.
 
 import asyncio
 import logging
+import math
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -25,6 +26,7 @@ from controller.scheduler.sites.site import Findings, Site
 from controller.worker import in_worker
 from policies.cycle import Cycle
 from policies.estimate.lateness import LateJobs
+from policies.estimate.slack import boot_seconds
 from policies.framework.transaction import Transaction
 from policies.model.actions import (
     Action,
@@ -48,6 +50,7 @@ from policies.power.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
+SOON_SECONDS = 1800.0
 SOLVER = "scipy.optimize"
 WOULD = {
     Hold: "WouldHold",
@@ -98,7 +101,11 @@ class SlowPath:
         # Time itself is news while a node may have to be woken ahead of a start, while the site
         # is over its limit, or while a cut that is not confirmed may become overdue.
         over = ledger.limited and ledger.drawn_watts > ledger.allowed_watts
-        waiting = site.waiting or over or (ledger.limited and snapshot.cluster.releasing)
+        soon = site.next_start < snapshot.now + SOON_SECONDS + 2 * boot_seconds(snapshot)
+        starting = site.ready or (site.waiting and (soon or site.next_start == math.inf))
+        waiting = starting or over or (ledger.limited and snapshot.cluster.releasing)
+        # The envelopes share one budget of time, except for one that is over its limit.
+        site.reconciling.patience = 1 if over else max(len(self._sites.envelopes), 1)
         if site.reconciling.due(snapshot.now if waiting else self._changes.count):
             self._reconciling.add(site)
             self._tasks.create_task(self._reconcile(site))

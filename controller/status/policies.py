@@ -8,7 +8,7 @@ from functools import partial
 
 from controller.api.base import Condition, condition, stamped
 from controller.api.workload_policy import WorkloadPolicyStatus
-from controller.background import Pace, contained, in_thread
+from controller.background import REPORTING, Pace, contained, in_thread
 from controller.cache.changes import Changes
 from controller.cache.pod.notes import GATE
 from controller.cache.pod.record import PodRecord
@@ -56,7 +56,7 @@ class PolicyReporter:
         self, api: Api, reader: Reader, changes: Changes, gating: Callable[[], Condition | None]
     ) -> None:
         self._api, self._reader, self._changes, self._gating = api, reader, changes, gating
-        self._counting = Pace()
+        self._counting = Pace(REPORTING)
         self._stored: dict[str, tuple[WorkloadPolicyStatus, float]] = {}  # by uid, and when
 
     async def report(self) -> None:

@@ -57,6 +57,7 @@ class Cluster:
         self.replicas, self.daemons = Replicas(), Daemons()
         self.disruptions_allowed: dict[str, int] = {}  # by disruption budget
         self._job_parts: dict[tuple[str, str], int] = {}  # bound, by namespace and resource
+        # By node. Each entry is replaced, not changed, so that copies can share them.
         self._bound: dict[str, dict[str, Pod]] = {}
         self._measured_cpu: dict[str, float] = {}
         self._members: dict[str | None, Mask] = {}
@@ -241,10 +242,10 @@ class Cluster:
         for name, value in vars(self).items():
             if isinstance(value, dict | list):
                 setattr(twin, name, value.copy())
-        twin._bound = {name: pods.copy() for name, pods in self._bound.items()}
         twin.replicas, twin.daemons = self.replicas.copy(), self.daemons.copy()
         twin.gangs = self.gangs.copy()
-        twin._reshape(np.copy)
+        twin._replace_arrays(np.copy)
+        twin.node_index = NodeIndex(twin.nodes)
         twin.census, twin.holdings = Census(twin.pods), self.holdings.copy()
         twin._undo = None
         return twin
@@ -254,13 +255,21 @@ class Cluster:
             self._undo.append(step)
 
     def _home(self, pod: Pod) -> dict[str, Pod]:
-        return self.pending if pod.node is None else self._bound.setdefault(pod.node, {})
+        """The pods that are where this one is, to be changed at once."""
+        if pod.node is None:
+            return self.pending
+        pods = self._bound[pod.node] = self._bound.get(pod.node, {}).copy()
+        return pods
 
     def _zeros(self) -> Floats:
         return np.zeros(len(self.nodes))
 
     def _reshape(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         """Replace every array, to match `nodes`."""
+        self._replace_arrays(change)
+        self._renumber()
+
+    def _replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         self.load, self.workloads = change(self.load), change(self.workloads)
         self.available, self.by_template = change(self.available), change(self.by_template)
         self.anchors = change(self.anchors)
@@ -269,7 +278,6 @@ class Cluster:
             {resource: change(amounts) for resource, amounts in table.items()}
             for table in (self.allocatable, self.requested, self.daemon_requested)
         )
-        self._renumber()
 
     def _renumber(self) -> None:
         self.version += 1

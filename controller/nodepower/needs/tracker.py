@@ -29,7 +29,7 @@ from controller.workloads.eviction import evict
 from policies.model.reasons import Reason
 
 LOOK_SECONDS = 1.0
-LOOKED_AT_PER_SECOND = 1000  # nodes
+LOOKED_AT_PER_SECOND = 500  # nodes
 WRITES_PER_LOOK = 50
 # A DaemonSet's status may leave off nodes out, so for this long a new version's pods are looked at.
 BEGIN_SECONDS = 60.0
@@ -162,7 +162,11 @@ class Needs:
         """The metadata to change. Labels are amiss on a node that an earlier release left off."""
         patches, max_off_seconds = [], self._max_off_lookup()
         for name, managed in self._nodes.items():
-            machine, metadata = managed.machine, dict[str, object]()
+            machine = managed.machine
+            marked = machine.marks.wake or machine.marks.power_labels
+            if not marked and managed.step is machine.record.step is Step.ON:
+                continue  # as nearly all are
+            metadata: Raw = {}
             if managed.writing or machine.stays_on == UNREADABLE:
                 continue
             # Under maintenance its record stands still, though it may have been powered on.

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from controller.api.envelope import PowerEnvelopeSpec
-from controller.background import BUSY_REST, Pace
+from controller.background import Pace
 from controller.kube.events import Subject
 from controller.kube.resources import ENVELOPES, Raw
 from controller.scheduler.sites.forecasts import Forecasts
@@ -77,7 +77,7 @@ class Site:
 
     @property
     def step_seconds(self) -> float:
-        return max(TICK_SECONDS, self.reconciling.cost_seconds * (BUSY_REST + 1))
+        return max(TICK_SECONDS, self.reconciling.busy_period_seconds)
 
     def adopt(self, spec: PowerEnvelopeSpec) -> None:
         """Follow an edited spec. The policy keeps its memory unless it or the mode has changed."""
