@@ -129,8 +129,8 @@ COST = _energy(
 NAMESPACE_ENERGY = _energy(
     Counter,
     "namespace_energy_joules_total",
-    "Each node's energy, split by its pods' CPU use. Nodes with no load count as (idle), and "
-    "namespaces after the first 500 as (other).",
+    "Each node's energy, split by its pods' CPUs and devices. What no pod has is (idle), and "
+    "namespaces after the first 500 are (other).",
     "workload_namespace",
 )
 NAMESPACE_CARBON = _energy(

@@ -14,6 +14,7 @@ from wattshed.commands.explain import explain
 from wattshed.commands.forecast import forecast
 from wattshed.commands.importing import importing
 from wattshed.commands.plan import plan
+from wattshed.commands.report import report
 from wattshed.commands.restore import restore
 from wattshed.commands.run import run
 from wattshed.commands.simulate import simulate
@@ -31,7 +32,19 @@ EXTRAS = {
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 # In the order in which an admin meets them, which is their order in the help.
-for command in (demo, compare, simulate, run, status, explain, plan, curtail, wake, restore):
+for command in (
+    demo,
+    compare,
+    simulate,
+    run,
+    status,
+    explain,
+    plan,
+    report,
+    curtail,
+    wake,
+    restore,
+):
     app.command()(command)
 app.add_typer(forecast, name="forecast")
 app.add_typer(importing, name="import")

@@ -90,6 +90,8 @@ class Carbon(Model):
 class Price(Model):
     """The price of grid energy."""
 
+    currency: str | None = Field(default=None, pattern=r"^[A-Z]{3}$")
+    """Such as EUR, for `wattshed report`, which adds up no costs in different currencies."""
     forecast: tuple[PricePoint, ...] | None = Field(
         default=None, min_length=2, max_length=MAX_POINTS
     )

@@ -14,7 +14,7 @@ from controller.cache.node_cache import NodeCache
 from controller.cache.pod.record import Outcome
 from controller.cache.pod_cache import PodCache
 from controller.cache.reader import Reader
-from controller.kube.client import Api, ApiError
+from controller.kube.client import Api
 from controller.kube.events import Events
 from controller.kube.resources import Raw
 from controller.kube.secrets import Secrets
@@ -27,6 +27,8 @@ from controller.scheduler.model_store import ModelStore
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import TICK_SECONDS
 from controller.scheduler.slow import SlowPath
+from controller.status.accounts import Accounts
+from controller.status.books import Books
 from controller.status.policies import PolicyReporter
 from controller.status.reporter import Reporter
 from controller.status.reporters import Reporters
@@ -92,8 +94,10 @@ class LeaderTerm:
         dispatcher = Dispatcher(cluster, pods, actuator, power, events, tasks)
         slow = SlowPath(sites, changes, dispatcher, power, events, tasks)
         self._loop = SchedulingLoop(sites, nodes, changes, dispatcher, slow, api.may_write)
+        self._books = Books(api, namespace)
         reporter_for = partial(
             Reporter,
+            accounts_for=partial(Accounts, books=self._books, labels=reader.related.namespaces),
             sites=sites,
             nodes=nodes,
             changes=changes,
@@ -123,6 +127,7 @@ class LeaderTerm:
             start(repeat("nodepower", self._power.run, TICK_SECONDS))
             start(repeat("admit", self._release_unselected, TICK_SECONDS))
             start(repeat("report", self._policies.report, TICK_SECONDS))
+            start(repeat("report", self._books.save_if_due, TICK_SECONDS))
             answer = partial(answer_kueue, self._api, self._reader.kueue)
             start(repeat("kueue", answer, TICK_SECONDS))
             start(self._models.run(self._feeds.telemetry))
@@ -171,7 +176,8 @@ class LeaderTerm:
 
     async def _leave_in_order(self) -> None:
         if self._api.may_write():
-            with contextlib.suppress(TimeoutError, ApiError):
+            with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(FAREWELL_SECONDS):
                     leaving = [self._registration.leave()] if self._registration else []
-                    await asyncio.gather(self._models.save(), self._events.flush(), *leaving)
+                    saving = self._books.save(), self._models.save(), self._events.flush()
+                    await asyncio.gather(*saving, *leaving, return_exceptions=True)

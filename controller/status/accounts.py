@@ -1,13 +1,19 @@
-"""Turns one site's present figures into gauges, and integrates them into counters."""
+"""Turns one site's present figures into gauges, and integrates them into counters and days."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 
 from controller import metrics
+from controller.api.accounts import IDLE, OTHER, Curtailed, Day, Peak, Tenant, Usage
 from controller.cache.pod.record import Outcome
 from controller.scheduler.sites.site import Site
 from controller.status.balance import Balance
+from controller.status.books import Books
+from controller.status.shares import Share
 from controller.status.survey import Survey
 from policies.estimate.score import Report
 from policies.model import value
@@ -16,17 +22,24 @@ from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
+from policies.power.peak import QuarterHours
 
 JOULES_PER_KWH = 3.6e6
-MAX_NAMESPACES, OTHER = 500, "(other)"
+MAX_NAMESPACES = 500
+# After a longer pause, such as a frozen process, nobody knows what was drawn. It is left a gap.
+MAX_STEP_SECONDS = 60.0
 OUTCOMES = ("on_time", "late", "no_due_date", "failed", "interrupted")
 NODE_STEPS = ("boot", "drain", "shutdown", "driver")
 EVICTED = "EvictionByEvictionAPI"
 
 
 class Accounts:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, site: Site, books: Books, labels: Mapping[str, Mapping[str, str]]) -> None:
+        """`labels` follows those of every namespace."""
+        self.name = name = metrics.label(site.name)
+        self._site, self._books, self._labels = site, books, labels
+        self._quarters = QuarterHours()
+        self._last: tuple[Snapshot, Balance, Survey] | None = None
         self._namespaces: set[str] = set()
         self._counted_at = time.monotonic()
         # A counter that appears with its first event hides that event from rate().
@@ -38,18 +51,46 @@ class Accounts:
         for counter in (metrics.VALUE, metrics.CREDITS):
             counter.labels(name, "batch")
 
-    def record(self, site: Site, snapshot: Snapshot, power: Balance, survey: Survey) -> None:
-        now = time.monotonic()
-        seconds, self._counted_at = now - self._counted_at, now
+    def record(self, snapshot: Snapshot, power: Balance, survey: Survey) -> None:
+        self._last = snapshot, power, survey
         self._show_power(snapshot, power)
-        self._show_work(site, snapshot, survey, seconds)
-        self._show_forecasts(site, snapshot.now)
-        self._count_energy(site, snapshot, power, seconds)
-        self._count_grid(snapshot, power, survey, seconds)
+        self._show_work(self._site, snapshot, survey)
+        self._show_forecasts(self._site, snapshot.now)
+        self.count(snapshot, power, survey, self._elapsed())
 
-    def job_ended(self, site: Site, pod: Pod, outcome: Outcome) -> None:
-        name, ended_at = self.name, outcome.at or time.time()
-        metrics.JOBS.labels(name, _outcome(pod, outcome, ended_at)).inc()
+    def count(self, snapshot: Snapshot, power: Balance, survey: Survey, seconds: float) -> None:
+        """Count the seconds up to the snapshot's time, in the counters and in their day alike."""
+        start = snapshot.now - seconds
+        self._count_energy(self._site, snapshot, power, seconds)
+        self._count_value(survey, seconds)
+        day = self._day(start)
+        day.cover(start, snapshot.now)
+        self._share_out(day, _usage(snapshot, power, seconds), survey.namespaces)
+        self._count_peaks(self._quarters.add(start, snapshot.now, power.grid))
+
+    def close(self) -> None:
+        """Count what is left: the time since the last record, and the open quarter hour."""
+        if self._last:
+            snapshot, power, survey = self._last
+            self.count(replace(snapshot, now=time.time()), power, survey, self._elapsed())
+        self._count_peaks(self._quarters.close())
+
+    def add_saving(self, now: float, amounts: Mapping[str, float]) -> None:
+        """Add to the day's saving, key by key. An amount may be negative."""
+        self._day(now).add_saving(amounts)
+
+    def curtailment_ended(self, name: str, met: bool | None, over_joules: float) -> None:
+        self._day(time.time()).curtailments.append(
+            Curtailed(name, met, over_joules / JOULES_PER_KWH)
+        )
+
+    def job_ended(self, pod: Pod, outcome: Outcome) -> None:
+        name, site, ended_at = self.name, self._site, outcome.at or time.time()
+        ending = _outcome(pod, outcome, ended_at)
+        metrics.JOBS.labels(name, ending).inc()
+        if ending in ("on_time", "late"):
+            ended = Usage(on_time=int(ending == "on_time"), late=int(ending == "late"))
+            self._day(ended_at).row(self._tenant(pod.namespace)).add(ended)
         if not outcome.succeeded:
             return
         run_seconds, prices = pod.work_done(ended_at), site.envelope.prices
@@ -91,7 +132,7 @@ class Accounts:
         ):
             metrics.set_or_drop(gauge, amount, self.name)
 
-    def _show_work(self, site: Site, snapshot: Snapshot, survey: Survey, seconds: float) -> None:
+    def _show_work(self, site: Site, snapshot: Snapshot, survey: Survey) -> None:
         name = self.name
         for state, number in node_counts(snapshot).items():
             metrics.NODES.labels(name, state).set(number)
@@ -104,9 +145,6 @@ class Accounts:
         if (standing := survey.standing) is not None:
             metrics.QOS.labels(name).set(standing.service_qos)
             metrics.EXPECTED_HEALTH.labels(name).set(standing.job_health)
-            metrics.VALUE.labels(name, "service").inc(standing.service_value_per_second * seconds)
-            owed = max(standing.service_credit_per_second, 0.0) * seconds
-            metrics.CREDITS.labels(name, "service").inc(owed)
 
     def _show_forecasts(self, site: Site, now: float) -> None:
         forecasts = site.forecasts
@@ -135,24 +173,70 @@ class Accounts:
         if would_save is not None:
             metrics.WOULD_SAVE_ENERGY.labels(name).inc(max(would_save, 0.0) * seconds)
 
-    def _count_grid(
-        self, snapshot: Snapshot, power: Balance, survey: Survey, seconds: float
-    ) -> None:
-        name, envelope = self.name, snapshot.envelope
-        kwh = power.grid * seconds / JOULES_PER_KWH
-        intensity = _present(envelope.carbon, snapshot.now)
-        if intensity is not None:
-            metrics.CARBON.labels(name).inc(kwh * intensity)
-        if (price := _present(envelope.price, snapshot.now)) is not None:
-            metrics.COST.labels(name, "paid").inc(kwh * max(price, 0.0))
-            metrics.COST.labels(name, "earned").inc(kwh * max(-price, 0.0))
-        for namespace, share in survey.namespaces.items():
+    def _count_value(self, survey: Survey, seconds: float) -> None:
+        if (standing := survey.standing) is not None:
+            earned = standing.service_value_per_second * seconds
+            metrics.VALUE.labels(self.name, "service").inc(earned)
+            owed = max(standing.service_credit_per_second, 0.0) * seconds
+            metrics.CREDITS.labels(self.name, "service").inc(owed)
+
+    def _share_out(self, day: Day, used: Usage, shares: Mapping[str, Share]) -> None:
+        name, envelope = self.name, self._site.envelope
+        rated = envelope.carbon is not None
+        if rated:
+            metrics.CARBON.labels(name).inc(used.carbon_kg * 1000)
+        if envelope.price is not None:
+            metrics.COST.labels(name, "paid").inc(max(used.cost, 0.0))
+            metrics.COST.labels(name, "earned").inc(max(-used.cost, 0.0))
+        for namespace, share in (shares or {IDLE: Share(1.0)}).items():
+            row = day.row(self._tenant(namespace))
+            row.add(used, share.drawn)
+            row.measured_kwh += share.measured * used.energy_kwh
             if len(self._namespaces) < MAX_NAMESPACES:
                 self._namespaces.add(namespace)
             labels = name, namespace if namespace in self._namespaces else OTHER
-            metrics.NAMESPACE_ENERGY.labels(*labels).inc(share * power.draw * seconds)
-            if intensity is not None:
-                metrics.NAMESPACE_CARBON.labels(*labels).inc(share * kwh * intensity)
+            joules = share.drawn * used.energy_kwh * JOULES_PER_KWH
+            metrics.NAMESPACE_ENERGY.labels(*labels).inc(joules)
+            if rated:
+                metrics.NAMESPACE_CARBON.labels(*labels).inc(share.drawn * used.carbon_kg * 1000)
+
+    def _count_peaks(self, quarters: list[tuple[float, float]]) -> None:
+        for start, watts in quarters:
+            self._day(start).reach(Peak(watts, start))
+
+    def _elapsed(self) -> float:
+        """By the monotonic clock, so that a step of the other neither makes nor loses energy."""
+        before, self._counted_at = self._counted_at, time.monotonic()
+        seconds = self._counted_at - before
+        return seconds if seconds <= MAX_STEP_SECONDS else 0.0
+
+    def _day(self, moment: float) -> Day:
+        """Nodes that no envelope selects have no zone and no price, and their days are not kept."""
+        site = self._site
+        if site.name is None or site.spec is None:
+            return Day()
+        day = self._books.day(site.name, datetime.fromtimestamp(moment, site.spec.zone).date())
+        day.time_zone, day.currency = site.spec.time_zone, site.spec.grid.price.currency or ""
+        day.demand_charge_per_kw = site.envelope.demand_charge_per_kw
+        return day
+
+    def _tenant(self, namespace: str) -> Tenant:
+        return Tenant.of(namespace, self._labels.get(namespace, {}))
+
+
+def _usage(snapshot: Snapshot, power: Balance, seconds: float) -> Usage:
+    kwh_per_watt, envelope = seconds / JOULES_PER_KWH, snapshot.envelope
+    grid_kwh, midway = power.grid * kwh_per_watt, snapshot.now - seconds / 2
+    price, intensity = _present(envelope.price, midway), _present(envelope.carbon, midway)
+    return Usage(
+        energy_kwh=power.draw * kwh_per_watt,
+        battery_kwh=power.battery * kwh_per_watt,
+        grid_kwh=grid_kwh,
+        cost=grid_kwh * (price or 0.0),
+        unpriced_kwh=grid_kwh if price is None else 0.0,
+        carbon_kg=grid_kwh * (intensity or 0.0) / 1000,
+        unrated_kwh=grid_kwh if intensity is None else 0.0,
+    )
 
 
 def node_counts(snapshot: Snapshot) -> dict[NodeState, int]:

@@ -12,8 +12,6 @@ from policies.model.snapshot import Snapshot
 from policies.power.curves import watts_when_on
 from policies.power.ledger import Ledger
 
-IDLE = "(idle)"
-
 
 @dataclass(frozen=True, slots=True)
 class Balance:
@@ -67,20 +65,6 @@ def balance(snapshot: Snapshot) -> Balance:
         basis=basis if has_meter.any() else "Modelled",
         uncounted_nodes=int(np.count_nonzero((members & ~has_meter)[unprofiled])),
     )
-
-
-def namespace_shares(snapshot: Snapshot) -> dict[str, float]:
-    """Each namespace's share of the draw: a node's goes to its pods by the CPU that they use."""
-    cluster, watts = snapshot.cluster, Ledger(snapshot).drawn_by_node
-    total = watts[snapshot.members].sum()
-    shares: dict[str, float] = {}
-    for node in snapshot.nodes(snapshot.members & (watts > 0)):
-        share = float(watts[cluster.rows[node.name]] / total)
-        uses = [(pod.namespace, cluster.use(pod)) for pod in cluster.pods_on(node.name)]
-        load = sum(cores for _, cores in uses)
-        for namespace, cores in uses if load > 0 else [(IDLE, 1.0)]:
-            shares[namespace] = shares.get(namespace, 0.0) + share * cores / (load or 1.0)
-    return shares
 
 
 def _spread_watts(snapshot: Snapshot) -> Floats:

@@ -76,9 +76,9 @@ class CurtailmentRecords:
         site: Site,
         stored: Iterable[CurtailmentStatus],
         events: Events,
-        ended: Callable[[str, bool, float], None],
+        ended: Callable[[str, bool | None, float], None],
     ) -> None:
-        """`ended` is told the name, whether it was met, and the joules over its limit."""
+        """`ended` is told the name, whether it was met, if known, and the joules over."""
         self._site, self._events, self._ended = site, events, ended
         self._records = {_key(each.window): each for each in map(_Record.of, stored)}
         self._label, self._exported = metrics.label(site.name), set[tuple[str, str]]()
@@ -140,7 +140,8 @@ class CurtailmentRecords:
         tell = self._events.normal if outcome == "Met" else self._events.warning
         tell(self._site.subject, f"Curtailment{outcome}", message)
         metrics.CURTAILMENTS.labels(self._label, outcome).inc()
-        self._ended(window.name, outcome == "Met", seen.over_joules)
+        met = None if outcome == "Unknown" else outcome == "Met"
+        self._ended(window.name, met, seen.over_joules)
 
     def _export(self) -> None:
         """For each name, the latest window that has been seen."""

@@ -47,6 +47,7 @@ class Reporter:
     def __init__(
         self,
         site: Site,
+        accounts_for: Callable[[Site], Accounts],
         sites: Sites,
         nodes: NodeCache,
         changes: Changes,
@@ -55,7 +56,7 @@ class Reporter:
         namespace: str,
         telemetry_condition: Callable[[str], Condition | None],
     ) -> None:
-        self.accounts = Accounts(metrics.label(site.name))
+        self.accounts = accounts_for(site)
         self._site, self._sites, self._nodes, self._changes = site, sites, nodes, changes
         self._api, self._namespace, self._telemetry = api, namespace, telemetry_condition
         self._survey, self._surveying = Survey(), Pace()
@@ -65,7 +66,7 @@ class Reporter:
         self._status, self._followed_at = self._stored, math.inf
         self._peak = PeakRecord(site, self._stored.peak)
         self._curtailments = CurtailmentRecords(
-            site, self._stored.curtailments or (), events, lambda *_: None
+            site, self._stored.curtailments or (), events, self.accounts.curtailment_ended
         )
         self._decisions, self._publishing = "", Pace()
 
@@ -101,7 +102,7 @@ class Reporter:
         snapshot = self._sites.snapshot(site, ())
         power = balance(snapshot)
         site.surplus_watts = power.renewable - power.draw
-        self.accounts.record(site, snapshot, power, self._survey)
+        self.accounts.record(snapshot, power, self._survey)
         if isinstance(self._sites.learned, Learned):
             self.accounts.show_models(self._sites.learned.scores(site.name))
         self.accounts.show_models(site.thermometry.reports())

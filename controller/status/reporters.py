@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from controller import metrics
+from controller.background import contained
 from controller.cache.pod.record import Outcome
 from controller.kube.client import Api
 from controller.nodepower.control import PowerControl
@@ -47,7 +48,7 @@ class Reporters:
     def pod_ended(self, pod: Pod, outcome: Outcome) -> None:
         site = self._sites.of_node(pod.node)
         if pod.is_batch and pod.control is not Control.NONE and site in self._reporters:
-            self._reporters[site][0].accounts.job_ended(site, pod, outcome)
+            self._reporters[site][0].accounts.job_ended(pod, outcome)
 
     def close(self) -> None:
         for site in list(self._reporters):
@@ -57,6 +58,8 @@ class Reporters:
     def _dismiss(self, site: Site) -> None:
         reporter, task = self._reporters.pop(site)
         task.cancel()
+        with contained("report", site.name):
+            reporter.accounts.close()
         metrics.drop(reporter.accounts.name)
 
     def _count_nodes(self) -> None:

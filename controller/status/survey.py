@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from controller.status.balance import namespace_shares
+from controller.status.shares import Share, namespace_shares
 from policies.estimate.standing import Standing, standing
 from policies.model.snapshot import Snapshot
 
@@ -11,7 +11,7 @@ from policies.model.snapshot import Snapshot
 @dataclass(frozen=True)
 class Survey:
     standing: Standing | None = None
-    namespaces: dict[str, float] = field(default_factory=dict)  # shares of the draw
+    namespaces: dict[str, Share] = field(default_factory=dict)
     waiting: Counter[str] = field(default_factory=Counter)  # by reason
     throttled: int = 0
     released_cores: float = 0.0

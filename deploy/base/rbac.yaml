@@ -99,10 +99,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
-  # Keep fetched forecasts and learned models across restarts.
+  # Keep fetched forecasts, learned models and the accounts, and delete accounts after 13 months.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, update]
+    verbs: [get, list, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

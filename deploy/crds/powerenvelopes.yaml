@@ -616,6 +616,11 @@ spec:
                   price:
                     description: The price of grid energy.
                     properties:
+                      currency:
+                        pattern: ^[A-Z]{3}$
+                        type: string
+                        description: Such as EUR, for `wattshed report`, which adds up no costs in different
+                          currencies.
                       forecast:
                         items:
                           description: A price from one time until the next point's.

@@ -19,16 +19,17 @@ class QuarterHours:
         while start < end:
             quarter = start - start % QUARTER_HOUR_SECONDS
             if quarter != self._start:
-                ended += self._close()
+                ended += self.close()
                 self._start = quarter
             until = min(end, quarter + QUARTER_HOUR_SECONDS)
             self._joules += watts * (until - start)
             self._seconds += until - start
             if until == quarter + QUARTER_HOUR_SECONDS:
-                ended += self._close()
+                ended += self.close()
             start = until
         return ended
 
-    def _close(self) -> list[tuple[float, float]]:
+    def close(self) -> list[tuple[float, float]]:
+        """End the present one early."""
         joules, seconds, self._joules, self._seconds = self._joules, self._seconds, 0.0, 0.0
         return [(self._start, joules / max(seconds, QUARTER_HOUR_SECONDS / 2))] if seconds else []

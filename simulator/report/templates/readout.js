@@ -10,8 +10,8 @@ for (const figure of document.querySelectorAll("figure")) {
     const frame = plot.getBoundingClientRect();
     const share = Math.min(Math.max((event.clientX - frame.left) / frame.width, 0), 0.9999);
     const point = Math.floor(share * points);
-    const time = new Date((Number(start) + point * seconds) * 1000).toUTCString().slice(0, 22);
-    readout.textContent = [time, ...layers.map(([label, values]) => `${label}: ${values[point]} ${unit}`)].join("\n");
+    const time = new Date((Number(start) + point * seconds) * 1000).toUTCString().slice(0, seconds < 86400 ? 22 : 16);
+    readout.textContent = [time, ...layers.map(([label, values]) => `${label}: ${values[point] === null ? "unknown" : `${values[point]} ${unit}`}`)].join("\n");
     readout.style.transform = `translateX(${-share * 100}%)`;
     cursor.style.left = `${share * 100}%`;
     cursor.hidden = false;

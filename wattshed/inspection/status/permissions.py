@@ -55,7 +55,7 @@ NEEDS = (
     Need("read pods' CPU use", "list", "pods", "metrics.k8s.io"),
     Need("lead", "get create update", "leases", "coordination.k8s.io", own_namespace=True),
     Need("read its Secrets", "get", "secrets", own_namespace=True),
-    Need("keep its state", "get create update", "configmaps", own_namespace=True),
+    Need("keep its state", "get list create update delete", "configmaps", own_namespace=True),
 )
 METAL3 = Need("switch Metal3 hosts (deploy/metal3)", "get patch", "baremetalhosts", "metal3.io")
 WEBHOOK = (

@@ -1,0 +1,1 @@
+"""`wattshed report`: the stored accounts, summed over a period."""

@@ -1,0 +1,80 @@
+"""A report as one page that needs no other file, in the style of the simulator's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from simulator.report.axis import DAY
+from simulator.report.chart import Chart, Layer, chart_from
+from simulator.report.html import render_page
+from wattshed.report import wording
+from wattshed.report.model import DayRow, Report
+from wattshed.report.period import midnight
+
+LEAST_DAYS = 7  # on a chart, whose axis would otherwise show hours
+
+Figure = Callable[[DayRow], float | None]
+
+
+class Daily(NamedTuple):
+    title: str
+    chart: Chart
+    lacking: list[int]  # the days that are unknown or have a gap
+
+
+def render(report: Report, caption: str = "") -> str:
+    energy = _daily(
+        report,
+        "Energy by day",
+        "kWh",
+        ("Renewable", "green", lambda day: day.renewable_kwh),
+        ("From the battery", "battery", lambda day: day.battery_kwh),
+        ("From the grid", "grid", lambda day: day.grid_kwh),
+    )
+    cost = "Cost of energy", report.currency or "", ("Cost", "working", lambda day: day.cost)
+    others = [
+        _daily(report, *cost),
+        _daily(report, "Carbon", "kg", ("Carbon", "grid", lambda day: day.carbon_kg)),
+        _daily(report, "Grid peak", "kW", ("Peak", "switching", _peak_kw)),
+    ]
+    return render_page(
+        "wattshed.report",
+        "accounts.html",
+        report=report,
+        caption=caption,
+        wording=wording,
+        energy=energy,
+        others=[each for each in others if each.chart.layers],
+        most_kwh=max((row.energy_kwh for row in report.rows), default=0.0) or 1.0,
+    )
+
+
+def _peak_kw(day: DayRow) -> float | None:
+    return None if day.peak_watts is None else day.peak_watts / 1000
+
+
+def _daily(report: Report, title: str, unit: str, *figures: tuple[str, str, Figure]) -> Daily:
+    """Dates are drawn as if they were UTC's, in which all days are of one length."""
+    days, padding = report.days, [None] * (LEAST_DAYS - len(report.days))
+    values: dict[str, Any] = {
+        label: [figure(day) if day.counted_seconds else None for day in days] + padding
+        for label, _, figure in figures
+    }
+    layers = [
+        Layer(label, style, np.array([each or 0.0 for each in values[label]]))
+        for label, style, _ in figures
+    ]
+    chart = chart_from(midnight(report.first_day, ZoneInfo("UTC")), DAY, unit, layers)
+    drawn = [
+        layer._replace(values=[each and round(each, 2) for each in values[layer.label]])
+        for layer in chart.layers
+    ]
+    lacking = [
+        index
+        for index, day in enumerate(days)
+        if wording.has_gap(day) or (day.counted_seconds and figures[0][2](day) is None)
+    ]
+    return Daily(title, replace(chart, layers=drawn), lacking)

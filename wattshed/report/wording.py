@@ -1,0 +1,273 @@
+"""A report's words and tables, which the terminal and the page share."""
+
+import calendar
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+from controller.api.accounts import IDLE, MAX_ROWS, OTHER
+from policies.model.wording import some
+from wattshed.report.model import Amounts, DayRow, EnvelopeRow, Figures, Report, Saving
+from wattshed.report.summing import DEMAND_CHARGE
+from wattshed.terminal.wording import length, watts
+
+Table = list[list[str]]  # under a row of headings
+UNKNOWN, PARTLY = "unknown", "*"
+# Less is left unmentioned: the seconds of a handover, or those before a forecast is first read.
+NOTABLE_GAP_SECONDS, NOTABLE_SHARE = 60.0, 0.001
+LEVERS = {
+    "power_off": "Powering nodes off",
+    "sizing": "Sizing pods",
+    "shifting": "Shifting in time",
+}
+
+
+class Card(NamedTuple):
+    label: str
+    value: str
+    unit: str = ""
+    detail: str = ""
+
+
+def number(amount: float | None, places: int = 1) -> str:
+    """With more places for an amount that would otherwise read as nothing."""
+    if amount is None:
+        return UNKNOWN
+    if 0.0005 <= abs(amount) < 10**-places:
+        places = 3
+    return f"{round(amount, places) + 0.0:,.{places}f}"
+
+
+def period(report: Report) -> str:
+    first, last = report.first_day, report.last_day
+    if first == last:
+        return f"{_day(first)} {first.year}"
+    if (first.year, first.month) != (last.year, last.month):
+        return f"{_day(first)} {first.year} to {_day(last)} {last.year}"
+    whole = (first.day, last.day) == (1, calendar.monthrange(last.year, last.month)[1])
+    return f"{last:%B %Y}" if whole else f"{first.day} to {last.day} {last:%B %Y}"
+
+
+def setting(report: Report) -> str:
+    zones = sorted({each.time_zone for each in report.envelopes})
+    days = f"days in {zones[0]}" if len(zones) == 1 else "each envelope's days in its own time zone"
+    return f"{some([each.name for each in report.envelopes])} · {period(report)} · {days}"
+
+
+def headline(report: Report) -> str:
+    total = report.total
+    used = f"{_whole(total.energy_kwh)} kWh used, {_percent(total.green_share)} of it green"
+    saving = report.saved or report.would_have_saved
+    if saving is None:
+        return used
+    cost, kwh = saving.total.cost, saving.total.grid_kwh
+    amount = cost if cost and report.currency else kwh
+    unit = report.currency if cost and report.currency else "kWh from the grid"
+    verb = ("saved" if amount >= 0 else "added") if report.saved else "would have saved"
+    return f"{used}. Wattshed {verb} {_whole(abs(amount) if report.saved else amount)} {unit}."
+
+
+def cards(report: Report) -> list[Card]:
+    total, charge = report.total, report.demand_charge
+    bill = f"{number(charge, 2)} of it for the peak" if charge else ""
+    unit = "" if total.cost is None else report.currency or ""
+    found = [
+        Card("Bill", _cost(total), unit, bill),
+        Card(
+            "Green share",
+            _percent(total.green_share),
+            "",
+            f"{number(total.grid_kwh)} kWh from the grid",
+        ),
+        Card("Carbon", _carbon(total), "" if total.carbon_kg is None else "kg CO₂"),
+        _peak(report),
+    ]
+    if due := total.due_dates_met + total.due_dates_missed:
+        found.append(Card("Due dates met", f"{total.due_dates_met:,}", f"of {due:,}"))
+    if asked := [each.met for row in report.envelopes for each in row.curtailments]:
+        unseen = f"{asked.count(None)} could not be judged" if None in asked else ""
+        found.append(Card("Curtailments kept", str(asked.count(True)), f"of {len(asked)}", unseen))
+    return found
+
+
+def group_heading(report: Report) -> str:
+    return report.by.removeprefix("label:")
+
+
+def group_table(report: Report) -> Table:
+    rows = [(row.group, row) for row in report.rows]
+    return _table(group_heading(report), report.currency, [*rows, ("Total", report.total)])
+
+
+def day_table(report: Report) -> Table:
+    head, *body = _table("day", report.currency, [(_day(row.day), row) for row in report.days])
+    for cells, row in zip(body, report.days, strict=True):
+        if not row.counted_seconds:
+            cells[1:] = ["-"] * (len(cells) - 1)
+        cells += [_kilowatts(row.peak_watts), length(row.gap_seconds) if has_gap(row) else "-"]
+    return [[*head, "peak kW", "not counted"], *body]
+
+
+def envelope_table(report: Report) -> Table:
+    head, *body = _table("envelope", None, [(row.name, row) for row in report.envelopes])
+    for cells, row in zip(body, report.envelopes, strict=True):
+        cells += [_kilowatts(row.peak_watts), row.currency or "-", row.time_zone]
+    return [[*head, "peak kW", "currency", "time zone"], *body]
+
+
+def savings(report: Report) -> Iterator[tuple[str, str, Table]]:
+    """The heading, the baseline and the table of each."""
+    for title, saving in (("Saved", report.saved), ("Would have saved", report.would_have_saved)):
+        if saving is not None:
+            baseline = f"Modelled, against {saving.baseline}."
+            yield title, baseline, _saving_table(saving, report.currency)
+
+
+def saving_notes(report: Report) -> list[str]:
+    if report.would_have_saved is None:
+        return []
+    return ["What would have been saved is what Enforce would have done in Observe mode's time."]
+
+
+def warnings(report: Report) -> Iterator[str]:
+    """What the figures lack."""
+    total = report.total
+    if gaps := [
+        f"{_day(row.day)} ({length(row.gap_seconds)})" for row in report.days if has_gap(row)
+    ]:
+        lost = length(report.gap_seconds)
+        yield f"Nothing was counted for {lost}, with no operator or no envelope: {some(gaps)}."
+    for what, amount, kwh in (
+        ("price", total.cost, total.unpriced_kwh),
+        ("carbon intensity", total.carbon_kg, total.unrated_kwh),
+    ):
+        if amount is not None and _notable(kwh, total):
+            yield f"{PARTLY} Leaves out {number(kwh)} kWh from the grid, whose {what} is unknown."
+    if report.mixed_currencies:
+        yield "Costs in different currencies are not added up. Ask for one envelope, or fewer days."
+    for row in report.envelopes:
+        for each in row.curtailments:
+            if each.met is False:
+                over = number(each.over_kwh)
+                yield f"Curtailment {each.name} was missed on {_day(each.day)}, by {over} kWh."
+        if row.unread:
+            yield f"Left out of {row.name}, as damaged or of a later version: {some(row.unread)}."
+
+
+def notes(report: Report) -> Iterator[str]:
+    """How to read the figures."""
+    total, groups = report.total, {row.group for row in report.rows}
+    share = total.measured_kwh / total.energy_kwh if total.energy_kwh else 0.0
+    yield (
+        f"{_percent(share)} of the energy was measured, and {_percent(1 - share)} modelled from "
+        "the nodes' profiles. Its split between pods is always modelled."
+    )
+    if report.idle_shared:
+        yield "Each day's idle energy is shared out in proportion to the energy used."
+    elif IDLE in groups:
+        yield f"{IDLE} is what nodes drew for CPUs and devices that no pod held, or while off."
+    if OTHER in groups:
+        yield f"{OTHER} sums the smallest namespaces, of which a day keeps {MAX_ROWS} at most."
+    if DEMAND_CHARGE in groups:
+        yield f"{DEMAND_CHARGE} is for as much of each month's peak as these days added."
+    if total.cost is None and not report.mixed_currencies:
+        yield "The cost needs grid.price in the envelope."
+    if total.carbon_kg is None:
+        yield "Carbon needs grid.carbon in the envelope."
+    if (
+        not report.mixed_currencies
+        and sum(bool(row.cost) for row in report.envelopes) > 1
+        and any(row.cost and not row.currency for row in report.envelopes)
+    ):
+        yield "Costs are taken to be in one currency, since not all envelopes name theirs."
+    for row in report.envelopes:
+        if row.ends:
+            since = f"from {_moment(row.begins)} " if row.begins else ""
+            yield f"{row.name} was counted {since}until {_moment(row.ends)}."
+
+
+def has_gap(row: DayRow) -> bool:
+    return row.gap_seconds >= NOTABLE_GAP_SECONDS
+
+
+def _peak(report: Report) -> Card:
+    row: EnvelopeRow = max(report.envelopes, key=lambda each: each.peak_watts or 0.0)
+    if row.peak_watts is None or row.peak_at is None:
+        return Card("Grid peak", UNKNOWN, "", "no quarter hour has ended")
+    where = f", {row.name}" if len(report.envelopes) > 1 else ""
+    value, unit = watts(row.peak_watts).split()
+    return Card("Grid peak", value, unit, f"15 min from {_moment(row.peak_at)}{where}")
+
+
+def _table(heading: str, currency: str | None, rows: Sequence[tuple[str, Figures]]) -> Table:
+    dated = any(row.due_dates_met + row.due_dates_missed for _, row in rows)
+    head = [
+        heading,
+        "energy kWh",
+        "grid kWh",
+        "green",
+        f"cost {currency or ''}".strip(),
+        "carbon kg",
+    ]
+    table = [[*head, "measured", "due dates met"]]
+    for name, row in rows:
+        due = row.due_dates_met + row.due_dates_missed
+        measured = row.measured_kwh / row.energy_kwh if row.energy_kwh else None
+        energy = [number(row.energy_kwh), number(row.grid_kwh), _percent(row.green_share)]
+        met = f"{row.due_dates_met:,} of {due:,}" if due else "-"
+        table.append([name, *energy, _cost(row), _carbon(row), _percent(measured), met])
+    return table if dated else [cells[:-1] for cells in table]
+
+
+def _saving_table(saving: Saving, currency: str | None) -> Table:
+    rows: list[tuple[str, Amounts]] = [(name, getattr(saving, key)) for key, name in LEVERS.items()]
+    rows.append(("Total", saving.total))
+    if saving.needs_drivers:
+        rows.append(("Of which needs drivers", saving.needs_drivers))
+    return [
+        ["by", "energy kWh", "grid kWh", f"cost {currency or ''}".strip(), "carbon kg"],
+        *(
+            [
+                name,
+                number(row.energy_kwh),
+                number(row.grid_kwh),
+                number(row.cost, 2),
+                number(row.carbon_kg),
+            ]
+            for name, row in rows
+        ),
+    ]
+
+
+def _cost(row: Figures) -> str:
+    partly = row.cost is not None and _notable(row.unpriced_kwh, row)
+    return number(row.cost, 2) + PARTLY * partly
+
+
+def _carbon(row: Figures) -> str:
+    partly = row.carbon_kg is not None and _notable(row.unrated_kwh, row)
+    return number(row.carbon_kg) + PARTLY * partly
+
+
+def _notable(left_out_kwh: float, row: Figures) -> bool:
+    return left_out_kwh > NOTABLE_SHARE * row.grid_kwh
+
+
+def _whole(amount: float) -> str:
+    return number(amount, 0 if abs(amount) >= 100 else 1)
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{max(share, 0.0):.0%}"
+
+
+def _kilowatts(amount: float | None) -> str:
+    return "-" if amount is None else number(amount / 1000)
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b}"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{_day(moment)} {moment:%H:%M}"
