@@ -45,23 +45,43 @@ class Limits:
 USUAL_LIMITS = Limits()
 
 
-def name_of(path: Path) -> str:
+@dataclass(frozen=True)
+class Received:
+    """A file that is in memory only, such as a download."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self, _mode: str) -> io.BytesIO:
+        return io.BytesIO(self.content)
+
+
+Readable = Path | Received
+
+
+def name_of(path: Readable) -> str:
     return "stdin" if path == STDIN else str(path)
 
 
-def kind_of(path: Path) -> str:
+def kind_of(path: Readable) -> str:
     """The extension in lower case, looking through `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_bytes(path: Path, limits: Limits) -> bytes:
+def read_bytes(path: Readable, limits: Limits) -> bytes:
     """Read no more than the limit, since gzip hides the size. `-` is standard input."""
     try:
         if path == STDIN:
             content = sys.stdin.buffer.read(limits.bytes + 1)
         else:
-            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-                content = file.read(limits.bytes + 1)
+            with path.open("rb") as file:
+                is_packed = path.name.lower().endswith(".gz")
+                content = (gzip.GzipFile(fileobj=file) if is_packed else file).read(
+                    limits.bytes + 1
+                )
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     if len(content) > limits.bytes:
@@ -69,7 +89,7 @@ def read_bytes(path: Path, limits: Limits) -> bytes:
     return content
 
 
-def read_text(path: Path, limits: Limits = USUAL_LIMITS) -> str:
+def read_text(path: Readable, limits: Limits = USUAL_LIMITS) -> str:
     """The content as UTF-8. A stray byte in a title or a currency sign does not stop it."""
     text = io.TextIOWrapper(io.BytesIO(read_bytes(path, limits)), "utf-8-sig", "replace").read()
     if "\0" in text:

@@ -48,6 +48,7 @@ class Tls:
 class Access:
     token: str | None = field(default=None, repr=False)
     tls: Tls = Tls()
+    secret: Mapping[str, str] = field(default_factory=dict, repr=False)  # all of its keys
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -57,6 +58,7 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)
     method: str = "GET"
     body: Mapping[str, Any] | None = None
+    form: Mapping[str, str] | None = None  # in place of a body of JSON
     direct: bool = False  # whatever HTTPS_PROXY says
 
 
@@ -65,10 +67,16 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     document: Any  # None if the body is not JSON
+    body: bytes = field(repr=False)
 
 
-async def access_to(url: str, secret: SecretRef | None, secrets: Secrets) -> Access:
-    """The token and CA in an envelope's Secret, which must name the address that it is for."""
+async def access_to(
+    url: str, secret: SecretRef | None, secrets: Secrets, login: str | None = None
+) -> Access:
+    """The token and CA in an envelope's Secret, which must name the address that it is for.
+
+    `login` is a key that may stand in for the token.
+    """
     if secret is None:
         return Access()
     values = await secrets.read(secret.name)
@@ -76,11 +84,11 @@ async def access_to(url: str, secret: SecretRef | None, secrets: Secrets) -> Acc
     if values.get(CONSENT_KEY, "").strip().rstrip("/") != url.rstrip("/"):
         raise RemoteError(f"{name} is not used unless its key {CONSENT_KEY} is {url}")
     token, ca = values.get("token", "").strip() or None, values.get("ca.crt")
-    if not (token or ca):
-        raise RemoteError(f"{name} has neither the key token nor ca.crt")
+    if not (token or ca or login in values):
+        raise RemoteError(f"{name} has neither the key {login or 'token'} nor ca.crt")
     if token and not (token.isascii() and token.isprintable()):
         raise RemoteError(f"the token in {name} is not one line of ASCII")
-    return Access(token, Tls(ca))
+    return Access(token, Tls(ca), values)
 
 
 async def send(request: Request, tls: Tls, seconds: float, max_mib: int) -> Reply:
@@ -101,6 +109,7 @@ async def send(request: Request, tls: Tls, seconds: float, max_mib: int) -> Repl
                     request.method,
                     url,
                     json=request.body,
+                    data=request.form,
                     ssl=_verifier(tls),
                     proxy=proxy,
                     allow_redirects=False,
@@ -123,9 +132,10 @@ async def _read(response: aiohttp.ClientResponse, max_mib: int) -> Reply:
         if len(body) > max_mib * 2**20:
             raise RemoteError(f"the reply is larger than the limit of {max_mib} MiB")
     try:
-        return Reply(response.status, response.headers, orjson.loads(body))
+        document = orjson.loads(body)
     except orjson.JSONDecodeError:
-        return Reply(response.status, response.headers, None)
+        document = None
+    return Reply(response.status, response.headers, document, bytes(body))
 
 
 def _redirect(method: str, url: URL, reply: Reply) -> URL | None:

@@ -91,6 +91,7 @@ Duration = Annotated[
     WithJsonSchema({"type": "string", "pattern": DURATION_PATTERN, "maxLength": 64}),
 ]
 Watts = Annotated[float, Field(ge=0, le=1e12)]
+PerKWh = Annotated[float, Field(ge=-1e9, le=1e9)]
 Weekday = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 

@@ -7,9 +7,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AwareDatetime, Field, field_validator
 
-from controller.api.base import Duration, LabelSelector, Model, TimeZone, Watts
+from controller.api.base import Duration, LabelSelector, Model, PerKWh, TimeZone, Watts
 from controller.api.contract import Curtailments, DemandCharge, windows
-from controller.api.sources import CarbonSources, RenewableSources
+from controller.api.sources import CarbonSources, CurtailmentSources, PriceSources, RenewableSources
+from controller.api.tariff import TimeOfUse
 from controller.api.telemetry import TelemetrySpec
 from policies.model import envelope as plain
 from policies.model.estimator import DAY_SECONDS
@@ -43,7 +44,7 @@ class CarbonPoint(Point):
 class PricePoint(Point):
     """A price from one time until the next point's."""
 
-    per_kwh: float = Field(alias="perKWh", ge=-1e9, le=1e9)
+    per_kwh: PerKWh = Field(alias="perKWh")
     """The price of a kWh from the grid, in any currency. It may be negative."""
 
 
@@ -96,6 +97,10 @@ class Price(Model):
         default=None, min_length=2, max_length=MAX_POINTS
     )
     """A value holds until the next one; the last holds for as long as the step before it."""
+    sources: PriceSources = ()
+    """Used where `forecast` says nothing; the first that covers a time counts."""
+    time_of_use: TimeOfUse | None = None
+    """Used where neither `forecast` nor a source says anything."""
 
     def series(self) -> Series | None:
         return series_of((point.time, point.per_kwh) for point in self.forecast or ())
@@ -108,6 +113,8 @@ class Grid(Model):
     """The most that the site may draw from the grid. Absent: no limit. 0: off-grid."""
     curtailments: Curtailments = ()
     """Lower limits for a while, once or on set days."""
+    curtailment_sources: CurtailmentSources = ()
+    """Utilities' servers whose events are added to `curtailments`."""
     demand_charge: DemandCharge | None = None
     carbon: Carbon = Carbon()
     price: Price = Price()

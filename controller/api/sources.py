@@ -1,11 +1,11 @@
-"""Forecast services that the operator calls on an envelope's behalf."""
+"""Services that the operator calls on an envelope's behalf."""
 
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from controller.api.base import Duration, Model, SecretRef, Watts
+from controller.api.base import Duration, Model, PerKWh, SecretRef, TimeZone, Watts
 from controller.api.telemetry import BaseUrl
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]
@@ -103,7 +103,82 @@ class ElectricityMaps(Model):
     """The zone, such as DE or US-CAL-CISO."""
 
 
-Service = ForecastSolar | Solcast | OpenMeteo | CarbonIntensityUk | ElectricityMaps
+class EnergyCharts(Model):
+    """A European bidding zone's day-ahead prices in euros, from energy-charts.info."""
+
+    zone: str = Field(pattern=r"^[A-Za-z0-9-]+$", max_length=32)
+    """The bidding zone, such as DE-LU, NL or DK1."""
+
+
+class Entsoe(Model):
+    """A European bidding zone's day-ahead prices from ENTSO-E. It needs a token."""
+
+    area: str = Field(pattern=r"^[0-9A-Z-]{16}$")
+    """The zone's EIC code, such as 10YNL----------L."""
+
+
+class OctopusAgile(Model):
+    """Great Britain's half-hourly Agile tariff from octopus.energy, in pounds before VAT."""
+
+    product: str = Field(pattern=r"^[A-Z0-9-]+$", max_length=64)
+    """The product's code, such as AGILE-24-10-01."""
+    region: str = Field(pattern=r"^[A-P]$")
+    """The letter at the end of the tariff's code, such as C for London."""
+
+
+Text = Annotated[str, Field(max_length=256)]
+
+
+class File(Model):
+    """Any file that `wattshed forecast` can read, of 2 MiB at most. A token is optional."""
+
+    url: str = Field(pattern=r"^https?://[^/?#@\s]+([/?][^#\s]*)?$", max_length=2048)
+    """Where it is served. A Secret's `sendTo` is this without the query."""
+    format: Literal["csv", "csv.gz", "xlsx", "xls", "epw"] | None = None
+    """Needed if the address does not end in it, and the file is not plain CSV, JSON or XML."""
+    column: Text | None = None
+    """The column of values, or a part of its name."""
+    where: tuple[Text, ...] = Field(default=(), max_length=8)
+    """Takes only these rows, each given as COLUMN=VALUE."""
+    unit: Text | None = None
+    """The values' unit, such as kW, g/kWh or EUR/MWh, if the file names none."""
+    timezone: TimeZone | None = Field(default=None, alias="timeZone")
+    """The zone of times that name none."""
+    time_column: Text | None = None
+    """The column of times, if there are several."""
+    dates: Literal["day-first", "month-first"] | None = None
+    """How to read 01/06."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, as in 1.234."""
+    gaps: Literal["hold", "zero"] | None = None
+    """What a missing value stands for."""
+    cumulative: bool | None = None
+    """Whether the values are running totals of energy."""
+    period_end: bool = False
+    """Whether each time is the end of its period."""
+
+
+class OpenAdr(Model):
+    """An OpenADR 3 server (VTN). Its events with IMPORT_CAPACITY_LIMIT or SIMPLE are followed."""
+
+    query: dict[str, Text] = Field(default_factory=dict, max_length=8)
+    """Chooses among its events, such as by programID. Absent: all that it lists."""
+    level_watts: tuple[Watts, ...] = Field(default=(), max_length=3)
+    """The limits that the SIMPLE levels 1, 2 and 3 stand for."""
+
+
+Service = (
+    ForecastSolar
+    | Solcast
+    | OpenMeteo
+    | CarbonIntensityUk
+    | ElectricityMaps
+    | EnergyCharts
+    | Entsoe
+    | OctopusAgile
+    | File
+    | OpenAdr
+)
 
 
 class RateLimit(Model):
@@ -115,9 +190,15 @@ class RateLimit(Model):
     """The period, of 31 days at most."""
 
 
+ONE_ADDRESS = "a file's address goes in file.url alone"
+
+
 def _exactly_one(*fields: str) -> dict[str, str]:
     present = ", ".join(f"has(self.{field})" for field in fields)
-    return {f"[{present}].exists_one(x, x)": f"give exactly one of {', '.join(fields)}"}
+    return {
+        f"[{present}].exists_one(x, x)": f"give exactly one of {', '.join(fields)}",
+        "!(has(self.file) && has(self.url))": ONE_ADDRESS,
+    }
 
 
 class Source(Model):
@@ -137,7 +218,9 @@ class Source(Model):
     @model_validator(mode="after")
     def _one_service(self) -> Self:
         if sum(isinstance(value, Service) for _, value in self) != 1:
-            raise ValueError(*self.cel_rules.values())
+            raise ValueError(next(iter(self.cel_rules.values())))
+        if self.url and isinstance(self.service, File):
+            raise ValueError(ONE_ADDRESS)
         return self
 
     @property
@@ -148,23 +231,63 @@ class Source(Model):
 class RenewableSource(Source):
     """A forecast of solar or wind power from one service."""
 
-    cel_rules: ClassVar = _exactly_one("forecastSolar", "solcast", "openMeteo")
+    cel_rules: ClassVar = _exactly_one("forecastSolar", "solcast", "openMeteo", "file")
 
     forecast_solar: ForecastSolar | None = None
     solcast: Solcast | None = None
     open_meteo: OpenMeteo | None = None
+    file: File | None = None
 
 
 class CarbonSource(Source):
     """A forecast of carbon intensity from one service."""
 
-    cel_rules: ClassVar = _exactly_one("carbonIntensityUk", "electricityMaps")
+    cel_rules: ClassVar = _exactly_one("carbonIntensityUk", "electricityMaps", "file")
 
     carbon_intensity_uk: CarbonIntensityUk | None = None
     electricity_maps: ElectricityMaps | None = None
+    file: File | None = None
+
+
+class PriceSource(Source):
+    """Prices from one service. A kWh costs (price * scale + feePerKWh) * (1 + taxPercent / 100)."""
+
+    cel_rules: ClassVar = _exactly_one("energyCharts", "entsoe", "octopusAgile", "file")
+
+    energy_charts: EnergyCharts | None = None
+    entsoe: Entsoe | None = None
+    octopus_agile: OctopusAgile | None = None
+    file: File | None = None
+    scale: float = Field(default=1, gt=0, le=1e6)
+    """Multiplies the service's price, such as by an exchange rate."""
+    fee_per_kwh: PerKWh = Field(default=0, alias="feePerKWh")
+    """What the supplier, the network and levies add to each kWh, before tax."""
+    tax_percent: float = Field(default=0, ge=0, le=1000)
+    """The tax on the price and the fee, such as VAT."""
+
+
+class CurtailmentSource(Source):
+    """A utility's server, whose events become curtailments."""
+
+    url: BaseUrl
+    """Its address, without /events."""
+    secret_ref: SecretRef | None = None
+    """A Secret with `clientId` and `clientSecret`, and with this url under `sendTo`. It may also
+    have a `scope`, and a `tokenUrl` if that is not /auth/token."""
+    open_adr: OpenAdr = Field(alias="openADR")
+    refresh: Duration = 30
+    """How often to poll, and so how long an unannounced event may go unnoticed."""
+    scale: float = Field(default=1, gt=0, le=1e6)
+    """Multiplies each limit, such as by the cluster's share of the site."""
+    evict_below_priority: int | None = Field(default=None, ge=-(2**31), lt=2**31)
+    """As in grid.curtailments."""
 
 
 RenewableSources = Annotated[
     tuple[RenewableSource, ...], Field(max_length=8, json_schema_extra=BY_NAME)
 ]
 CarbonSources = Annotated[tuple[CarbonSource, ...], Field(max_length=2, json_schema_extra=BY_NAME)]
+PriceSources = Annotated[tuple[PriceSource, ...], Field(max_length=4, json_schema_extra=BY_NAME)]
+CurtailmentSources = Annotated[
+    tuple[CurtailmentSource, ...], Field(max_length=2, json_schema_extra=BY_NAME)
+]

@@ -103,7 +103,8 @@ class PowerEnvelopeStatus(Model):
     """The generation of the spec that is in force."""
     conditions: Conditions = ()
     """Ready, ForecastReady, WithinEnvelope, DueDatesMet, NeededNodesOn, Overlapping,
-    PolicyHealthy, TelemetryHealthy, and with a temperature ceiling WithinTemperature."""
+    PolicyHealthy, TelemetryHealthy, CurtailmentSourcesReady if it has any, and with a
+    temperature ceiling WithinTemperature."""
     power_watts: float | None = None
     """The site's present draw, with PUE."""
     power_basis: Basis | None = None

@@ -1,22 +1,25 @@
-"""One envelope's forecast of power or of carbon from its sources, kept fresh in the background."""
+"""What one list of an envelope's sources gives, kept fresh in the background."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
 
-from controller.api.sources import CarbonSource, Source
+from controller.api.sources import CurtailmentSource, PriceSource, Source
 from controller.background import contained
 from controller.errors import UserError
-from controller.forecasts import curves
-from controller.forecasts.fetching.calling import RateLimited, access_for, fetch
+from controller.forecasts.fetching.calling import RateLimited, access_for, fetch, fetch_events
 from controller.forecasts.fetching.ledger import Ledger
 from controller.forecasts.fetching.store import NAME, Store
+from controller.forecasts.fetching.vtn import Vtn
+from controller.forecasts.services import catalogue
+from controller.forecasts.services.openadr import Events
 from controller.health import SEE_LOG, Health
-from controller.kube.client import Api, ApiError
+from controller.kube.client import ApiError
 from controller.kube.secrets import Secrets
 from controller.kube.times import timestamp
 from controller.outbound import Access
+from policies.model.envelope import Curtailment
 from policies.model.series import Series
 
 log = logging.getLogger(__name__)
@@ -26,23 +29,29 @@ LOOK_SECONDS = 60.0
 LOOK_AGAIN_SECONDS = 5.0  # while something is amiss that costs no call to find out about
 
 
-class ForecastFeed:
+class Feed:
     def __init__(
         self,
         envelope: str,
         sources: Sequence[Source],
-        api: Api,
+        store: Store,
         secrets: Secrets,
-        namespace: str,
-        changed: Callable[[], None] = lambda: None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._envelope, self._sources, self._secrets = envelope, sources, secrets
-        self._store, self._changed, self._clock = Store(api, namespace), changed, clock
-        self._ledger = Ledger()
+        self._store, self._clock = store, clock
         self._obstacles: dict[str, str] = {}  # by source: why it cannot even be called
-        self._combined: tuple[Series | None, Series | None] | None = None
-        self.health = [Health(source.name, False, "not fetched yet") for source in sources]
+        self._vtns = {
+            source.name: Vtn(catalogue.address(source), source.open_adr)
+            for source in sources
+            if isinstance(source, CurtailmentSource)
+        }
+        # With what is known already, or a restart or an edit would lift a curtailment for a moment.
+        self._ledger = store.last_loaded
+        self.health = [self._health_of(source) for source in sources]
+        self.series: list[Series] = []  # the last good data; the same objects until there is news
+        self.curtailments: tuple[Curtailment, ...] = ()
+        self._unpack()
 
     @property
     def problem(self) -> str | None:
@@ -54,18 +63,6 @@ class ForecastFeed:
     def fetched_at(self) -> float | None:
         """When the oldest data in use was fetched."""
         return min(filter(None, self._fetch_times()), default=None)
-
-    def combined(self, inline: Series | None) -> Series | None:
-        """The spec's forecast with the last good data; the same object until there is news."""
-        if self._combined is None or self._combined[0] is not inline:
-            parts = [] if inline is None else [inline]
-            for source in self._sources:
-                if (series := self._ledger.record(source).series()) is not None:
-                    parts.append(curves.scaled(series, source.scale))
-            is_carbon = any(isinstance(source, CarbonSource) for source in self._sources)
-            combine = curves.overlaid if is_carbon else curves.summed
-            self._combined = inline, combine(parts) if parts else None
-        return self._combined[1]
 
     async def run(self) -> None:
         while self._sources:
@@ -121,14 +118,19 @@ class ForecastFeed:
         now = self._clock()
         if not await self._store.update(lambda ledger: ledger.reserve(source, now)):
             return
-        series, problem, until = None, SEE_LOG, 0.0
+        found: Series | Events | None = None
+        problem, until = SEE_LOG, 0.0
         with contained("forecast", f"{self._envelope}/{source.name}"):
             try:
-                series = await fetch(source, access, now)
+                if vtn := self._vtns.get(source.name):
+                    known = self._ledger.record(source).windows()
+                    found = await fetch_events(source, vtn, access, known, now)
+                else:
+                    found = await fetch(source, access, now)
             except UserError as error:
                 problem, until = str(error), error.until if isinstance(error, RateLimited) else 0.0
-        if series is not None:
-            await self._store.update(lambda ledger: ledger.succeeded(source, series, now))
+        if found is not None:
+            await self._store.update(lambda ledger: ledger.succeeded(source, found, now))
             return
         await self._store.update(lambda ledger: ledger.failed(source, problem, until))
 
@@ -138,11 +140,27 @@ class ForecastFeed:
         self.health = [self._health_of(source) for source in self._sources]
         for each in set(self.health) - set(health):
             level = logging.INFO if each.ok else logging.WARNING
-            log.log(level, "Forecast source %s/%s: %s", self._envelope, each.source, each.message)
+            log.log(level, "Source %s/%s: %s", self._envelope, each.source, each.message)
         if fetch_times != self._fetch_times():
-            self._combined = None
-        if (fetch_times, health) != (self._fetch_times(), self.health):
-            self._changed()
+            self._unpack()
+
+    def _unpack(self) -> None:
+        records = [(source, self._ledger.record(source)) for source in self._sources]
+        self.series = [
+            _adjusted(series, source) for source, record in records if (series := record.series())
+        ]
+        self.curtailments = tuple(
+            Curtailment(
+                each.start,
+                each.end,
+                each.limit_watts * source.scale,
+                f"{source.name}-{each.event}",
+                source.evict_below_priority,
+            )
+            for source, record in records
+            if isinstance(source, CurtailmentSource)
+            for each in record.windows()
+        )
 
     def _fetch_times(self) -> list[float | None]:
         return [self._ledger.record(source).fetched_at for source in self._sources]
@@ -157,9 +175,23 @@ class ForecastFeed:
             return Health(source.name, False, problem or waiting)
 
         overdue = now - record.fetched_at > 2 * self._ledger.interval(source, now) + LOOK_SECONDS
-        if overdue or now >= max(record.edges, default=0.0):
+        if overdue or (record.edges and now >= record.edges[-1]):
             problem = problem or (held_back if due_at > now else "a refresh is overdue")
         if problem is None:
-            return Health(source.name, True, "up to date")
+            return _fresh(source, record.events)
         kept = f"using stale data from {timestamp(record.fetched_at)}"
         return Health(source.name, False, f"{problem}; {kept}")
+
+
+def _fresh(source: Source, events: Events | None) -> Health:
+    if events and events.problem:
+        return Health(source.name, False, events.problem)
+    ignoring = f"; ignoring {', '.join(events.ignored)}" if events and events.ignored else ""
+    return Health(source.name, True, f"up to date{ignoring}")
+
+
+def _adjusted(series: Series, source: Source) -> Series:
+    values = series.values * source.scale
+    if isinstance(source, PriceSource):
+        values = (values + source.fee_per_kwh) * (1 + source.tax_percent / 100)
+    return Series(series.edges, values)

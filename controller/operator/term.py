@@ -116,6 +116,7 @@ class LeaderTerm:
         start = self._tasks.create_task
         async with self._feeds.telemetry:
             start(self._events.run())
+            await self._feeds.load()
             start(self._custom.run())
             remembering = start(self._models.load())
             await self._custom.synced.wait()

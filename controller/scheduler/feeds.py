@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from controller.api.sources import Source
+from controller.background import contained
 from controller.cache.changes import Changes
-from controller.forecasts.feed import ForecastFeed
+from controller.forecasts.feed import Feed
+from controller.forecasts.fetching.store import Store
 from controller.kube.client import Api
 from controller.kube.secrets import Secrets
 from controller.scheduler.sites.catalog import Sites
-from controller.scheduler.sites.forecasts import Forecast
+from controller.scheduler.sites.forecasts import Input
 from controller.scheduler.sites.site import Site
 from controller.telemetry.polling import Telemetry
 from policies.model.snapshot import Readings
@@ -39,11 +41,17 @@ class Feeds:
     ) -> None:
         self.telemetry = Telemetry(api, secrets, self._node_names, self._note_news)
         self._sites, self._changes, self._tasks = sites, changes, tasks
-        self._api, self._secrets, self._from_bmcs = api, secrets, from_bmcs
+        self._secrets, self._from_bmcs = secrets, from_bmcs
+        self._store = Store(api, secrets.namespace)
         self._readings: dict[Site, Readings] = {}
         self._running: dict[tuple[Site, str], _Running] = {}
         self._warm_until: dict[Site, float] = {}
         self._pod_cpu: Mapping[str, float] = {}
+
+    async def load(self) -> None:
+        """Read what was fetched before, so that it is in force from the first decision."""
+        with contained("feeds"):
+            await self._store.load()
 
     def follow_envelopes(self) -> None:
         """Start and stop sources to match the specs."""
@@ -53,9 +61,9 @@ class Feeds:
             self._running.pop((site, field)).task.cancel()
         first_time = time.monotonic() + WARM_UP_SECONDS
         self._warm_until = {site: self._warm_until.get(site, first_time) for site in specs}
-        for site, spec in specs.items():
-            self._feed(site, site.forecasts.renewable, spec.renewable.sources)
-            self._feed(site, site.forecasts.carbon, spec.grid.carbon.sources)
+        for site in specs:
+            for each in site.forecasts.inputs:
+                self._feed(site, each)
         self.tick()
 
     def tick(self) -> bool:
@@ -86,26 +94,22 @@ class Feeds:
             )
         return self._readings[site]
 
-    def _feed(self, site: Site, forecast: Forecast, sources: Sequence[Source]) -> None:
-        key = site, forecast.field
+    def _feed(self, site: Site, part: Input) -> None:
+        key, sources = (site, part.field), part.sources
         running = self._running.get(key)
         if (running.sources if running else ()) == sources:
             return
         if running:
             self._running.pop(key).task.cancel()
-        forecast.feed = None
+        part.feed = None
         if sources:
-            namespace = self._secrets.namespace
-            forecast.feed = ForecastFeed(
-                site.name or "", sources, self._api, self._secrets, namespace
-            )
-            self._running[key] = _Running(sources, self._tasks.create_task(forecast.feed.run()))
+            part.feed = Feed(site.name or "", sources, self._store, self._secrets)
+            self._running[key] = _Running(sources, self._tasks.create_task(part.feed.run()))
             self._warm_until[site] = time.monotonic() + WARM_UP_SECONDS
 
     def _is_unread(self, site: Site) -> bool:
-        for forecast in (site.forecasts.renewable, site.forecasts.carbon):
-            if forecast.feed is not None and forecast.feed.fetched_at is None:
-                return True
+        if any(each.feed and each.feed.fetched_at is None for each in site.forecasts.inputs):
+            return True
         prometheus = site.spec.telemetry.prometheus if site.spec else None
         if prometheus is None:
             return False

@@ -137,6 +137,7 @@ class Reporter:
         found = [
             conditions.ready(site, snapshot, self._sites.stale_kinds()),
             site.forecasts.condition(site.spec, snapshot.now) if site.spec else None,
+            site.forecasts.events_condition(),
             conditions.within_envelope(site, power),
             conditions.within_temperature(site, snapshot),
             conditions.due_dates_met(site),

@@ -10,7 +10,6 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,6 +19,7 @@ from controller.files import (
     MIB,
     USUAL_LIMITS,
     Limits,
+    Readable,
     kind_of,
     listed,
     name_of,
@@ -37,7 +37,9 @@ SEPARATORS = ";\t,|"
 Lines = Iterable[tuple[int, Iterable[Any]]]  # each line's number and values
 
 
-def read_table(path: Path, required: Collection[str] = (), limits: Limits = USUAL_LIMITS) -> Table:
+def read_table(
+    path: Readable, required: Collection[str] = (), limits: Limits = USUAL_LIMITS
+) -> Table:
     """Read a table that has the `required` columns, in any case and order. It may have no rows."""
     if kind_of(path) in WORKBOOKS:
         return _table(str(path), _workbook_rows(path, required, limits), required)
@@ -96,7 +98,7 @@ def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _workbook_rows(path: Path, required: Collection[str], limits: Limits) -> list[Row]:
+def _workbook_rows(path: Readable, required: Collection[str], limits: Limits) -> list[Row]:
     """The rows of the first sheet that holds a table."""
     content, fallback = read_bytes(path, limits), list[Row]()
     try:
@@ -113,7 +115,7 @@ def _workbook_rows(path: Path, required: Collection[str], limits: Limits) -> lis
     return fallback
 
 
-def _sheet_rows(path: Path, sheet: Iterable[Iterable[Any]], limits: Limits) -> list[Row]:
+def _sheet_rows(path: Readable, sheet: Iterable[Iterable[Any]], limits: Limits) -> list[Row]:
     """All equally wide, as a column of notes may have no name."""
     rows = list(_rows(str(path), enumerate(sheet, start=1), limits))
     width = max((len(row.cells) for row in rows), default=0)
@@ -121,7 +123,7 @@ def _sheet_rows(path: Path, sheet: Iterable[Iterable[Any]], limits: Limits) -> l
     return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
 
-def _sheets(path: Path, content: bytes, limits: Limits) -> Iterator[Iterable[Iterable[Any]]]:
+def _sheets(path: Readable, content: bytes, limits: Limits) -> Iterator[Iterable[Iterable[Any]]]:
     """Sheets are measured or streamed, since pandas fills the rectangle up to the last cell."""
     file = io.BytesIO(content)
     if kind_of(path) == ".xls" and not zipfile.is_zipfile(file):

@@ -393,13 +393,87 @@ spec:
                           x-kubernetes-validations:
                           - message: give panels or a turbine
                             rule: has(self.panels) || has(self.turbine)
+                        file:
+                          description: Any file that `wattshed forecast` can read, of 2 MiB at most. A
+                            token is optional.
+                          properties:
+                            url:
+                              description: Where it is served. A Secret's `sendTo` is this without the
+                                query.
+                              maxLength: 2048
+                              pattern: ^https?://[^/?#@\s]+([/?][^#\s]*)?$
+                              type: string
+                            format:
+                              enum: &id004
+                              - csv
+                              - csv.gz
+                              - xlsx
+                              - xls
+                              - epw
+                              type: string
+                              description: Needed if the address does not end in it, and the file is not
+                                plain CSV, JSON or XML.
+                            column:
+                              maxLength: 256
+                              type: string
+                              description: The column of values, or a part of its name.
+                            where:
+                              description: Takes only these rows, each given as COLUMN=VALUE.
+                              items:
+                                maxLength: 256
+                                type: string
+                              maxItems: 8
+                              type: array
+                            unit:
+                              maxLength: 256
+                              type: string
+                              description: The values' unit, such as kW, g/kWh or EUR/MWh, if the file
+                                names none.
+                            timeZone:
+                              maxLength: 64
+                              type: string
+                              description: The zone of times that name none.
+                            timeColumn:
+                              maxLength: 256
+                              type: string
+                              description: The column of times, if there are several.
+                            dates:
+                              enum: &id005
+                              - day-first
+                              - month-first
+                              type: string
+                              description: How to read 01/06.
+                            decimal:
+                              enum: &id006
+                              - .
+                              - ','
+                              type: string
+                              description: The decimal mark, as in 1.234.
+                            gaps:
+                              enum: &id007
+                              - hold
+                              - zero
+                              type: string
+                              description: What a missing value stands for.
+                            cumulative:
+                              type: boolean
+                              description: Whether the values are running totals of energy.
+                            periodEnd:
+                              description: Whether each time is the end of its period.
+                              type: boolean
+                              default: false
+                          required: &id008
+                          - url
+                          type: object
                       required:
                       - name
                       type: object
                       x-kubernetes-validations:
-                      - message: give exactly one of forecastSolar, solcast, openMeteo
-                        rule: '[has(self.forecastSolar), has(self.solcast), has(self.openMeteo)].exists_one(x,
+                      - message: give exactly one of forecastSolar, solcast, openMeteo, file
+                        rule: '[has(self.forecastSolar), has(self.solcast), has(self.openMeteo), has(self.file)].exists_one(x,
                           x)'
+                      - message: a file's address goes in file.url alone
+                        rule: '!(has(self.file) && has(self.url))'
                     maxItems: 8
                     type: array
                     x-kubernetes-list-map-keys:
@@ -481,6 +555,99 @@ spec:
                       - message: repeatUntil needs repeatOn
                         rule: has(self.repeatOn) || !has(self.repeatUntil)
                     maxItems: 100
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  curtailmentSources:
+                    description: Utilities' servers whose events are added to `curtailments`.
+                    items:
+                      description: A utility's server, whose events become curtailments.
+                      properties:
+                        name:
+                          description: What the status calls it.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        secretRef:
+                          description: A Secret with `clientId` and `clientSecret`, and with this url
+                            under `sendTo`. It may also have a `scope`, and a `tokenUrl` if that is not
+                            /auth/token.
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required: *id002
+                          type: object
+                        url:
+                          description: Its address, without /events.
+                          maxLength: 512
+                          pattern: ^https?://[^/?#@\s]+(/[^?#\s]*)?$
+                          type: string
+                        refresh:
+                          description: How often to poll, and so how long an unannounced event may go
+                            unnoticed.
+                          maxLength: 64
+                          pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                          type: string
+                          default: 30s
+                        rateLimit:
+                          description: The limit of a paid plan, in place of the free one's.
+                          properties:
+                            calls:
+                              description: The most calls in any period.
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            per:
+                              description: The period, of 31 days at most.
+                              maxLength: 64
+                              pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                              type: string
+                          required: *id003
+                          type: object
+                        scale:
+                          description: Multiplies each limit, such as by the cluster's share of the site.
+                          exclusiveMinimum: true
+                          maximum: 1000000.0
+                          type: number
+                          minimum: 0
+                          default: 1
+                        openADR:
+                          description: An OpenADR 3 server (VTN). Its events with IMPORT_CAPACITY_LIMIT
+                            or SIMPLE are followed.
+                          properties:
+                            query:
+                              additionalProperties:
+                                maxLength: 256
+                                type: string
+                              description: 'Chooses among its events, such as by programID. Absent: all
+                                that it lists.'
+                              maxProperties: 8
+                              type: object
+                            levelWatts:
+                              description: The limits that the SIMPLE levels 1, 2 and 3 stand for.
+                              items:
+                                maximum: 1000000000000.0
+                                minimum: 0
+                                type: number
+                              maxItems: 3
+                              type: array
+                          type: object
+                        evictBelowPriority:
+                          exclusiveMaximum: true
+                          minimum: -2147483648
+                          type: integer
+                          description: As in grid.curtailments.
+                          maximum: 2147483648
+                      required:
+                      - name
+                      - url
+                      - openADR
+                      type: object
+                    maxItems: 2
                     type: array
                     x-kubernetes-list-map-keys:
                     - name
@@ -600,13 +767,75 @@ spec:
                               required:
                               - zone
                               type: object
+                            file:
+                              description: Any file that `wattshed forecast` can read, of 2 MiB at most.
+                                A token is optional.
+                              properties:
+                                url:
+                                  description: Where it is served. A Secret's `sendTo` is this without
+                                    the query.
+                                  maxLength: 2048
+                                  pattern: ^https?://[^/?#@\s]+([/?][^#\s]*)?$
+                                  type: string
+                                format:
+                                  enum: *id004
+                                  type: string
+                                  description: Needed if the address does not end in it, and the file
+                                    is not plain CSV, JSON or XML.
+                                column:
+                                  maxLength: 256
+                                  type: string
+                                  description: The column of values, or a part of its name.
+                                where:
+                                  description: Takes only these rows, each given as COLUMN=VALUE.
+                                  items:
+                                    maxLength: 256
+                                    type: string
+                                  maxItems: 8
+                                  type: array
+                                unit:
+                                  maxLength: 256
+                                  type: string
+                                  description: The values' unit, such as kW, g/kWh or EUR/MWh, if the
+                                    file names none.
+                                timeZone:
+                                  maxLength: 64
+                                  type: string
+                                  description: The zone of times that name none.
+                                timeColumn:
+                                  maxLength: 256
+                                  type: string
+                                  description: The column of times, if there are several.
+                                dates:
+                                  enum: *id005
+                                  type: string
+                                  description: How to read 01/06.
+                                decimal:
+                                  enum: *id006
+                                  type: string
+                                  description: The decimal mark, as in 1.234.
+                                gaps:
+                                  enum: *id007
+                                  type: string
+                                  description: What a missing value stands for.
+                                cumulative:
+                                  type: boolean
+                                  description: Whether the values are running totals of energy.
+                                periodEnd:
+                                  description: Whether each time is the end of its period.
+                                  type: boolean
+                                  default: false
+                              required: *id008
+                              type: object
                           required:
                           - name
                           type: object
                           x-kubernetes-validations:
-                          - message: give exactly one of carbonIntensityUk, electricityMaps
-                            rule: '[has(self.carbonIntensityUk), has(self.electricityMaps)].exists_one(x,
+                          - message: give exactly one of carbonIntensityUk, electricityMaps, file
+                            rule: '[has(self.carbonIntensityUk), has(self.electricityMaps), has(self.file)].exists_one(x,
                               x)'
+                          - message: a file's address goes in file.url alone
+                            rule: '!(has(self.file) && has(self.url))'
                         maxItems: 2
                         type: array
                         x-kubernetes-list-map-keys:
@@ -644,6 +873,267 @@ spec:
                         type: array
                         description: A value holds until the next one; the last holds for as long as the
                           step before it.
+                      sources:
+                        description: Used where `forecast` says nothing; the first that covers a time
+                          counts.
+                        items:
+                          description: Prices from one service. A kWh costs (price * scale + feePerKWh)
+                            * (1 + taxPercent / 100).
+                          properties:
+                            name:
+                              description: What the status calls it.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            secretRef:
+                              description: A Secret with the `token`, and with the service's address under
+                                `sendTo`.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required: *id002
+                              type: object
+                            url:
+                              maxLength: 512
+                              pattern: ^https?://[^/?#@\s]+(/[^?#\s]*)?$
+                              type: string
+                              description: The address of a mirror or proxy, in place of the service's
+                                own.
+                            refresh:
+                              description: How often to fetch. It is stretched as far as the rate limit
+                                needs.
+                              maxLength: 64
+                              pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                              type: string
+                              default: 30m
+                            rateLimit:
+                              description: The limit of a paid plan, in place of the free one's.
+                              properties:
+                                calls:
+                                  description: The most calls in any period.
+                                  maximum: 1000
+                                  minimum: 1
+                                  type: integer
+                                per:
+                                  description: The period, of 31 days at most.
+                                  maxLength: 64
+                                  pattern: ^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5})$
+                                  type: string
+                              required: *id003
+                              type: object
+                            scale:
+                              description: Multiplies the service's price, such as by an exchange rate.
+                              exclusiveMinimum: true
+                              maximum: 1000000.0
+                              type: number
+                              minimum: 0
+                              default: 1
+                            energyCharts:
+                              description: A European bidding zone's day-ahead prices in euros, from energy-charts.info.
+                              properties:
+                                zone:
+                                  description: The bidding zone, such as DE-LU, NL or DK1.
+                                  maxLength: 32
+                                  pattern: ^[A-Za-z0-9-]+$
+                                  type: string
+                              required:
+                              - zone
+                              type: object
+                            entsoe:
+                              description: A European bidding zone's day-ahead prices from ENTSO-E. It
+                                needs a token.
+                              properties:
+                                area:
+                                  description: The zone's EIC code, such as 10YNL----------L.
+                                  pattern: ^[0-9A-Z-]{16}$
+                                  type: string
+                              required:
+                              - area
+                              type: object
+                            octopusAgile:
+                              description: Great Britain's half-hourly Agile tariff from octopus.energy,
+                                in pounds before VAT.
+                              properties:
+                                product:
+                                  description: The product's code, such as AGILE-24-10-01.
+                                  maxLength: 64
+                                  pattern: ^[A-Z0-9-]+$
+                                  type: string
+                                region:
+                                  description: The letter at the end of the tariff's code, such as C for
+                                    London.
+                                  pattern: ^[A-P]$
+                                  type: string
+                              required:
+                              - product
+                              - region
+                              type: object
+                            file:
+                              description: Any file that `wattshed forecast` can read, of 2 MiB at most.
+                                A token is optional.
+                              properties:
+                                url:
+                                  description: Where it is served. A Secret's `sendTo` is this without
+                                    the query.
+                                  maxLength: 2048
+                                  pattern: ^https?://[^/?#@\s]+([/?][^#\s]*)?$
+                                  type: string
+                                format:
+                                  enum: *id004
+                                  type: string
+                                  description: Needed if the address does not end in it, and the file
+                                    is not plain CSV, JSON or XML.
+                                column:
+                                  maxLength: 256
+                                  type: string
+                                  description: The column of values, or a part of its name.
+                                where:
+                                  description: Takes only these rows, each given as COLUMN=VALUE.
+                                  items:
+                                    maxLength: 256
+                                    type: string
+                                  maxItems: 8
+                                  type: array
+                                unit:
+                                  maxLength: 256
+                                  type: string
+                                  description: The values' unit, such as kW, g/kWh or EUR/MWh, if the
+                                    file names none.
+                                timeZone:
+                                  maxLength: 64
+                                  type: string
+                                  description: The zone of times that name none.
+                                timeColumn:
+                                  maxLength: 256
+                                  type: string
+                                  description: The column of times, if there are several.
+                                dates:
+                                  enum: *id005
+                                  type: string
+                                  description: How to read 01/06.
+                                decimal:
+                                  enum: *id006
+                                  type: string
+                                  description: The decimal mark, as in 1.234.
+                                gaps:
+                                  enum: *id007
+                                  type: string
+                                  description: What a missing value stands for.
+                                cumulative:
+                                  type: boolean
+                                  description: Whether the values are running totals of energy.
+                                periodEnd:
+                                  description: Whether each time is the end of its period.
+                                  type: boolean
+                                  default: false
+                              required: *id008
+                              type: object
+                            feePerKWh:
+                              description: What the supplier, the network and levies add to each kWh,
+                                before tax.
+                              maximum: 1000000000.0
+                              minimum: -1000000000.0
+                              type: number
+                              default: 0
+                            taxPercent:
+                              description: The tax on the price and the fee, such as VAT.
+                              maximum: 1000
+                              minimum: 0
+                              type: number
+                              default: 0
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give exactly one of energyCharts, entsoe, octopusAgile, file
+                            rule: '[has(self.energyCharts), has(self.entsoe), has(self.octopusAgile),
+                              has(self.file)].exists_one(x, x)'
+                          - message: a file's address goes in file.url alone
+                            rule: '!(has(self.file) && has(self.url))'
+                        maxItems: 4
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      timeOfUse:
+                        description: Used where neither `forecast` nor a source says anything.
+                        properties:
+                          timeZone:
+                            maxLength: 64
+                            type: string
+                            description: 'Whose clock the periods follow. Absent: spec.timeZone.'
+                          perKWh:
+                            description: The price of a kWh outside every period.
+                            maximum: 1000000000.0
+                            minimum: -1000000000.0
+                            type: number
+                          periods:
+                            description: Where several overlap, the first counts.
+                            items:
+                              description: Hours that have a price of their own.
+                              properties:
+                                days:
+                                  items:
+                                    enum:
+                                    - Mon
+                                    - Tue
+                                    - Wed
+                                    - Thu
+                                    - Fri
+                                    - Sat
+                                    - Sun
+                                    type: string
+                                  maxItems: 7
+                                  minItems: 1
+                                  type: array
+                                  description: 'The days on which it begins. Absent: every day.'
+                                months:
+                                  items:
+                                    enum:
+                                    - Jan
+                                    - Feb
+                                    - Mar
+                                    - Apr
+                                    - May
+                                    - Jun
+                                    - Jul
+                                    - Aug
+                                    - Sep
+                                    - Oct
+                                    - Nov
+                                    - Dec
+                                    type: string
+                                  maxItems: 12
+                                  minItems: 1
+                                  type: array
+                                  description: 'The months in which it begins. Absent: all year.'
+                                from:
+                                  description: When it begins, by the clock on the wall.
+                                  pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                                  type: string
+                                  default: 00:00
+                                until:
+                                  description: When it ends. A time that is not after `from` is on the
+                                    next day.
+                                  pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                                  type: string
+                                  default: '24:00'
+                                perKWh:
+                                  description: The price of a kWh meanwhile.
+                                  maximum: 1000000000.0
+                                  minimum: -1000000000.0
+                                  type: number
+                              required:
+                              - perKWh
+                              type: object
+                            maxItems: 100
+                            type: array
+                        required:
+                        - perKWh
+                        type: object
                     type: object
                 type: object
               battery:
@@ -901,7 +1391,7 @@ spec:
                             maxLength: 4096
                             minLength: 1
                             type: string
-                        required: &id004
+                        required: &id009
                         - query
                         type: object
                       batteryWattHours:
@@ -912,7 +1402,7 @@ spec:
                             maxLength: 4096
                             minLength: 1
                             type: string
-                        required: *id004
+                        required: *id009
                         type: object
                       inletCelsius:
                         description: The temperature of the air that enters each node.
@@ -965,7 +1455,7 @@ spec:
                         description: The temperature of each node's hottest GPU.
                         properties:
                           preset:
-                            enum: &id005
+                            enum: &id010
                             - Dcgm
                             - NodeExporter
                             type: string
@@ -983,14 +1473,14 @@ spec:
                             description: The label that holds the node's name. By default the usual ones
                               are tried.
                         type: object
-                        x-kubernetes-validations: &id006
+                        x-kubernetes-validations: &id011
                         - message: give a preset or a query
                           rule: has(self.preset) != has(self.query)
                       gpuWatts:
                         description: The draw of each node's GPUs together.
                         properties:
                           preset:
-                            enum: *id005
+                            enum: *id010
                             type: string
                             description: 'The exporter whose metrics to use: Dcgm for NVIDIA, NodeExporter
                               for AMD.'
@@ -1006,7 +1496,7 @@ spec:
                             description: The label that holds the node's name. By default the usual ones
                               are tried.
                         type: object
-                        x-kubernetes-validations: *id006
+                        x-kubernetes-validations: *id011
                     required:
                     - url
                     type: object
@@ -1022,7 +1512,8 @@ spec:
                 description: The generation of the spec that is in force.
               conditions:
                 description: Ready, ForecastReady, WithinEnvelope, DueDatesMet, NeededNodesOn, Overlapping,
-                  PolicyHealthy, TelemetryHealthy, and with a temperature ceiling WithinTemperature.
+                  PolicyHealthy, TelemetryHealthy, CurtailmentSourcesReady if it has any, and with a temperature
+                  ceiling WithinTemperature.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -176,5 +176,8 @@ def _changes(series: Series) -> Floats:
 
 
 def _repeated(series: Series, edges: Floats, otherwise: float) -> Floats:
-    known = np.clip((series.end - edges[:-1]) / np.diff(edges), 0, 1)
-    return series.means(edges) + (1 - known) * series.means(edges - DAY_SECONDS, otherwise)
+    """Past its end, the day before stands in, and before its start, the day after."""
+    late = np.clip((edges[1:] - series.end) / np.diff(edges), 0, 1)
+    early = np.clip((series.start - edges[:-1]) / np.diff(edges), 0, 1)
+    before, after = (series.means(edges + days * DAY_SECONDS, otherwise) for days in (-1, 1))
+    return series.means(edges) + late * before + early * after

@@ -11,17 +11,21 @@ import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import orjson
+from pydantic import ValidationError
 
-from controller.api.base import parse_duration
-from controller.api.sources import Panels, Turbine
+from controller.api.base import first_problem, parse_duration
+from controller.api.sources import OpenAdr, Panels, Turbine
+from controller.api.tariff import TimeOfUse
 from controller.cache.quantities import quantity
 from controller.cache.related.schedules import next_run
 from controller.errors import UserError
 from controller.forecasts.files.options import ReadOptions
 from controller.forecasts.files.reading import read_forecast
+from controller.forecasts.services import openadr
 from controller.forecasts.units import Quantity
 from controller.kube.times import duration, epoch_seconds
 from controller.tables import read_table
@@ -157,6 +161,26 @@ def _alibaba(changed):
     return read
 
 
+def _events(content, _):
+    """Whatever an event holds, it is a fault of that event alone."""
+    try:
+        event = {**orjson.loads(content), "id": "e"}
+    except (ValueError, TypeError):
+        return None
+    found = openadr.read([event], OpenAdr(level_watts=[3000]), [], START)
+    assert all(each.start < each.end and each.limit_watts >= 0 for each in found.windows)
+    assert len(found.problem or "") < 200
+    return found
+
+
+def _tariff(content, _):
+    try:
+        table = TimeOfUse.model_validate_json(content)
+    except ValidationError as error:
+        raise UserError(repr(first_problem(error))) from None
+    return table.series(ZoneInfo("UTC"), START, START + 86_400)
+
+
 def _json(*documents):
     return [orjson.dumps(document).decode() for document in documents]
 
@@ -164,6 +188,7 @@ def _json(*documents):
 CURVE = [{"metresPerSecond": 3, "watts": 0}, {"metresPerSecond": 12, "watts": 5000}]
 TURBINE = Turbine(hub_metres=100, curve=CURVE)
 PANELS = Panels(peak_watts=5000, tilt=35, azimuth=180)
+NIGHTS = {"days": ["Tue"], "months": ["Jun"], "from": "22:00", "until": "6:30", "perKWh": 0.1}
 CONSENT = Consent(slack_s=3600, min_cpu_share=0.25)
 ANNOTATIONS = [
     "class=batch\ndue=8h\nnot-before=2027-01-15T09:00:00Z\nduration=1h30m\nmin-cpu=250m",
@@ -243,6 +268,24 @@ PARSERS = {
     "carbon-reply": Parser(
         _forecast("f.json", quantity=Quantity.CARBON),
         _json(replies.carbon_uk(START), replies.electricity_maps(START)),
+    ),
+    "price-reply": Parser(
+        _forecast("f", quantity=Quantity.PRICE),
+        [
+            *_json(replies.energy_charts(START), replies.octopus(START)),
+            replies.entsoe(replies.auction(START, {1: 85.67, 3: -2}, sequence=1)),
+        ],
+    ),
+    "openadr-event": Parser(
+        _events,
+        _json(
+            replies.event("e", START, 3, 2.5, duration="P2D"),
+            replies.event("e", START, 0, 1, kind="SIMPLE"),
+        ),
+        refusal=(),
+    ),
+    "time-of-use": Parser(
+        _tariff, _json({"timeZone": "Europe/Berlin", "perKWh": 0.2, "periods": [NIGHTS]})
     ),
     "scenario": Parser(_file("scenario.yaml", read_scenario), [SCENARIO]),
     "envelope": Parser(_file("e.yaml", lambda path: read_candidates([path])), [ENVELOPE]),

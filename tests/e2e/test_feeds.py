@@ -1,5 +1,6 @@
 """Measurements and fetched forecasts, from the outside in to what the operator does."""
 
+import json
 import time
 
 import pytest
@@ -7,8 +8,12 @@ import pytest
 from simulator.local.admin import Refused
 from tests.support import manifests, replies
 from tests.support.cluster import OPERATOR_NAMESPACE, condition
+from tests.support.commands import Commands
+from tests.support.vtn import LOGIN, Vtn
 from tests.support.waiting import eventually
 from tests.support.website import Website, exporter_config
+
+NOWHERE = "http://127.0.0.1"  # only ever in specs that are refused
 
 
 def envelope(cluster):
@@ -96,11 +101,97 @@ def test_a_fetched_forecast_and_its_rate_limit_outlive_the_operator(cluster, sta
     assert "s3cret" not in first.log() + second.log() + str(envelope(cluster))
 
 
+def test_prices_and_a_utilitys_events_reach_the_plan_and_outlive_the_operator(
+    cluster, kubelets, start_operator, tmp_path
+):
+    def records():
+        found = envelope(cluster)["status"].get("curtailments", [])
+        return [(each["name"], each["limitWatts"], each["outcome"]) for each in found]
+
+    def source_state():
+        return condition(envelope(cluster), "CurtailmentSourcesReady")
+
+    commands, now = Commands(cluster.kubeconfig), time.time() // 60 * 60
+    dear = f"time,EUR/MWh\n{replies.iso(now, 0)},400\n{replies.iso(now, 1)},400\n"
+    with Website(dear) as market, Vtn(replies.event("tariff", now, 0.3, kind="PRICE")) as vtn:
+        fees = {"feePerKWh": 0.1, "taxPercent": 20}
+        price = {
+            "sources": [{"name": "spot", "file": {"url": f"{market.url}/p.csv"}, **fees}],
+            "timeOfUse": {"perKWh": 0.05, "periods": [{"days": ["Sun"], "perKWh": 0.05}]},
+        }
+        utility = {
+            "name": "utility",
+            "url": vtn.url,
+            "secretRef": {"name": "utility"},
+            "openADR": {},
+            "refresh": "1s",
+            "rateLimit": {"calls": 100, "per": "100s"},
+        }
+        secret = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "utility", "namespace": OPERATOR_NAMESPACE},
+            "stringData": {"sendTo": vtn.url, **LOGIN},
+        }
+        site = manifests.envelope(
+            objective="Cost", grid={"price": price, "curtailmentSources": [utility]}
+        )
+        cluster.add(manifests.node("a", cpu=8), manifests.profile(watts=(100, 300)), secret, site)
+        first = start_operator("--no-leader-elect")
+        eventually(lambda: first.metric("wattshed_grid_price_per_kwh") == pytest.approx(0.6))
+        eventually(lambda: source_state()["message"] == "utility: up to date; ignoring PRICE")
+        shown = commands.text("forecast", "show", "--envelope=site", "--series=price", "-o", "csv")
+        assert f"{replies.iso(now, 1)},0.6\n{replies.iso(now, 2)},0.05\n" in shown
+        checked = commands.run("status", "--check").stdout
+        assert all(name in checked for name in ("source spot", "source utility", "timeOfUse"))
+
+        flexible = {"class": "batch", "due": "6h", "duration": "5m"}
+        cluster.add(manifests.pod("flexible", wattshed=flexible))
+        eventually(lambda: "held" in condition(cluster.pod("flexible"), "PodScheduled")["message"])
+
+        vtn.events.append(replies.event("dr-1", now, 0.15))
+        eventually(lambda: records() == [("utility-dr-1", 150, "Active")])
+        (tmp_path / "site.yaml").write_text(json.dumps(site))
+        assert "utility-dr-1" in str(commands.json("plan", "-f", tmp_path / "site.yaml"))
+
+        # A job that comes while the operator and the utility are both away must still wait.
+        vtn.status = 503
+        first.kill()
+        cluster.add(manifests.pod("big", cpu=6, wattshed={"class": "batch"}))
+        second = start_operator("--no-leader-elect")
+        eventually(lambda: "HTTP 503; using stale data" in source_state()["message"])
+        eventually(lambda: condition(cluster.pod("big"), "PodScheduled")["status"] == "False")
+        assert records() == [("utility-dr-1", 150, "Active")]
+
+        vtn.status, vtn.events = 200, []
+        eventually(lambda: cluster.node_of("big"))
+        eventually(lambda: records()[0][2] != "Active")
+        assert not cluster.node_of("flexible")
+    told = first.log() + second.log() + str(envelope(cluster)) + str(cluster.events("site"))
+    assert "s3cret" not in told and "Traceback" not in told
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
         ({"renewable": {"sources": [{"name": "roof"}]}}, "exactly one of"),
         ({"renewable": {"sources": [{"name": "a", "solcast": {"site": "../x"}}]}}, "should match"),
+        (
+            {
+                "grid": {
+                    "price": {"sources": [{"name": "a", "url": NOWHERE, "file": {"url": NOWHERE}}]}
+                }
+            },
+            "file.url alone",
+        ),
+        (
+            {
+                "grid": {
+                    "price": {"timeOfUse": {"perKWh": 1, "periods": [{"from": "5pm", "perKWh": 2}]}}
+                }
+            },
+            "should match",
+        ),
         ({"telemetry": {"prometheus": {"url": "http://me:pw@127.0.0.1"}}}, "should match"),
         ({"telemetry": {"prometheus": {"url": "http://127.0.0.1", "podCpu": {}}}}, "or a query"),
     ],

@@ -31,10 +31,12 @@ class Website:
         self.url = f"http://{self.address}"
 
     def answer(self, body, status=200, headers=None):
-        """Text is served as Prometheus metrics, and anything else as JSON."""
+        """Text is served as Prometheus metrics, bytes as they are, and anything else as JSON."""
         is_text = isinstance(body, str)
         kind = "text/plain; version=0.0.4" if is_text else "application/json"
-        content = (body if is_text else json.dumps(body)).encode()
+        content = (
+            body if isinstance(body, bytes) else (body if is_text else json.dumps(body)).encode()
+        )
         self._reply = status, {"Content-Type": kind, **(headers or {})}, content
 
     def __enter__(self):

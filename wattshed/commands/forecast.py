@@ -8,8 +8,15 @@ import typer
 from typer import Option
 
 from controller.errors import UserError
-from wattshed.forecast.flags import File, FileFlags
-from wattshed.options import Context, Kubeconfig, on_cluster, seconds_of, with_flag_groups
+from wattshed.forecast.flags import File, FileFlags, OptionalFile
+from wattshed.options import (
+    Context,
+    Kubeconfig,
+    OperatorNamespace,
+    on_cluster,
+    seconds_of,
+    with_flag_groups,
+)
 
 if TYPE_CHECKING:
     from controller.forecasts.files import ReadOptions
@@ -25,22 +32,41 @@ forecast = typer.Typer(
 @forecast.command()
 @with_flag_groups
 def show(
-    file: File,
     reading: FileFlags,
+    file: OptionalFile = None,
+    envelope: Annotated[
+        str | None, Option(help="In place of a file: what this PowerEnvelope plans on.")
+    ] = None,
     step: Step = None,
     output: Annotated[
         Literal["chart", "csv"], Option("--output", "-o", help="CSV is in UTC, by period start.")
     ] = "chart",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: OperatorNamespace = None,
 ) -> None:
-    """Show a forecast as Wattshed reads it."""
+    """Show a forecast as Wattshed reads it, from a file or from an envelope."""
     from wattshed.forecast import showing
 
     options = reading.options()
-    series = _read(file, options, step)
+    zone = options.zone()
+    if file and not envelope:
+        series = _read(file, options, step)
+    elif envelope and not file:
+        from controller.kube.credentials import own_namespace
+        from wattshed.forecast.stored import stored_forecast
+
+        home = namespace or own_namespace()
+        series, site_zone = on_cluster(
+            kubeconfig, context, lambda api: stored_forecast(api, envelope, options.quantity, home)
+        )
+        series, zone = _in_steps(series, step), zone or site_zone
+    else:
+        raise UserError("give either a file or --envelope")
     if output == "csv":
         typer.echo(showing.as_csv(series, options.quantity))
     else:
-        showing.print_chart(series, options.quantity, options.zone() or UTC)
+        showing.print_chart(series, options.quantity, zone or UTC)
 
 
 @forecast.command()
@@ -68,11 +94,16 @@ def apply(
 
 
 def _read(file: Path, options: "ReadOptions", step: str | None) -> "Series":
-    from controller.forecasts.curves import resampled
     from controller.forecasts.files import read_forecast
 
+    return _in_steps(read_forecast(file, options), step)
+
+
+def _in_steps(series: "Series", step: str | None) -> "Series":
+    from controller.forecasts.curves import resampled
+
     if not step:
-        return read_forecast(file, options)
+        return series
     if (seconds := seconds_of("--step", step)) < 1:
         raise UserError("--step must be 1s or more")
-    return resampled(read_forecast(file, options), seconds)
+    return resampled(series, seconds)

@@ -11,9 +11,9 @@ from controller.errors import UserError
 if TYPE_CHECKING:
     from controller.forecasts.files import ReadOptions
 
-File = Annotated[
-    Path, Argument(help="CSV, TSV, Excel, EPW or a service's JSON; - is standard input.")
-]
+_FORMATS = "CSV, TSV, Excel, EPW or a service's reply; - is standard input."
+File = Annotated[Path, Argument(help=_FORMATS)]
+OptionalFile = Annotated[Path | None, Argument(help=_FORMATS)]
 Kind = Annotated[Literal["power", "carbon", "price"], Option(help="What the file forecasts.")]
 Column = Annotated[str | None, Option(help="The column of values, or a part of its name.")]
 Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Take only these rows.")]

@@ -6,9 +6,7 @@ import numpy as np
 
 from controller.api.base import LabelSelector
 from controller.errors import UserError
-from controller.forecasts.feed import ForecastFeed
 from controller.kube.client import Api
-from controller.kube.secrets import Secrets
 from controller.scheduler.sites.forecasts import Forecasts
 from controller.status.peak import peak_so_far
 from policies.model.estimator import Estimator
@@ -92,7 +90,7 @@ async def _set_up(
     cluster, owners = present.cluster.copy(), _owners(candidate, present)
     for node in nodes:
         cluster.put_node(replace(cluster.node(node), envelope=name))
-    forecasts = await _forecasts(candidate, api, namespace)
+    forecasts = await Forecasts.stored(name, spec, api, namespace)
     renewable, carbon, price = forecasts.usable(present.now)
 
     def is_its_own(pod: Pod) -> bool:
@@ -108,7 +106,7 @@ async def _set_up(
             renewable=renewable,
             carbon=carbon,
             price=price,
-            curtailments=spec.curtailments(present.now),
+            curtailments=forecasts.curtailments(present.now),
         ),
         peak=peak_so_far(stored.peak if stored else None, spec.zone, present.now),
         readings=Readings(battery_wh=(spec.battery.charge_wh or 0.0) if spec.battery else None),
@@ -125,21 +123,6 @@ async def _set_up(
     if unknown := sum(cluster.node(node).profile == NO_PROFILE for node in nodes):
         notes.append(f"No NodePowerProfile selects {count(unknown, 'node')}, counted as 0 W.")
     return _Setup(candidate, snapshot, notes)
-
-
-async def _forecasts(candidate: Candidate, api: Api, namespace: str) -> Forecasts:
-    """Sources give what the operator last fetched. No service is called."""
-    spec, forecasts = candidate.spec, Forecasts()
-    forecasts.adopt(spec)
-    for forecast, sources in (
-        (forecasts.renewable, spec.renewable.sources),
-        (forecasts.carbon, spec.grid.carbon.sources),
-    ):
-        if sources:
-            secrets = Secrets(api, namespace)
-            forecast.feed = ForecastFeed(candidate.name, sources, api, secrets, namespace)
-            await forecast.feed.load()
-    return forecasts
 
 
 def _timeline(setup: _Setup, until: float) -> EnvelopePlan:

@@ -1,23 +1,27 @@
-"""One call to a forecast service, and what its answer means for the next."""
+"""One call to a service, and what its answer means for the next."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 
-from controller.api.sources import Solcast, Source
+from controller.api.sources import File, OpenAdr, Solcast, Source
 from controller.errors import UserError
-from controller.forecasts.services import catalogue, solcast
+from controller.files import MIB
+from controller.forecasts.fetching import download
+from controller.forecasts.fetching.vtn import CLIENT_ID, Vtn
+from controller.forecasts.services import catalogue, openadr, solcast
 from controller.forecasts.services.replies import seconds
 from controller.kube.secrets import Secrets
-from controller.outbound import Access, RemoteError, Reply, access_to, send
+from controller.outbound import Access, RemoteError, Reply, Request, access_to, send
 from policies.model.series import Series
 
 CALL_SECONDS = 30.0
 MAX_REPLY_MIB = 2
-# How long to stay away after a 429: if it does not say, and at most.
-DEFAULT_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 3600.0, 86_400.0
+MAX_PAUSE_SECONDS = 86_400.0  # after a 429
 
 
 class RateLimited(RemoteError):
@@ -27,37 +31,61 @@ class RateLimited(RemoteError):
 
 
 async def access_for(source: Source, secrets: Secrets) -> Access:
-    access = await access_to(catalogue.address(source), source.secret_ref, secrets)
+    login = CLIENT_ID if isinstance(source.service, OpenAdr) else None
+    access = await access_to(catalogue.address(source), source.secret_ref, secrets, login)
     if catalogue.terms_of(source).needs_token and not access.token:
         raise RemoteError("this service needs a secretRef to a Secret with a token")
     return access
 
 
 async def fetch(source: Source, access: Access, now: float) -> Series:
-    request = catalogue.request(source, access.token, now)
-    reply = await send(request, access.tls, CALL_SECONDS, MAX_REPLY_MIB)
-    if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
-        if isinstance(source.service, Solcast) and solcast.is_merely_busy(reply):
-            raise RemoteError("the service is busy")
-        raise RateLimited(min(_retry_at(reply, now), now + MAX_PAUSE_SECONDS))
+    if isinstance(spec := source.service, File):
+        request = download.request(spec, access.token)
+    else:
+        request = catalogue.request(source, access.token, now)
+    reply = await _send(source, access, now, request)
     if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise RemoteError(f"the service answered HTTP {reply.status}; check the token")
     if reply.status != HTTPStatus.OK:
         raise RemoteError(f"the service answered HTTP {reply.status}")
     try:
-        return await asyncio.to_thread(catalogue.read, source, reply.document, now)
+        return await asyncio.to_thread(_read, source, reply, now)
     except UserError as error:
         raise RemoteError(f"the reply is odd: {error}") from error
     except ModuleNotFoundError as error:
-        raise RemoteError(
-            "panels need Wattshed's [weather] extra, which is not installed"
-        ) from error
+        extra = "weather" if (error.name or "").startswith("pvlib") else "files"
+        raise RemoteError(f"it needs Wattshed's [{extra}] extra, which is not installed") from error
 
 
-def _retry_at(reply: Reply, now: float) -> float:
+async def fetch_events(
+    source: Source, vtn: Vtn, access: Access, known: Sequence[openadr.Window], now: float
+) -> openadr.Events:
+    events = await vtn.events(access, partial(_send, source, access, now))
+    return await asyncio.to_thread(openadr.read, events, vtn.spec, known, now)
+
+
+async def _send(source: Source, access: Access, now: float, request: Request) -> Reply:
+    reply = await send(request, access.tls, CALL_SECONDS, MAX_REPLY_MIB)
+    if reply.status != HTTPStatus.TOO_MANY_REQUESTS:
+        return reply
+    if isinstance(source.service, Solcast) and solcast.is_merely_busy(reply):
+        raise RemoteError("the service is busy")
+    until = _retry_at(reply, now) or now + catalogue.terms_of(source).pause_seconds
+    raise RateLimited(min(until, now + MAX_PAUSE_SECONDS))
+
+
+def _read(source: Source, reply: Reply, now: float) -> Series:
+    if isinstance(spec := source.service, File):
+        whole = download.read(spec, reply.body, catalogue.quantity_of(source), MAX_REPLY_MIB * MIB)
+    else:
+        whole = catalogue.read(source, reply, now)
+    return catalogue.worth_keeping(whole, now)
+
+
+def _retry_at(reply: Reply, now: float) -> float | None:
     header = reply.headers.get("Retry-After", "")
     with suppress(ValueError, OverflowError):
         return now + int(header) if header.isdigit() else parsedate_to_datetime(header).timestamp()
     with suppress(LookupError, TypeError, ValueError):
         return seconds(reply.document["message"]["ratelimit"]["retry-at"], UTC)  # Forecast.Solar
-    return now + DEFAULT_PAUSE_SECONDS
+    return None

@@ -8,7 +8,17 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from controller.api.sources import Source
-from controller.forecasts.services.catalogue import DAY, account_key, record_key, terms_of
+from controller.forecasts import curves
+from controller.forecasts.services.catalogue import (
+    DAY,
+    account_key,
+    quantity_of,
+    record_key,
+    terms_of,
+    worth_keeping,
+)
+from controller.forecasts.services.openadr import Events, Window
+from controller.forecasts.units import Quantity
 from policies.model.series import Series
 
 MIN_INTERVAL_SECONDS = 1.0
@@ -32,6 +42,10 @@ class SourceRecord(BaseModel):
     fetched_at: float | None = None
     edges: list[float] = Field(default_factory=list)
     values: list[float] = Field(default_factory=list)
+    events: Events | None = None  # from a utility, in place of a series
+
+    def windows(self) -> list[Window]:
+        return self.events.windows if self.events else []
 
     def series(self) -> Series | None:
         whole = self.values and len(self.edges) == len(self.values) + 1
@@ -76,10 +90,17 @@ class Ledger(BaseModel):
         self._forget(now)
         return True
 
-    def succeeded(self, source: Source, series: Series, now: float) -> None:
+    def succeeded(self, source: Source, found: Series | Events, now: float) -> None:
         record = self.records[record_key(source)] = self.record(source)
         record.failures, record.problem, record.fetched_at = 0, None, now
-        record.edges, record.values = series.edges.tolist(), series.values.round(1).tolist()
+        if isinstance(found, Events):
+            record.events = found
+            return
+        if (old := record.series()) and old.start <= now < found.start <= old.end:
+            # A file of tomorrow's prices has taken the place of today's, which still hold.
+            found = worth_keeping(curves.overlaid([found, old]), now)
+        decimals = 6 if quantity_of(source) is Quantity.PRICE else 1
+        record.edges, record.values = found.edges.tolist(), found.values.round(decimals).tolist()
 
     def failed(self, source: Source, problem: str, blocked_until: float) -> None:
         record = self.records[record_key(source)] = self.record(source)

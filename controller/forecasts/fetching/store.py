@@ -20,9 +20,11 @@ class Store:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api, self._namespace = api, namespace
         self._path = CONFIG_MAPS.path(f"{namespace}/{NAME}")
+        self.last_loaded = Ledger()
 
     async def load(self) -> Ledger:
-        return _ledger(await self._api.find(self._path))
+        self.last_loaded = _ledger(await self._api.find(self._path))
+        return self.last_loaded
 
     async def update(self, change: Callable[[Ledger], bool | None]) -> bool:
         """Apply a change to the latest ledger and store it, unless the change returns False."""

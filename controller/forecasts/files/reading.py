@@ -1,13 +1,13 @@
 """Tells a table from a service's saved reply, and checks the forecast that comes of either."""
 
 import io
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
 from controller.errors import UserError
-from controller.files import MIB, Limits, kind_of, name_of, read_text
+from controller.files import MIB, Limits, Readable, kind_of, name_of, read_text
 from controller.forecasts import curves
 from controller.forecasts.files.options import ReadOptions
 from controller.forecasts.files.saved import from_reply
@@ -21,14 +21,23 @@ from policies.model.series import Series
 LIMITS = Limits(16 * MIB, lines=250_000, columns=1000, cells=5_000_000, characters_in_a_cell=2000)
 
 
-def read_forecast(path: Path, options: ReadOptions) -> Series:
+def limits_for(most_bytes: int) -> Limits:
+    """Smaller limits, in proportion."""
+    share = most_bytes / LIMITS.bytes
+    lines, cells = int(LIMITS.lines * share), int(LIMITS.cells * share)
+    return replace(LIMITS, bytes=most_bytes, lines=lines, cells=cells)
+
+
+def read_forecast(path: Readable, options: ReadOptions, limits: Limits = LIMITS) -> Series:
     """In watts, grams of CO2 per kWh, or price per kWh. `-` is standard input."""
-    return read_forecasts(path, [options])[0]
+    return read_forecasts(path, [options], limits)[0]
 
 
-def read_forecasts(path: Path, choices: list[ReadOptions]) -> list[Series]:
+def read_forecasts(
+    path: Readable, choices: list[ReadOptions], limits: Limits = LIMITS
+) -> list[Series]:
     """Several columns from one reading of the file."""
-    content, found = _content(path), []
+    content, found = _content(path, limits), []
     for options in choices:
         series = from_table(content, options) if isinstance(content, Table) else None
         try:
@@ -39,15 +48,17 @@ def read_forecasts(path: Path, choices: list[ReadOptions]) -> list[Series]:
     return found
 
 
-def _content(path: Path) -> Any:
-    """A Table, or else a service's JSON document."""
+def _content(path: Readable, limits: Limits) -> Any:
+    """A Table, or else a service's JSON document or XML text."""
     if kind_of(path) in WORKBOOKS:
-        return read_table(path, limits=LIMITS)
-    source, text = name_of(path), read_text(path, LIMITS)
+        return read_table(path, limits=limits)
+    source, text = name_of(path), read_text(path, limits)
     if kind_of(path) == ".epw":
-        return _energy_plus(source, text)
+        return _energy_plus(source, text, limits)
+    if "_MarketDocument" in text[:500] and text.lstrip().startswith("<"):
+        return text
     if kind_of(path) != ".json" and not text.lstrip("[ \n").startswith("{"):
-        return table_in_text(source, text, (), LIMITS)
+        return table_in_text(source, text, (), limits)
     try:
         document = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -56,11 +67,11 @@ def _content(path: Path) -> Any:
         case {"outputs": {"hourly": rows} | {"tmy_hourly": rows}} | {"records": rows} | rows if (
             rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
         ):
-            return table_of_records(source, rows, LIMITS)
+            return table_of_records(source, rows, limits)
     return document
 
 
-def _energy_plus(source: str, text: str) -> Table:
+def _energy_plus(source: str, text: str, limits: Limits) -> Table:
     """The sunshine in an EnergyPlus weather file."""
     from pvlib.iotools import read_epw
 
@@ -70,4 +81,4 @@ def _energy_plus(source: str, text: str) -> Table:
     except UserError as error:
         raise UserError(f"{source}: is not an EnergyPlus weather file") from error
     rows = [{"time": time.isoformat(), "GHI [W/m2]": ghi} for time, ghi in weather["ghi"].items()]
-    return table_of_records(source, rows, LIMITS)
+    return table_of_records(source, rows, limits)

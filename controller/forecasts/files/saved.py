@@ -5,7 +5,7 @@ from typing import Any
 from controller.errors import UserError
 from controller.files import listed, quoted
 from controller.forecasts.files.options import ReadOptions
-from controller.forecasts.services import carbon, forecast_solar, open_meteo, solcast
+from controller.forecasts.services import carbon, forecast_solar, open_meteo, prices, solcast
 from controller.forecasts.services.replies import expected_shape
 from controller.forecasts.units import Quantity
 from policies.model.series import Series
@@ -39,9 +39,24 @@ def _recognised(document: Any, options: ReadOptions) -> tuple[Quantity, Series]:
         case {"forecast": _}:
             _choice(options, ["carbonIntensity"])
             return Quantity.CARBON, carbon.read_electricity_maps(document)
+    return Quantity.PRICE, _prices(document, options)
+
+
+def _prices(document: Any, options: ReadOptions) -> Series:
+    match document:
+        case {"unix_seconds": _, "price": _}:
+            _choice(options, ["price"])
+            return prices.read_energy_charts(document)
+        case {"results": _}:
+            _choice(options, ["value_exc_vat"])
+            return prices.read_octopus(document)
+        case str():
+            _choice(options, ["price.amount"])
+            return prices.read_entsoe(document)
     raise UserError(
         "it is not a reply from Forecast.Solar, Solcast, Open-Meteo, PVGIS, "
-        "carbonintensity.org.uk or Electricity Maps, nor a list of rows"
+        "carbonintensity.org.uk, Electricity Maps, Energy-Charts, ENTSO-E or Octopus, "
+        "nor a list of rows"
     )
 
 

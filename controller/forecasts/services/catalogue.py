@@ -2,17 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from controller.api import sources as api
 from controller.errors import UserError
 from controller.forecasts import curves
-from controller.forecasts.services import carbon, forecast_solar, open_meteo, solcast
+from controller.forecasts.services import carbon, forecast_solar, open_meteo, prices, solcast
 from controller.forecasts.services.replies import expected_shape
 from controller.forecasts.units import Quantity
-from controller.outbound import Request
+from controller.outbound import Reply, Request
 from policies.model.series import Series
 
 HOUR, DAY = 3600, 86_400
@@ -26,6 +25,7 @@ class Terms:
     limit: api.RateLimit
     needs_token: bool = False
     url_with_token: str | None = None
+    pause_seconds: float = HOUR  # after a 429 that does not say how long
 
 
 # The free plans' limits. Where a service's is far above any need or unpublished, it is ours.
@@ -45,6 +45,13 @@ TERMS: dict[type[api.Service], Terms] = {
     api.ElectricityMaps: Terms(
         "https://api.electricitymaps.com", api.RateLimit(calls=30, per=HOUR), needs_token=True
     ),
+    api.EnergyCharts: Terms("https://api.energy-charts.info", api.RateLimit(calls=30, per=HOUR)),
+    api.Entsoe: Terms(
+        "https://web-api.tp.entsoe.eu", api.RateLimit(calls=30, per=HOUR), needs_token=True
+    ),
+    api.OctopusAgile: Terms("https://api.octopus.energy", api.RateLimit(calls=30, per=HOUR)),
+    api.File: Terms("", api.RateLimit(calls=60, per=HOUR)),
+    api.OpenAdr: Terms("", api.RateLimit(calls=720, per=HOUR), pause_seconds=60),
 }
 
 
@@ -52,7 +59,15 @@ def terms_of(source: api.Source) -> Terms:
     return TERMS[type(source.service)]
 
 
+def quantity_of(source: api.Source) -> Quantity:
+    if isinstance(source, api.PriceSource):
+        return Quantity.PRICE
+    return Quantity.CARBON if isinstance(source, api.CarbonSource) else Quantity.POWER
+
+
 def address(source: api.Source) -> str:
+    if isinstance(source.service, api.File):
+        return source.service.url.partition("?")[0].rstrip("/")
     terms = terms_of(source)
     default = (terms.url_with_token if source.secret_ref else None) or terms.url
     return (source.url or default).rstrip("/")
@@ -66,7 +81,10 @@ def account_key(source: api.Source) -> str:
 
 def record_key(source: api.Source) -> str:
     """Shared by the sources that ask the same question, whatever their names and envelopes."""
-    return _digest(account_key(source), source.service.model_dump_json(exclude_defaults=True))
+    question = source.service.model_dump_json(exclude_defaults=True)
+    if isinstance(source.service, api.File):  # one file may hold both prices and carbon
+        question += quantity_of(source)
+    return _digest(account_key(source), question)
 
 
 def _digest(*parts: str) -> str:
@@ -86,22 +104,36 @@ def request(source: api.Source, token: str | None, now: float) -> Request:
             return carbon.request_uk(spec, base, now)
         case api.ElectricityMaps() as spec:
             return carbon.request_electricity_maps(spec, base, token)
+        case api.EnergyCharts() as spec:
+            return prices.request_energy_charts(spec, base, *kept_span(now))
+        case api.Entsoe() as spec:
+            return prices.request_entsoe(spec, base, token, *kept_span(now))
+        case api.OctopusAgile() as spec:
+            return prices.request_octopus(spec, base, *kept_span(now))
+    raise TypeError("not a forecast service")
 
 
-def read(source: api.Source, document: Any, now: float) -> Series:
-    """The part of a reply that is worth keeping. Raises UserError if the reply is odd."""
-    quantity = Quantity.CARBON if isinstance(source, api.CarbonSource) else Quantity.POWER
+def read(source: api.Source, reply: Reply, now: float) -> Series:
+    """Raises UserError if the reply is odd."""
     with expected_shape():
-        series = curves.checked(_whole(source.service, document, now), quantity)
+        return curves.checked(_whole(source.service, reply, now), quantity_of(source))
+
+
+def kept_span(now: float) -> tuple[float, float]:
+    return now // HOUR * HOUR - KEEP_BEHIND, now // HOUR * HOUR + KEEP_AHEAD
+
+
+def worth_keeping(series: Series, now: float) -> Series:
     if series.end <= now or series.start >= now + DAY:
         raise UserError("it says nothing about the next 24 hours")
-    start, end = now // HOUR * HOUR - KEEP_BEHIND, now // HOUR * HOUR + KEEP_AHEAD
+    start, end = kept_span(now)
     series = series.between(start, end)
     series = Series(np.clip(series.edges, start, end), series.values)
     return series if len(series.values) <= KEEP_STEPS else curves.resampled(series, HOUR / 4)
 
 
-def _whole(service: api.Service, document: Any, now: float) -> Series:
+def _whole(service: api.Service, reply: Reply, now: float) -> Series:
+    document = reply.document
     match service:
         case api.ForecastSolar():
             return forecast_solar.from_now(forecast_solar.read(document), now)
@@ -114,3 +146,10 @@ def _whole(service: api.Service, document: Any, now: float) -> Series:
             return carbon.read_uk(document)
         case api.ElectricityMaps():
             return carbon.read_electricity_maps(document)
+        case api.EnergyCharts():
+            return prices.read_energy_charts(document)
+        case api.Entsoe():
+            return prices.read_entsoe(reply.body.decode("utf-8-sig"))
+        case api.OctopusAgile():
+            return prices.read_octopus(document)
+    raise TypeError("not a forecast service")

@@ -1,5 +1,6 @@
 """What the readers of replies share. A reply is never trusted to have the documented shape."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, tzinfo
@@ -9,6 +10,10 @@ import numpy as np
 
 from controller.errors import UserError
 from policies.model.series import Series
+
+_AMOUNT = r"(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)%s)?"
+_ISO_DURATION = re.compile(f"P{_AMOUNT * 4}(?:T{_AMOUNT * 3})?" % tuple("YMWDHMS"))
+_SECONDS_IN = (365 * 86_400, 30 * 86_400, 7 * 86_400, 86_400, 3600, 60, 1)
 
 
 @contextmanager
@@ -26,6 +31,13 @@ def seconds(text: str, zone: tzinfo | None) -> float:
     if moment.tzinfo is None and zone is None:
         raise UserError("its times have no zone; give --timezone")
     return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+
+
+def iso_duration(text: str) -> float:
+    """The seconds in `PT15M` or `P1DT2H`. A month has 30 days."""
+    if not (match := _ISO_DURATION.fullmatch(text)) or not any(match.groups()):
+        raise ValueError("not an ISO 8601 duration")
+    return sum(float(n or 0) * unit for n, unit in zip(match.groups(), _SECONDS_IN, strict=True))
 
 
 def number(value: Any) -> float:

@@ -1,11 +1,10 @@
 """Solcast: mean kilowatts over periods that are named by their end."""
 
-import re
 from datetime import UTC
 from typing import Any
 
 from controller.api.sources import Solcast
-from controller.forecasts.services.replies import from_periods, number, seconds
+from controller.forecasts.services.replies import from_periods, iso_duration, number, seconds
 from controller.outbound import Reply, Request
 from policies.model.series import Series
 
@@ -34,16 +33,9 @@ def read(document: Any, field: str) -> Series:
     periods = []
     for period in _periods(document):
         end = seconds(period["period_end"], UTC)
-        periods.append((end - _length(period["period"]), end, 1000 * number(period[field])))
+        periods.append((end - iso_duration(period["period"]), end, 1000 * number(period[field])))
     return from_periods(periods, between=0.0)
 
 
 def _periods(document: Any) -> Any:
     return document["forecasts"] if "forecasts" in document else document["estimated_actuals"]
-
-
-def _length(text: str) -> float:
-    match = re.fullmatch(r"PT(?:(\d+)H)?(?:(\d+)M)?", text)
-    if match is None:
-        raise ValueError("not an ISO 8601 duration")
-    return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0)

@@ -104,7 +104,7 @@ class Site:
             renewable=renewable,
             carbon=carbon,
             price=price,
-            curtailments=self.spec.curtailments(now) if self.spec else (),
+            curtailments=self.forecasts.curtailments(now),
         )
         if envelope != self.envelope:
             self.envelope = envelope

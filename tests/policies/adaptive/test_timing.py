@@ -56,6 +56,13 @@ def test_the_objective_picks_the_hour_and_a_negative_price_beats_a_free_one(obje
     assert start == pytest.approx(hour * HOUR, abs=0.3 * HOUR)
 
 
+def test_the_hours_before_the_first_price_are_not_taken_to_be_free():
+    tomorrow = hourly(*[0.1] * 6, *[0.4] * 18)
+    price = replace(tomorrow, edges=tomorrow.edges + 4 * HOUR)
+    snapshot = site([job("a", 8)], price=price, objective=Objective.COST)
+    assert 4 * HOUR <= start_of("a", snapshot) <= 9 * HOUR
+
+
 @pytest.mark.parametrize("giant", [service("giant", 64), job("giant", 64, hours=20)])
 def test_a_pod_that_fits_no_node_takes_no_power_from_the_plan(giant):
     plans = [

@@ -7,7 +7,6 @@ from collections.abc import Awaitable
 from controller.api.base import Model
 from controller.api.envelope import PowerEnvelopeSpec
 from controller.errors import UserError
-from controller.forecasts.feed import ForecastFeed
 from controller.health import Health
 from controller.kube.client import Api
 from controller.kube.secrets import Secrets
@@ -110,11 +109,11 @@ async def _envelope(
     if spec is None:
         return [Health("spec", False, str(envelope.problem))]
     nodes = members[name]
+    forecasts = await Forecasts.stored(name, spec, api, secrets.namespace)
     found = [Health("nodes", bool(nodes), some(nodes) or "no node belongs to it"), *_inline(spec)]
-    for sources in (spec.renewable.sources, spec.grid.carbon.sources):
-        if sources:
-            feed = ForecastFeed(name, sources, api, secrets, secrets.namespace)
-            found += _prefixed("source", await feed.check())
+    for each in forecasts.inputs:
+        if each.feed:
+            found += _prefixed("source", await each.feed.check())
     return found + _prefixed("telemetry", await telemetry.check(name, spec.telemetry))
 
 
@@ -123,11 +122,15 @@ def _inline(spec: PowerEnvelopeSpec) -> list[Health]:
     forecasts.adopt(spec)
     for each in (forecasts.renewable, forecasts.carbon, forecasts.price):
         if each.series is not None:
-            current = now < each.series.end
+            current, begun = now < each.series.end, now >= each.series.start
             words = f"{'reaches until' if current else 'expired at'} {when(each.series.end)}"
-            found.append(Health(each.field, current, words))
+            words = words if begun else f"begins only at {when(each.series.start)}"
+            has_others = each.sources or (each is forecasts.price and spec.grid.price.time_of_use)
+            found.append(Health(each.field, current and (begun or bool(has_others)), words))
         elif each.problem:
             found.append(Health(each.field, False, each.problem))
+    if spec.grid.price.time_of_use:
+        found.append(Health("grid.price.timeOfUse", True, "never expires"))
     return found
 
 
