@@ -37,6 +37,23 @@ spec:
           annotations:
             summary: '{{ $labels.envelope }} draws {{ $value | printf "%.0f" }} W more than it may.'
             runbook: docs/monitoring.md#wattshedenvelopeexceeded
+        - alert: WattshedCurtailmentMissed
+          expr: >-
+            sum by (envelope, outcome)
+            (increase(wattshed_curtailments_total{outcome!="Met"}[1h])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A curtailment of {{ $labels.envelope }} ended as {{ $labels.outcome }}.
+            runbook: docs/monitoring.md#wattshedcurtailmentmissed
+        - alert: WattshedPeakRising
+          expr: >-
+            max by (envelope) (avg_over_time(wattshed_grid_watts[5m]))
+            > 1.1 * max by (envelope) (wattshed_month_peak_watts > 0)
+            and on (envelope) wattshed_month_demand_charge and on () day_of_month() > 3
+          labels: {severity: info}
+          annotations:
+            summary: '{{ $labels.envelope }} is over the peak that it has paid for by more than 10%.'
+            runbook: docs/monitoring.md#wattshedpeakrising
         - alert: WattshedForecastStale
           expr: max by (envelope, series) (wattshed_forecast_stale) == 1
           for: 30m

@@ -150,6 +150,35 @@ def _power() -> Panels:
     ).decimals(0)
 
 
+def _contract() -> Panels:
+    yield over_time(
+        About(
+            "Grid draw, curtailments and the peak",
+            "watt",
+            "The peak is this month's highest mean of a quarter hour, which a demand charge bills.",
+        ),
+        {
+            "From the grid": now("grid_watts"),
+            "Curtailed to": now("curtailment_limit_watts"),
+            "Month's peak": now("month_peak_watts"),
+        },
+        across=3,
+        colours={"From the grid": "#8e99a6", "Curtailed to": "red", "Month's peak": "purple"},
+    )
+    yield ranking(
+        About("Curtailments that ended", "short", "In this range, by outcome."),
+        f"round({total('curtailments_total', by='outcome')})",
+        "outcome",
+        "blue",
+        across=3,
+    )
+    yield over_time(
+        About("Grid price", "short", "For a kWh, in the tariff's currency.", "Needs grid.price"),
+        {"{{envelope}}": f"max by (envelope) ({metric('grid_price_per_kwh')})"},
+        across=3,
+    )
+
+
 def _work() -> Panels:
     yield over_time(
         About("Waiting pods", "short", "By the reason in their condition."),
@@ -286,6 +315,7 @@ def _operator() -> Panels:
 ROWS = {
     "In this time range": _headline,
     "Power": _power,
+    "The grid contract": _contract,
     "Work": _work,
     "Namespaces": _namespaces,
     "Forecasts and models": _knowledge,

@@ -49,6 +49,28 @@ CASES = {
         12,
         (SITE, "a draws 120 W more than it may."),
     ),
+    "WattshedCurtailmentMissed": (
+        {
+            'wattshed_curtailments_total{envelope="a",outcome="Met"}': "0+1x90",
+            'wattshed_curtailments_total{envelope="a",outcome="Missed"}': "0x9 1x80",
+        },
+        (9, 75),
+        11,
+        (SITE | {"outcome": "Missed"}, "A curtailment of a ended as Missed."),
+    ),
+    "WattshedPeakRising": (
+        # Over the peak for most of the month's first three days, and later just over, then well.
+        {
+            'wattshed_grid_watts{envelope="a"}': "2000x4299 1050x99 2000x20",
+            'wattshed_month_peak_watts{envelope="a"}': "1000x4420",
+            'wattshed_month_demand_charge{envelope="a"}': "14x4420",
+            'wattshed_grid_watts{envelope="uncharged"}': "2000x4420",
+            'wattshed_month_peak_watts{envelope="uncharged"}': "1000x4420",
+        },
+        (100, 4390),
+        4410,
+        (SITE, "a is over the peak that it has paid for by more than 10%."),
+    ),
     "WattshedForecastStale": (
         {
             'wattshed_forecast_stale{envelope="a",series="carbon"}': "1x20 0 1x40",

@@ -56,7 +56,11 @@ def test_every_query_has_data_after_the_demos_day(cluster, kubelets, operator, s
     next(hours)
     start = time.time()
     carbon = [{"time": timestamp(start + at), "gramsPerKWh": GRAMS_PER_KWH} for at in (-60, 3600)]
-    cluster.patch("PowerEnvelope", ENVELOPE, {"spec": {"grid": {"carbon": {"forecast": carbon}}}})
+    price = [{"time": each["time"], "perKWh": 0.2} for each in carbon]
+    window = {"name": "dr", "from": timestamp(start), "until": timestamp(start + 3600)}
+    grid = {"carbon": {"forecast": carbon}, "price": {"forecast": price}}
+    grid["curtailments"] = [window | {"limitWatts": 2500}]
+    cluster.patch("PowerEnvelope", ENVELOPE, {"spec": {"grid": grid}})
     for _ in hours:
         pass
     # Then every node comes on under a steady sun, which gives figures that can be checked.
