@@ -5,11 +5,11 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from controller import metrics
 from controller.errors import UserError
@@ -75,6 +75,22 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+@contextmanager
+def loop_in_thread() -> Iterator[Callable[[Coroutine[Any, Any, None]], Awaitable[None]]]:
+    """A second event loop for the length of a block. Yields a way to run a coroutine on it."""
+    loop = asyncio.new_event_loop()
+
+    def turn() -> None:
+        with closing(loop):
+            loop.run_forever()
+
+    threading.Thread(target=turn, daemon=True).start()
+    try:
+        yield lambda work: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
 
 
 @dataclass

@@ -1,7 +1,11 @@
-"""Serves admission over TLS. It has watches of its own, so that a standby can answer too."""
+"""Serves admission over TLS. It has watches of its own, so that a standby can answer too.
+
+It answers from a thread with an event loop of its own, so that no pod's creation waits for a cycle.
+"""
 
 import asyncio
 import ssl
+import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -10,7 +14,7 @@ import orjson
 from aiohttp import web
 from yarl import URL
 
-from controller.background import contained
+from controller.background import contained, loop_in_thread
 from controller.cache.related.objects import Related
 from controller.cache.related.policies import Selection
 from controller.errors import UserError
@@ -40,9 +44,9 @@ class Webhook:
         self.changed = asyncio.Event()  # its registration may need to follow
         self._api, self._host, self._port = api, host, port
         self._name = f"{SERVICE}.{namespace}.svc" if self.behind_service else str(host)
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # replaced, as the thread is using it
         self.signer: Authority | None = None
-        self._related = Related(namespace)
+        self._related, self._reading = Related(namespace), threading.Lock()
         self._watches = [
             Watch(
                 api,
@@ -74,12 +78,16 @@ class Webhook:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         app.router.add_post(PATH, self._review)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, self._host, self._port, ssl_context=self._tls).start()
-            yield
-        finally:
-            await runner.cleanup()
+        greeting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        greeting.sni_callback = lambda connection, *_: setattr(connection, "context", self._tls)
+        with loop_in_thread() as there:
+            await there(runner.setup())
+            try:
+                site = web.TCPSite(runner, self._host, self._port, ssl_context=greeting)
+                await there(site.start())
+                yield
+            finally:
+                await there(runner.cleanup())
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once it can answer, or could but for a leader that has made no authority yet."""
@@ -94,8 +102,9 @@ class Webhook:
         """Take a new certificate if it is time to move to another authority."""
         signer = certificates.signer(authorities, certificates.now_utc())
         if signer is not None and signer != self.signer:
-            signer.certify(self._tls, self._name)
-            self.signer = signer
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            signer.certify(tls, self._name)
+            self.signer, self._tls = signer, tls
 
     async def _follow_secret(self) -> None:
         while True:
@@ -108,7 +117,9 @@ class Webhook:
 
     async def _review(self, request: web.Request) -> web.Response:
         try:
-            review = answer(orjson.loads(await request.read())["request"], self.selection)
+            asked = orjson.loads(await request.read())["request"]
+            with self._reading:
+                review = answer(asked, self.selection)
         except (orjson.JSONDecodeError, KeyError, TypeError):
             raise web.HTTPBadRequest(text="the body is not an AdmissionReview\n") from None
         return web.Response(body=orjson.dumps(review), content_type="application/json")
@@ -118,6 +129,7 @@ class Webhook:
 
     def _take(self, kind: str, key: str, raw: Raw | None = None) -> None:
         before = self.selection.policies
-        self._related.update(kind, key, raw)
+        with self._reading:
+            self._related.update(kind, key, raw)
         if self.selection.policies != before:
             self.changed.set()
