@@ -24,8 +24,9 @@ from policies.model.actions import Bind, Hold, Wait
 from policies.model.workloads import units
 
 # A crowd of pods is bound in batches, so that the first bindings are on their way while the next
-# are decided, and the Lease is renewed in between.
-BATCH_BINDINGS = 100
+# are decided, and the Lease is renewed in between. Each batch sorts the whole crowd, so it takes
+# a fifth of a large one.
+BATCH_BINDINGS, MOST_BATCH_BINDINGS = 100, 500
 # A gang with more members is dear to try, so while it is blocked it is tried only once a tick.
 SMALL_GANG_PODS = 16
 
@@ -100,8 +101,9 @@ class SchedulingLoop:
         keys = keys - self._dispatcher.resting()
         if site.warming_up:
             keys = {key for key in keys if not pending[key].is_batch}
+        batch = min(max(len(keys) // 5, BATCH_BINDINGS), MOST_BATCH_BINDINGS)
         with metrics.STEP_SECONDS.labels("place").time():
-            transaction = site.cycle.place(self._sites.snapshot(site, keys), BATCH_BINDINGS)
+            transaction = site.cycle.place(self._sites.snapshot(site, keys), batch)
         self._slow.note_error(site, "place", transaction.error)
         for group in transaction.groups:
             self._dispatcher.submit(group)
@@ -111,7 +113,7 @@ class SchedulingLoop:
             elif isinstance(action, Hold) and action.cause is Wait.NODE:
                 site.reconciling.hurry()
         self._changes.count += len(transaction.actions)
-        more = sum(isinstance(action, Bind) for action in transaction.actions) >= BATCH_BINDINGS
+        more = sum(isinstance(action, Bind) for action in transaction.actions) >= batch
         if more:
             self._changes.hurry()
             site.placing.hurried |= looking_at_all

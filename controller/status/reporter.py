@@ -14,7 +14,7 @@ from controller import metrics
 from controller.api import decisions
 from controller.api.base import Condition, stamped
 from controller.api.status import PowerEnvelopeStatus
-from controller.background import Pace, in_thread, repeat
+from controller.background import REPORTING, Pace, in_thread, repeat
 from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeCache
 from controller.health import SEE_LOG
@@ -40,6 +40,7 @@ FIGURES_SECONDS = 10.0
 DECISIONS_SECONDS = 2.0
 DECISIONS_BYTES_PER_SECOND = 20_000
 MOST_BETWEEN_SAMPLES = 30.0
+NODES_PER_SECOND = 1000  # a larger cluster is measured less often, so that it costs no more
 FAILED = f"working out the status {SEE_LOG}"
 
 
@@ -59,7 +60,7 @@ class Reporter:
         self.accounts = accounts_for(site)
         self._site, self._sites, self._nodes, self._changes = site, sites, nodes, changes
         self._api, self._namespace, self._telemetry = api, namespace, telemetry_condition
-        self._survey, self._surveying = Survey(), Pace()
+        self._survey, self._surveying = Survey(), Pace(REPORTING)
         self._stored, self._stored_at = PowerEnvelopeStatus(), -math.inf
         with contextlib.suppress(ValidationError):
             self._stored = PowerEnvelopeStatus.model_validate(site.stored_status, extra="ignore")
@@ -68,7 +69,7 @@ class Reporter:
         self._curtailments = CurtailmentRecords(
             site, self._stored.curtailments or (), events, self.accounts.curtailment_ended
         )
-        self._decisions, self._publishing = "", Pace()
+        self._decisions, self._publishing = "", Pace(REPORTING)
 
     async def run(self) -> None:
         """Measure and write in separate loops, so that metrics outlast an API server outage."""
@@ -92,6 +93,7 @@ class Reporter:
             status = PowerEnvelopeStatus(observed_generation=generation, conditions=unknown)
             self._status = self._with_records(status)
             raise
+        await asyncio.sleep(len(self._sites.cluster.nodes) / NODES_PER_SECOND - TICK_SECONDS)
 
     async def _measure(self) -> None:
         site = self._site

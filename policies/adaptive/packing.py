@@ -100,6 +100,11 @@ class Packing:
         return replace(self, committed=Commitments(emptied, change, least), counted=trace)
 
     @cached_property
+    def mean_wanted(self) -> Floats:
+        mean: Floats = self.wanted.mean(axis=1)
+        return mean
+
+    @cached_property
     def unneeded(self) -> Floats:
         """The chance that neither its pods nor the plan keep a node on."""
         return self.committed.emptied * (1 - self.wanted)
@@ -217,7 +222,7 @@ def _service_watts(pod: Pod, snapshot: Snapshot, packing: Packing) -> Floats:
         cluster.requested[resource] / np.maximum(cluster.allocatable[resource], 1e-9)
         for resource in (CPU, MEMORY)
     )
-    elsewhere = 2 + idle_watts * (1 - packing.wanted.mean(axis=1)) + idle_watts / 100
+    elsewhere = 2 + idle_watts * (1 - packing.mean_wanted) + idle_watts / 100
     watts: Floats = np.where(packing.for_services, np.maximum(cpu, memory), elsewhere)
     watts += risky * 2 * elsewhere.max()
     return watts

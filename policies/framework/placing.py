@@ -81,16 +81,16 @@ def _place_pod(
     transaction: Transaction, scheduler: Scheduler, pod: Pod, hopeless: dict[Hashable, Unplaced]
 ) -> int:
     """Bind the pod or say why not. Returns the number of bindings."""
-    snapshot, kind = transaction.snapshot, _kind(pod, scheduler)
-    outcome = hopeless.get(kind) or scheduler.schedule_one(pod)
+    snapshot = transaction.snapshot
+    outcome = (hopeless and hopeless.get(_kind(pod, scheduler))) or scheduler.schedule_one(pod)
     if isinstance(outcome, Placement) and outcome.node.state is NodeState.ON:
         return bind(transaction, [outcome], _why_now(pod))
     if isinstance(outcome, Placement):
         if not feasible(outcome.pod, snapshot.cluster, snapshot.usable()).any():
-            hopeless[kind] = NODE_ASLEEP
+            hopeless[_kind(pod, scheduler)] = NODE_ASLEEP
         outcome = NODE_ASLEEP
     elif outcome.cause in (Wait.ENVELOPE, Wait.UNSCHEDULABLE):
-        hopeless[kind] = outcome
+        hopeless[_kind(pod, scheduler)] = outcome
     _say_why_not(transaction, pod, outcome)
     return 0
 
