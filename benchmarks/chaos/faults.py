@@ -190,7 +190,7 @@ def curtail(stage, random):
     """It spans a whole spell of cloud. Under the lowest limit, not even the idle nodes fit."""
     notice, watts = random.choice([0, 10]), random.choice([150, 550, 650])
     start = int(time.time()) + notice
-    times = {"from": timestamp(start), "until": timestamp(start + 2 * SPELL_SECONDS)}
+    times = {"from": timestamp(start), "until": timestamp(start + 3 * SPELL_SECONDS)}
     stage.curtailments.append({"name": f"window-{start}", "limitWatts": watts, **times})
     stage.apply_envelope()
     yield f"to {watts} W, at {notice} s notice"

@@ -71,8 +71,8 @@ class CurtailmentStatus(Model):
     announced_at: AwareDatetime
     """When the operator first listed it. It is judged from then on at the earliest."""
     outcome: CurtailmentOutcome
-    """Met if the draw was over the limit for no more than 10 s and 1% of the time. Unknown if it
-    was not known for over two minutes and a tenth of the time."""
+    """Met if the draw was over the limit for no more than 10 s and 1% of the time. Unknown if
+    that and the time in which it was not known come to over 10 s and a tenth of the time."""
     peak_watts: float | None = None
     """The highest grid draw in it."""
     over_wh: float | None = None

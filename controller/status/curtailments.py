@@ -11,12 +11,13 @@ from controller.scheduler.sites.site import Site
 from controller.status.balance import Balance
 from policies.model.envelope import Curtailment
 from policies.model.wording import clock, span
-from policies.power.compliance import Compliance
+from policies.power.compliance import REACTION_SECONDS, Compliance
 
 # How many are listed, of those that are over and of those to come.
 MOST_ENDED = MOST_PENDING = 32
-# One is not called Met if more than both of these went unseen, such as with no operator running.
-UNSEEN_SECONDS, UNSEEN_SHARE = 120.0, 0.1
+# Time that went unseen, such as with no operator running, may all have been over the limit. One is
+# called Met only if that and the time over come to no more than the time to react and this share.
+UNSEEN_SHARE = 0.1
 ENDED: tuple[CurtailmentOutcome, ...] = ("Met", "Missed", "Unknown")
 
 
@@ -65,8 +66,8 @@ class _Record:
         if not self.seen.met:
             return "Missed"
         length = self.window.end - max(self.window.start, self.announced_at)
-        unseen = length - self.seen.seen_seconds
-        enough = self.basis is not None and unseen <= max(UNSEEN_SECONDS, UNSEEN_SHARE * length)
+        in_doubt = length - self.seen.seen_seconds + self.seen.over_seconds
+        enough = self.basis is not None and in_doubt <= REACTION_SECONDS + UNSEEN_SHARE * length
         return "Met" if enough else "Unknown"
 
 

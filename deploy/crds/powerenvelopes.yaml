@@ -1668,8 +1668,8 @@ spec:
                       type: string
                     outcome:
                       description: Met if the draw was over the limit for no more than 10 s and 1% of
-                        the time. Unknown if it was not known for over two minutes and a tenth of the
-                        time.
+                        the time. Unknown if that and the time in which it was not known come to over
+                        10 s and a tenth of the time.
                       enum:
                       - Pending
                       - Active

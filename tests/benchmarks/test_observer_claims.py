@@ -19,7 +19,9 @@ def envelope(within="True", sun=0, generation=1, observed=1, limit=700, outcome=
     raw["status"] = {
         "observedGeneration": observed,
         "conditions": [{"type": "WithinEnvelope", "status": within}],
-        "curtailments": [{"name": "dr", "outcome": outcome}] if outcome else [],
+        "curtailments": [{"name": "dr", "outcome": outcome, "announcedAt": timestamp(0)}]
+        if outcome
+        else [],
     }
     return replace(read_envelope(raw), seen_at=0)
 
@@ -63,7 +65,7 @@ def test_it_reports_no_claim_that_is_honest(states):
 @pytest.mark.parametrize(
     ("outcome", "over_until", "found"),
     [
-        ("Met", 110, []),
+        ("Met", 115, []),
         ("Missed", 120, []),
         ("Met", 120, ["dr is Met, though it was exceeded for 20 s"]),
     ],

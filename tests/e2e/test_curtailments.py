@@ -76,7 +76,9 @@ def test_curtailments_are_rehearsed_kept_judged_and_remembered(cluster, kubelets
     assert operator.metric("wattshed_curtailment_peak_watts", **labels) == 125
     assert "nodeName" not in cluster.pod("hurried")["spec"]
     wattshed.text("curtail", "--cancel=now")
-    eventually(lambda: outcomes(cluster) == {"now": "Met", "deep": "Met", "hopeless": "Missed"})
+    # Which of the two depends on how much of its short life the restart took.
+    eventually(lambda: outcomes(cluster)["now"] in ("Met", "Unknown"))
+    assert outcomes(cluster) | {"now": None} == {"now": None, "deep": "Met", "hopeless": "Missed"}
     assert "peak 125 W, never over (modelled)" in wattshed.text("status")
     eventually(lambda: "nodeName" in cluster.pod("hurried")["spec"], timeout=90)
 

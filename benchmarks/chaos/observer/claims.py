@@ -7,15 +7,16 @@ against one whose clock has been stepped, nor against nobody.
 import math
 import time
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 
 REACTION_SECONDS = 10.0  # as the manual promises
 SAMPLE_SECONDS = 0.25
 ROUNDING_WATTS = 1.0
-# Renewals further apart than this, or a clock further off, break an operator's watch.
-LAPSE_SECONDS = 3.0
+SAMPLING_SECONDS = 2.0  # the operator looks once a second, so it may miss that at either end
+LAPSE_SECONDS = 3.0  # between renewals, past which the operator was not at work throughout
+STEPPED_SECONDS = 15.0  # a clock that is off by more has been stepped; the least step is 30 s
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Envelope:
     generation: int
     observed_generation: int | None
     within: str | None  # the status of WithinEnvelope
-    outcomes: tuple[tuple[str, str], ...]  # of its curtailments, by name
+    outcomes: tuple[tuple[str, str, float], ...]  # each curtailment's name, outcome and notice
     terms: Terms = field(repr=False)
     seen_at: float = field(default_factory=time.time, compare=False)
 
@@ -82,7 +83,10 @@ def read_envelope(raw):
         generation=raw["metadata"]["generation"],
         observed_generation=status.get("observedGeneration"),
         within=conditions.get("WithinEnvelope"),
-        outcomes=tuple((each["name"], each["outcome"]) for each in status.get("curtailments", ())),
+        outcomes=tuple(
+            (each["name"], each["outcome"], _seconds(each["announcedAt"]))
+            for each in status.get("curtailments", ())
+        ),
         terms=terms,
     )
 
@@ -107,7 +111,7 @@ def unreported(objects):
         if isinstance(envelope, Envelope):
             if envelope.observed_generation != envelope.generation:
                 yield "the envelope's status is of an older spec"
-            for name, outcome in envelope.outcomes:
+            for name, outcome, _ in envelope.outcomes:
                 if outcome in ("Pending", "Active"):
                     yield f"{name} is {outcome}"
 
@@ -140,22 +144,25 @@ def _of_the_envelope(changes, watts_at, seen):
 
 
 def _of_curtailments(changes, watts_at, seen):
-    """One is Met if the grid draw was over for no more than 10 s and a hundredth of its length."""
-    versions, judged = [], set()
+    """Met claims that from when the operator learned of it, the grid draw was over for no more
+    than 10 s and a tenth of the time, whether or not an operator was there to see."""
+    versions, judged, clock_is_right = [], set(), True
     for revision, _, new in changes:
+        if isinstance(new, Renewal):
+            clock_is_right = abs(new.at - new.seen_at) < STEPPED_SECONDS
         if not isinstance(new, Envelope):
             continue
         versions.append(new)
         windows = {each.name: each for each in new.terms.windows}
-        for name, outcome in set(new.outcomes) - judged:
-            if outcome not in ("Met", "Missed") or name not in windows:
+        for name, outcome, announced_at in new.outcomes:
+            if outcome in ("Pending", "Active") or name not in windows or (name, outcome) in judged:
                 continue
             judged.add((name, outcome))
             seen[f"curtailments {outcome.lower()}"] += 1
-            window = windows[name]
+            window = replace(windows[name], start=max(windows[name].start, announced_at))
             over = _seconds_over(window, versions, watts_at)
-            forgiven = REACTION_SECONDS + (window.end - window.start) / 100 + LAPSE_SECONDS
-            if outcome == "Met" and over > forgiven:
+            forgiven = REACTION_SECONDS + (window.end - window.start) / 10 + SAMPLING_SECONDS
+            if outcome == "Met" and over > forgiven and clock_is_right:
                 yield f"at {revision}: {name} is Met, though it was exceeded for {over:.0f} s"
 
 
@@ -172,7 +179,7 @@ def _unbroken(before, now):
         before is not None
         and before.holder == now.holder
         and 0 < now.at - before.at < LAPSE_SECONDS
-        and abs(now.at - now.seen_at) < LAPSE_SECONDS
+        and abs(now.at - now.seen_at) < STEPPED_SECONDS
     )
 
 

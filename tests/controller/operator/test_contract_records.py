@@ -44,7 +44,15 @@ def test_a_curtailment_that_went_partly_unseen_is_not_called_met(away, outcome):
     follow(second, 2000 + away, 5000, 150, basis="Measured")
     [status] = second.status()
     assert (status.outcome, status.basis) == (outcome, "Mixed")
-    assert ended == [("dr", outcome == "Met", 0)]
+    assert ended == [("dr", True if outcome == "Met" else None, 0)]
+
+
+@pytest.mark.parametrize(("back", "outcome"), [(30, "Met"), (110, "Unknown")])
+def test_nor_is_a_short_one_that_was_seen_only_at_its_ends(back, outcome):
+    records, _ = records_of(Curtailment(0, 125, 200, "dr"))
+    follow(records, 0, 30, 150)
+    follow(records, back, 140, 150)
+    assert [each.outcome for each in records.status()] == [outcome]
 
 
 def test_nodes_that_count_for_nothing_can_show_a_miss_but_not_that_it_was_met():
