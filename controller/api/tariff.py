@@ -1,6 +1,6 @@
 """A tariff whose price depends on the time of day, the day of the week and the season."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo
 
@@ -17,12 +17,19 @@ QUARTER_HOUR = 900  # clocks change at no other times
 
 
 def _as_written(value: object) -> object:
-    """Without quotes, 16:00 is text to kubectl, but the number 960 in base 60 to PyYAML."""
+    """What is text to kubectl without quotes may be a date to PyYAML, or 16:00 the number 960."""
+    if isinstance(value, date):
+        return value.isoformat()
     return f"{value // 60}:{value % 60:02}" if isinstance(value, int) and value >= 60 else value
 
 
 TimeOfDay = Annotated[
     str, Field(pattern=r"^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$"), BeforeValidator(_as_written)
+]
+Date = Annotated[
+    str,
+    Field(pattern=r"^([0-9]{4}-)?(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$"),
+    BeforeValidator(_as_written),
 ]
 
 
@@ -33,6 +40,8 @@ class Period(Model):
     """The days on which it begins. Absent: every day."""
     months: tuple[Month, ...] | None = Field(default=None, min_length=1, max_length=12)
     """The months in which it begins. Absent: all year."""
+    dates: tuple[Date, ...] | None = Field(default=None, min_length=1, max_length=100)
+    """For holidays: the dates on which it begins, as 2027-03-26, or as 12-25 for every year."""
     start: TimeOfDay = Field(default="00:00", alias="from")
     """When it begins, by the clock on the wall."""
     until: TimeOfDay = "24:00"
@@ -51,6 +60,9 @@ class Period(Model):
         if self.months:
             month = begun_on.astype("datetime64[M]").astype(int) % 12
             covered &= np.isin(month, [MONTHS.index(name) for name in self.months])
+        if self.dates:
+            days = np.unique(begun_on)
+            covered &= np.isin(begun_on, days[[str(day).endswith(self.dates) for day in days]])
         return covered
 
 

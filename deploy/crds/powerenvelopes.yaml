@@ -1110,6 +1110,15 @@ spec:
                                   minItems: 1
                                   type: array
                                   description: 'The months in which it begins. Absent: all year.'
+                                dates:
+                                  items:
+                                    pattern: ^([0-9]{4}-)?(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$
+                                    type: string
+                                  maxItems: 100
+                                  minItems: 1
+                                  type: array
+                                  description: 'For holidays: the dates on which it begins, as 2027-03-26,
+                                    or as 12-25 for every year.'
                                 from:
                                   description: When it begins, by the clock on the wall.
                                   pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$

@@ -21,6 +21,7 @@ LIMIT, LEVEL = "IMPORT_CAPACITY_LIMIT", "SIMPLE"
 WATTS_IN = {"KW": 1e3, "W": 1.0, "MW": 1e6}
 NOW = "0001-01-01"  # as a start
 KEEP_BEHIND, KEEP_AHEAD = 600, 8 * 86_400
+MAX_VALUES = 10_000  # in one event: three months of quarter hours
 LEAST_NOTICE_SECONDS = 3600  # a window that is left out for want of room must be further off
 _PLAIN_ID = re.compile(r"[A-Za-z0-9]([-\w]{0,38}[A-Za-z0-9])?", re.ASCII)
 _PLAIN_TYPE = re.compile(r"[A-Z0-9_]{1,40}")
@@ -69,10 +70,13 @@ def _name(event_id: str) -> str:
 def _windows(event: Any, name: str, spec: OpenAdr, now: float) -> tuple[list[Window], set[str]]:
     """One event's windows around the present, and the types of its other payloads."""
     intervals = event.get("intervals") or []
-    types = {payload["type"] for interval in intervals for payload in interval["payloads"]}
+    payloads = [payload for interval in intervals for payload in interval["payloads"]]
+    types = {payload["type"] for payload in payloads}
     others = {each if _PLAIN_TYPE.fullmatch(each) else "others" for each in types - {LIMIT, LEVEL}}
     if types.isdisjoint({LIMIT, LEVEL}):
         return [], others
+    if sum(len(payload["values"]) for payload in payloads) > MAX_VALUES:
+        raise UserError(f"it has more than the limit of {MAX_VALUES:,} values")
     spans = list(_spans(event))
     first, last = min(start for start, _ in spans), max(end for _, end in spans)
     until = min(first + iso_duration(event["duration"]), LATEST) if event.get("duration") else last

@@ -71,6 +71,7 @@ def test_an_event_becomes_windows(given, expected):
     [
         (event("odd", NOON, 3, units="PERCENT"), "its limit is not in KW, W, MW"),
         (event("odd", NOON, 3, kind="SIMPLE"), "levelWatts gives no limit for SIMPLE level 3"),
+        (event("odd", NOON, *[1] * 10_001), "it has more than the limit of 10,000 values"),
         (event("odd", NOON, -1), "it has no value, or an impossible one"),
         (event("odd", NOON, "private"), "it lacks a time or a value"),
         (event("odd", NOON, 3, intervalPeriod=None), "it lacks a time or a value"),

@@ -1,7 +1,7 @@
 """Time-of-use tables, the price services' quirks, and which price counts when."""
 
 import random
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -60,6 +60,8 @@ def changes(table, since, zone=BERLIN):
             "2027-06-30",
             ["30T21:00", "30T23:00"],
         ),
+        ({"dates": ["12-25", "2026-12-24"]}, "2027-12-24", ["24T23:00", "25T23:00"]),
+        ({"dates": [date(2027, 6, 21)]}, "2027-06-20", ["20T22:00", "21T22:00"]),
         ({"days": ["Mon"]}, "2027-06-20", ["20T22:00", "21T22:00"]),
     ],
 )
