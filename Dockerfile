@@ -11,7 +11,7 @@ COPY pyproject.toml constraints.txt /source/
 COPY wattshed/__init__.py /source/wattshed/
 RUN touch /source/README.md \
  && python3 -m venv /opt/wattshed \
- && pip install --no-cache-dir --constraint /source/constraints.txt "/source[drivers,weather]"
+ && pip install --no-cache-dir --constraint /source/constraints.txt "/source[drivers,files,weather]"
 COPY . /source
 RUN pip install --no-cache-dir --no-deps --force-reinstall /source
 

@@ -129,8 +129,9 @@ class Reporter:
 
     def _dated(self, found: list[Condition]) -> tuple[Condition, ...]:
         """Export the conditions as metrics, and return them ready to be stored."""
-        for each in found:
-            metrics.CONDITION.labels(self.accounts.name, each.type).set(each.status == "True")
+        holds = {each.type: float(each.status == "True") for each in found}
+        for kind in holds.keys() | {each.type for each in self._status.conditions}:
+            metrics.set_or_drop(metrics.CONDITION, holds.get(kind), self.accounts.name, kind)
         now = timestamp(time.time())
         return stamped(found, self._status.conditions, now, self._site.generation)
 

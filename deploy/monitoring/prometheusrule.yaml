@@ -91,7 +91,8 @@ spec:
         - alert: WattshedEnvelopeUnhealthy
           expr: >-
             max by (envelope, condition)
-            (wattshed_envelope_condition{condition=~"Ready|PolicyHealthy|TelemetryHealthy"}) == 0
+            (wattshed_envelope_condition{
+            condition=~"Ready|PolicyHealthy|TelemetryHealthy|CurtailmentSourcesReady"}) == 0
           for: 10m
           labels: {severity: warning}
           annotations:

@@ -167,6 +167,11 @@ def test_prices_and_a_utilitys_events_reach_the_plan_and_outlive_the_operator(
         eventually(lambda: cluster.node_of("big"))
         eventually(lambda: records()[0][2] != "Active")
         assert not cluster.node_of("flexible")
+
+        # A source that is taken out leaves nothing for an alert to fire on.
+        assert "CurtailmentSourcesReady" in second.get("/metrics")
+        cluster.patch("PowerEnvelope", "site", {"spec": {"grid": {"curtailmentSources": None}}})
+        eventually(lambda: "CurtailmentSourcesReady" not in second.get("/metrics"))
     told = first.log() + second.log() + str(envelope(cluster)) + str(cluster.events("site"))
     assert "s3cret" not in told and "Traceback" not in told
 
