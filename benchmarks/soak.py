@@ -15,7 +15,7 @@ from benchmarks.chaos.workload import Workload
 
 CHANGE_SECONDS = 1.0
 PARTS = 6
-# scikit-learn loads when the 100th job has ended, in the first third. Flat is what follows.
+# The solver loads and the caches fill in the first third. Flat is what follows.
 FLAT_SHARE = 0.02
 
 

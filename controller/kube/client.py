@@ -161,19 +161,22 @@ class Api:
         body: bytes | None = None,
         kind: str = JSON,
     ) -> Raw:
-        for attempt in range(ATTEMPTS_WHEN_BUSY):
-            # Those that were turned away go back one at a time, or they would be again.
-            async with (
-                self._second_chance if attempt else nullcontext(),
-                self._open(method, path, params, body, kind, REQUEST_TIMEOUT) as response,
-            ):
-                if response.ok:
+        attempt = 0
+        while True:
+            try:
+                # Those that were turned away go back one at a time, or they would be again.
+                async with (
+                    self._second_chance if attempt else nullcontext(),
+                    self._open(method, path, params, body, kind, REQUEST_TIMEOUT) as response,
+                ):
+                    if not response.ok:
+                        # Kept in no variable, as that would tie it to its own traceback.
+                        raise await self._failure(response)
                     reply: Raw = orjson.loads(await response.read())
                     return reply
-                error = await self._failure(response)
-            if not isinstance(error, Overloaded):
-                break
-        raise error
+            except Overloaded:
+                if (attempt := attempt + 1) == ATTEMPTS_WHEN_BUSY:
+                    raise
 
     @asynccontextmanager
     async def _open(

@@ -5,7 +5,6 @@ index a large cluster. Only event handlers are used, so kopf adds no finalizer o
 """
 
 import asyncio
-import gc
 import itertools
 import logging
 import sys
@@ -19,19 +18,17 @@ from controller.kube.credentials import Credentials
 from controller.kube.resources import ENVELOPES, GROUP, PROFILES, VERSION
 from controller.kube.watch import WATCH_SECONDS
 from controller.operator.endpoints import serving
+from controller.operator.garbage import collect_garbage
 from controller.operator.replica import Options, Replica
 
-# A planner thread may keep the event loop from the interpreter this long; the default is 5 ms.
+# Another thread may keep the event loop from the interpreter this long; the default is 5 ms.
 SWITCH_SECONDS = 0.0002
-# The view is millions of long-lived objects with no cycles, so collecting seldom finds any.
-COLLECT_EVERY = (50_000, 20, 100)
 
 
 def main(options: Options, log_level: str) -> None:
     logging.basicConfig(level=log_level, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.DEBUG if log_level == "DEBUG" else logging.CRITICAL)
     sys.setswitchinterval(SWITCH_SECONDS)
-    gc.set_threshold(*COLLECT_EVERY)
     asyncio.run(_run(options))
 
 
@@ -97,6 +94,7 @@ def _handle_lifecycle(
     async def start(**_: Any) -> None:
         running.append(asyncio.create_task(replica.run()))
         running[0].add_done_callback(lambda _: stop.set())
+        running.append(asyncio.create_task(collect_garbage()))
 
     @kopf.on.cleanup(registry=registry)
     async def finish(**_: Any) -> None:

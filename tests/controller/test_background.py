@@ -31,3 +31,12 @@ def test_a_failure_of_the_outside_world_is_logged_as_no_bug(caplog):
         raise UserError("the API server is away")
     assert errors("unlucky") is None
     assert "the API server is away" in caplog.text and "Traceback" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cost", "patience", "period"), [(0.01, 20, 0.05), (1, 1, 5), (1, 5, 21), (100, 20, 400)]
+)
+def test_only_dear_work_is_put_off_for_its_patience_and_never_past_five_minutes(
+    cost, patience, period
+):
+    assert background.Pace(patience, cost).busy_period_seconds == pytest.approx(period)
