@@ -54,7 +54,14 @@ class Observation(Model):
     pods_evicted: int | None = None
     """Pods that it would have moved or paused."""
     saved_watts: float | None = None
-    """How much less the site would draw, by the nodes' profiles."""
+    """How much less the site would draw with those nodes off, by their profiles."""
+    nodes_needing_drivers: int | None = None
+    """Those of nodesOff whose NodePowerProfile has no driver yet."""
+    watts_needing_drivers: float | None = None
+    """The part of savedWatts that drivers for those nodes would bring."""
+    pods_assumed: int | None = None
+    """Those of podsHeld and podsResized that have not opted in. While there is no WorkloadPolicy,
+    one with `due: 12h` and `minCpuPercent: 25` is assumed outside the system's namespaces."""
 
 
 class CurtailmentStatus(Model):

@@ -74,7 +74,6 @@ class _Refusals:
 class PodCache:
     def __init__(self, cluster: Cluster, reader: Reader, changes: Changes, events: Events) -> None:
         self.ended: Callable[[Pod, Outcome], None] = lambda pod, outcome: None
-        self.started_ungated: Callable[[Pod], None] = lambda pod: None
         self._cluster, self._reader, self._changes, self._events = cluster, reader, changes, events
         self._assumed: dict[str, list[Assumption]] = {}
         self._resizing = False  # there may be a Resize among those
@@ -95,8 +94,6 @@ class PodCache:
         if pod != old:
             self._cluster.put_pod(pod)
             self._note(key, old, pod)
-        if pod.node and not (old and old.node) and self.record(key).control is Control.NONE:
-            self.started_ungated(pod)
 
     def assume(self, actions: Sequence[Effect]) -> list[Assumption]:
         """Keep the effects that a Transaction has put into the Cluster, until they show.

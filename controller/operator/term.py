@@ -8,6 +8,7 @@ from functools import partial
 
 from controller.api.base import Condition
 from controller.background import contained, repeat
+from controller.cache.assumed import Assumed
 from controller.cache.changes import Changes
 from controller.cache.custom_resources import CustomResources
 from controller.cache.node_cache import NodeCache
@@ -88,7 +89,7 @@ class LeaderTerm:
         self._feeds = Feeds(sites, changes, api, secrets, power.readings, tasks)
         self._models = ModelStore(sites, api, namespace)
         sites.stale_kinds, sites.readings = self._stale_kinds, self._feeds.readings
-        pods.ended = self._pod_ended
+        pods.ended, sites.assumed = self._pod_ended, Assumed(reader)
 
         actuator = PodActuator(api, events, reader)
         dispatcher = Dispatcher(cluster, pods, actuator, power, events, tasks)
@@ -107,7 +108,7 @@ class LeaderTerm:
             telemetry_condition=self._feeds.telemetry.condition,
         )
         self._reporters = Reporters(sites, power, api, reporter_for, tasks)
-        self._pods, self._webhook = pods, webhook
+        self._webhook = webhook
         self._registration = webhook and Registration(api, webhook, lambda: sites.enforcing)
         self._policies = PolicyReporter(api, reader, changes, self._gating)
 
@@ -123,7 +124,6 @@ class LeaderTerm:
             if self._registration:
                 start(self._registration.run())
             await self._watches.start(self._tasks)
-            self._pods.started_ungated = self._sites.notice_start
             await remembering
             start(repeat("nodepower", self._power.run, TICK_SECONDS))
             start(repeat("admit", self._release_unselected, TICK_SECONDS))

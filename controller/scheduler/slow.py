@@ -7,6 +7,7 @@ the present, not on the moment of the copy.
 import asyncio
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -21,7 +22,6 @@ from controller.nodepower.control import PowerControl
 from controller.scheduler.dispatch import Dispatcher
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.planning import Planning
-from controller.scheduler.sites.shadow import Shadow
 from controller.scheduler.sites.site import Findings, Site
 from controller.worker import in_worker
 from policies.cycle import Cycle
@@ -104,9 +104,10 @@ class SlowPath:
         soon = site.next_start < snapshot.now + SOON_SECONDS + 2 * boot_seconds(snapshot)
         starting = site.ready or (site.waiting and (soon or site.next_start == math.inf))
         waiting = starting or over or (ledger.limited and snapshot.cluster.releasing)
+        busy = waiting or (site.shadow and site.shadow.busy)
         # The envelopes share one budget of time, except for one that is over its limit.
         site.reconciling.patience = 1 if over else max(len(self._sites.envelopes), 1)
-        if site.reconciling.due(snapshot.now if waiting else self._changes.count):
+        if site.reconciling.due(snapshot.now if busy else self._changes.count):
             self._reconciling.add(site)
             self._tasks.create_task(self._reconcile(site))
 
@@ -145,7 +146,10 @@ class SlowPath:
             snapshot = self._sites.snapshot(site)
             copy = replace(snapshot, cluster=snapshot.cluster.copy())
             with metrics.STEP_SECONDS.labels("tend").time():
-                work = partial(_decide, cycle, site.shadow, site.late_jobs, copy)
+                look = (
+                    partial(site.shadow.look, assumed=self._sites.assumed) if site.shadow else None
+                )
+                work = partial(_decide, cycle, look, site.late_jobs, copy)
                 decided = await in_thread(partial(site.reconciling.timed, work))
         except Exception as error:
             self.note_error(site, "tend", error)
@@ -199,12 +203,17 @@ class _Decided(NamedTuple):
     late: dict[str, Reason]
 
 
-def _decide(cycle: Cycle, shadow: Shadow | None, late_jobs: LateJobs, copy: Snapshot) -> _Decided:
+def _decide(
+    cycle: Cycle,
+    look: Callable[[Snapshot], Transaction] | None,
+    late_jobs: LateJobs,
+    copy: Snapshot,
+) -> _Decided:
     """In Observe mode the real cycle is the fallback's, which only gives back what was taken."""
     real, imagined, late = cycle.reconcile(copy), None, {}
     try:
         late = late_jobs(copy) if copy.envelope.name else {}
-        imagined = shadow.look(copy) if shadow else None
+        imagined = look(copy) if look else None
     except Exception as error:  # what was decided is carried out all the same
         real.error = real.error or error
     return _Decided(real, imagined, late)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from controller.api.base import LabelSelector, first_problem
 from controller.api.envelope import PowerEnvelopeSpec
 from controller.background import contained
+from controller.cache.assumed import Assumed
 from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeCache
 from controller.health import SEE_LOG
@@ -16,7 +17,6 @@ from controller.kube.resources import Raw
 from controller.scheduler.sites.site import Site
 from policies.model.cluster import Cluster
 from policies.model.estimator import Estimator
-from policies.model.pod import Pod
 from policies.model.snapshot import Readings, Snapshot
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class Sites:
         self.envelopes: dict[str, Site] = {}
         self.unselected = Site(None)
         self.learned = AS_DECLARED
+        self.assumed: Assumed | None = None
         self.stale_kinds: Callable[[], list[str]] = list
         self.readings: Callable[[Site], Readings] = lambda site: Readings()
         self._nodes, self._changes = nodes, changes
@@ -47,11 +48,6 @@ class Sites:
     @property
     def enforcing(self) -> bool:
         return any(site.enforced for site in self.envelopes.values())
-
-    def notice_start(self, pod: Pod) -> None:
-        """Show Observe mode a job that started without the gate, which Enforce would have added."""
-        if pod.may_wait and (shadow := self.of_node(pod.node).shadow):
-            shadow.arrivals.append(pod.key)
 
     def named(self, name: str | None) -> Site:
         return self.envelopes.get(name or "", self.unselected)

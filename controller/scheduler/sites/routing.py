@@ -152,5 +152,3 @@ class Router:
         site.ready.add(pod.key)
         if pod.may_wait:
             site.planning.unplanned.add(pod.key)
-            if site.shadow:
-                site.shadow.arrivals.append(pod.key)

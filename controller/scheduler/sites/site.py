@@ -1,6 +1,7 @@
 """One envelope while the operator runs: its spec, its policy, its pods and what was last found."""
 
 import math
+import time
 from dataclasses import dataclass, field, replace
 
 from controller.api.envelope import PowerEnvelopeSpec
@@ -92,7 +93,7 @@ class Site:
         """Start the policy with no memory and no plan."""
         policy, observing = build_policy(spec.policy), spec.mode == "Observe"
         self.cycle = Cycle(FALLBACK if observing else policy)
-        self.shadow = Shadow(Cycle(policy)) if observing else None
+        self.shadow = Shadow(Cycle(policy), since=math.floor(time.time())) if observing else None
         self.planning = Planning(unplanned=set(self.waiting))
         self.findings, self.errors = Findings(), {}
         self._start_afresh()

@@ -45,6 +45,6 @@ def test_observe_mode_times_a_gang_whose_pods_came_one_by_one():
     policy = replace(FALLBACK, start=lambda *_: Start(HOUR, Why.RENEWABLE_POWER()))
     members = [job(name, 1, gang=Gang("g", 2), node="n0") for name in "ab"]
     shadow = Shadow(Cycle(policy))
-    shadow.arrivals.append("b")
+    shadow.look(site(members[:1]))
     shadow.look(site(members))
     assert shadow.observation.pods_held == 2

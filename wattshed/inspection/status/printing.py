@@ -111,6 +111,7 @@ def _figures(envelope: EnvelopeOverview) -> Iterator[tuple[str, str]]:
         yield "Next start", f"{start.pod} at {when(start.at.timestamp())}"
     if status.observation:
         yield "Under Enforce", _would(status.observation)
+        yield from _assumptions(status.observation)
 
 
 def _curtailment(window: CurtailmentStatus) -> tuple[Cell, ...]:
@@ -136,6 +137,15 @@ def _would(observed: Observation) -> str:
         f"{count(observed.pods_held or 0, 'pod')} held, "
         f"{observed.pods_resized} resized and {observed.pods_evicted} moved or paused"
     )
+
+
+def _assumptions(observed: Observation) -> Iterator[tuple[str, str]]:
+    if nodes := observed.nodes_needing_drivers:
+        saved = watts(observed.watts_needing_drivers or 0.0)
+        yield "Needs drivers", f"{saved} of that, for {count(nodes, 'node')} whose profile has none"
+    if pods := observed.pods_assumed:
+        advice = "see `wattshed report --suggest`"
+        yield "Needs a policy", f"{count(pods, 'pod')} of those, which did not opt in; {advice}"
 
 
 def _result(condition: Condition) -> str:
