@@ -44,6 +44,10 @@ IDLE, OTHER = "(idle)", "(other)"
 SAVED, WOULD_SAVE = "saved", "would_save"
 LEVERS = ("power_off", "sizing", "shifting")
 QUANTITIES = ("energy_kwh", "grid_kwh", "cost", "carbon_kg")
+NEEDS_DRIVERS = "needs_drivers"  # in a lever's place: the part that takes drivers which are missing
+# Alone, the seconds for which Observe mode assumed a WorkloadPolicy. With a lever and a namespace,
+# what that namespace would have saved, in the quantity that the envelope's objective names.
+ASSUMED = "assumed"
 
 
 class Tenant(NamedTuple):

@@ -12,7 +12,8 @@ from policies.model.constraints import Selector
 from policies.model.pod import Control, Pod
 from policies.model.workloads import due_for_its_wave
 
-DEFAULTS = Defaults.model_validate({"due": "12h", "minCpuPercent": 25})
+DUE, MIN_CPU_PERCENT = "12h", 25
+DEFAULTS = Defaults.model_validate({"due": DUE, "minCpuPercent": MIN_CPU_PERCENT})
 POLICY = WorkloadPolicy("assumed", "", 0, 0.0, Selector(), Selector(), DEFAULTS)
 
 

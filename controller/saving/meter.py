@@ -11,6 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from controller.api.accounts import LEVERS, QUANTITIES
 from controller.saving.sample import LOADS, Draws, Sample
 from policies.model.arrays import Floats
 from policies.model.envelope import Battery, Objective
@@ -21,10 +22,8 @@ REMEMBERED_SECONDS = 7 * 86_400.0
 # Past this many slots they are merged, each to about a hundredth of its age.
 MAX_SLOTS, SLOTS_PER_AGE = 1500, 100
 
-PARTS = ("power_off", "sizing", "shifting")
-FIGURES = ("energy_kwh", "grid_kwh", "cost", "carbon_kg")
 RANKED_BY = dict(
-    zip((Objective.GRID_ENERGY, Objective.COST, Objective.CARBON), FIGURES[1:], strict=True)
+    zip((Objective.GRID_ENERGY, Objective.COST, Objective.CARBON), QUANTITIES[1:], strict=True)
 )
 
 # A slot's columns. Each is a rate times the slot's seconds, so slots merge by adding.
@@ -38,8 +37,8 @@ ARRIVED = slice(RAN.stop, RAN.stop + 3)  # and those that would have, with no wa
 class Saved:
     """Any figure may be negative."""
 
-    parts: Floats  # by PARTS, then by FIGURES
-    by_drivers: Floats  # by FIGURES: how much of the whole needs drivers that are missing
+    parts: Floats  # by LEVERS, then by QUANTITIES
+    by_drivers: Floats  # by QUANTITIES: how much of the whole needs drivers that are missing
     # By namespace, in the figure that the envelope's objective names.
     shifting: Mapping[str, float]
     sizing: Mapping[str, float]
@@ -52,7 +51,7 @@ class Meter:
         self._slots = np.zeros((0, ARRIVED.stop))
         self._curve = np.zeros(len(LOADS))  # above idle
         self._battery: Battery | None = None
-        self._valued = np.zeros((len(PARTS) + 1, len(FIGURES)))
+        self._valued = np.zeros((len(LEVERS) + 1, len(QUANTITIES)))
         self._withheld = np.zeros_like(self._valued)
 
     def read(self, sample: Sample, snapshot: Snapshot, seconds: float) -> Saved:
@@ -70,15 +69,15 @@ class Meter:
         self._valued = self._value()
         # A restart forgets the shadow's held jobs, so the nodes that they need are paid for ahead.
         owed = sample.owed_joules / JOULES_PER_KWH * np.array([1.0, 1.0, price, carbon])
-        for row in (PARTS.index("power_off"), -1):
+        for row in (LEVERS.index("power_off"), -1):
             self._withheld[row] = np.maximum(np.minimum(owed, self._valued[row]), 0.0)
         added = self._valued - self._withheld - before
-        ranked = added[:, FIGURES.index(RANKED_BY[snapshot.envelope.objective])]
+        ranked = added[:, QUANTITIES.index(RANKED_BY[snapshot.envelope.objective])]
         return Saved(
             parts=added[:-1],
             by_drivers=added[-1],
-            shifting=_shared(ranked[PARTS.index("shifting")], sample.delayed),
-            sizing=_shared(ranked[PARTS.index("sizing")], sample.released),
+            shifting=_shared(ranked[LEVERS.index("shifting")], sample.delayed),
+            sizing=_shared(ranked[LEVERS.index("sizing")], sample.released),
         )
 
     def _append(self, sample: Sample, snapshot: Snapshot, seconds: float) -> None:
@@ -102,7 +101,7 @@ class Meter:
         self._slots[:, ARRIVED] += np.maximum(np.column_stack(added), 0.0)
 
     def _value(self) -> Floats:
-        """Each of PARTS, and then what drivers would add, over the whole record."""
+        """Each of LEVERS, and then what drivers would add, over the whole record."""
         slots = self._slots
         if not len(slots):
             return np.zeros_like(self._valued)
@@ -117,7 +116,7 @@ class Meter:
         return np.vstack([-np.diff(figures, axis=0), driverless - figures[-1]])
 
     def _figures(self, joules: Floats) -> Floats:
-        """FIGURES for a draw: renewable power first, then the battery, then the grid."""
+        """QUANTITIES for a draw: renewable power first, then the battery, then the grid."""
         slots, battery = self._slots, self._battery
         seconds, deficit = slots[:, SECONDS], joules - slots[:, RENEWABLE]
         grid = np.maximum(deficit, 0.0)

@@ -13,6 +13,7 @@ from controller.cache.pod.record import Outcome
 from controller.scheduler.sites.site import Site
 from controller.status.balance import Balance
 from controller.status.books import Books
+from controller.status.saving import SavingAccount
 from controller.status.shares import Share
 from controller.status.survey import Survey
 from policies.estimate.score import Report
@@ -38,7 +39,7 @@ class Accounts:
         """`labels` follows those of every namespace."""
         self.name = name = metrics.label(site.name)
         self._site, self._books, self._labels = site, books, labels
-        self._quarters = QuarterHours()
+        self._quarters, self.saving = QuarterHours(), SavingAccount(site)
         self._last: tuple[Snapshot, Balance, Survey] | None = None
         self._namespaces: set[str] = set()
         self._counted_at = time.monotonic()
@@ -67,6 +68,7 @@ class Accounts:
         day.cover(start, snapshot.now)
         self._share_out(day, _usage(snapshot, power, seconds), survey.namespaces)
         self._count_peaks(self._quarters.add(start, snapshot.now, power.grid))
+        day.add_saving(self.saving.amounts(survey.sample, snapshot, seconds))
 
     def close(self) -> None:
         """Count what is left: the time since the last record, and the open quarter hour."""

@@ -100,7 +100,8 @@ class Reporter:
         if self._surveying.due(self._changes.count):
             snapshot = self._sites.snapshot(site)
             copy = replace(snapshot, cluster=snapshot.cluster.copy())
-            self._survey = await in_thread(partial(self._surveying.timed, partial(survey, copy)))
+            work = partial(survey, copy, self.accounts.saving.sample)
+            self._survey = await in_thread(partial(self._surveying.timed, work))
         snapshot = self._sites.snapshot(site, ())
         power = balance(snapshot)
         site.surplus_watts = power.renewable - power.draw

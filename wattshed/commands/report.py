@@ -31,6 +31,10 @@ def report(
         bool, typer.Option("--share-idle", help="Share idle energy out among the other rows.")
     ] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a page to this file.")] = None,
+    suggest: Annotated[
+        bool,
+        typer.Option("--suggest", help="Print only the WorkloadPolicy that would save the most."),
+    ] = False,
     output: Annotated[
         Literal["text", "csv", "json"],
         typer.Option("--output", "-o", help="For a person, a spreadsheet or a program."),
@@ -47,6 +51,7 @@ def report(
     from wattshed.report.period import read_period
     from wattshed.report.printing import csv_of, print_report
     from wattshed.report.reading import fetch_books
+    from wattshed.report.suggesting import suggested_yaml
     from wattshed.report.summing import summed
     from wattshed.terminal.printer import plain
 
@@ -58,7 +63,9 @@ def report(
 
         html.write_text(render(found), encoding="utf-8")
         typer.echo(f"Wrote {html}", err=True)
-    if output == "json":
+    if suggest:
+        typer.echo(suggested_yaml(found), nl=False)
+    elif output == "json":
         typer.echo(found.model_dump_json(indent=2))
     elif output == "csv":
         typer.echo(csv_of(found), nl=False)

@@ -230,7 +230,7 @@ def _saving(
 
     if not any(key.startswith(f"{kind}.") for key in figures):
         return None
-    needs_drivers = amounts("needs_drivers")
+    needs_drivers = amounts(accounts.NEEDS_DRIVERS)
     return model.Saving(
         total=amounts(*accounts.LEVERS),
         power_off=amounts("power_off"),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from controller.api.accounts import IDLE, MAX_ROWS, OTHER
 from policies.model.wording import some
 from wattshed.report.model import Amounts, DayRow, EnvelopeRow, Figures, Report, Saving
+from wattshed.report.suggesting import observe_notes
 from wattshed.report.summing import DEMAND_CHARGE
 from wattshed.terminal.wording import length, watts
 
@@ -124,9 +125,7 @@ def savings(report: Report) -> Iterator[tuple[str, str, Table]]:
 
 
 def saving_notes(report: Report) -> list[str]:
-    if report.would_have_saved is None:
-        return []
-    return ["What would have been saved is what Enforce would have done in Observe mode's time."]
+    return list(observe_notes(report))
 
 
 def warnings(report: Report) -> Iterator[str]:

@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from controller.saving.meter import FIGURES, PARTS, Meter
+from controller.api.accounts import LEVERS, QUANTITIES
+from controller.saving.meter import Meter
 from controller.saving.sample import Sampler
 from controller.scheduler.sites.shadow import Shadow
 from policies.cycle import Cycle
@@ -57,7 +58,7 @@ SCENARIO = Scenario(
 @cache
 def really_saved():
     spread, adaptive = (replay_preset(SCENARIO, name).summary for name in ("spread", "adaptive"))
-    return [spread[figure] - adaptive[figure] for figure in FIGURES]
+    return [spread[figure] - adaptive[figure] for figure in QUANTITIES]
 
 
 def metered(name, sample):
@@ -75,7 +76,7 @@ def metered(name, sample):
 def test_under_enforce_it_finds_the_difference_between_the_two_runs():
     parts = metered("adaptive", Sampler())[-1]
     assert parts.sum(axis=0) == pytest.approx(really_saved(), rel=0.1)
-    assert parts[PARTS.index("shifting"), 1] > 0.3 * really_saved()[1]
+    assert parts[LEVERS.index("shifting"), 1] > 0.3 * really_saved()[1]
 
 
 def test_the_baseline_saves_nothing_against_itself():

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from controller.api.accounts import LEVERS, QUANTITIES
 from controller.saving import meter as meter_module
-from controller.saving.meter import FIGURES, PARTS, Meter
+from controller.saving.meter import Meter
 from controller.saving.sample import Sampler
 from policies.model.envelope import Battery
 from policies.model.node import DevicePower, NodeState
@@ -24,7 +25,7 @@ SUPPLY = {
 
 def saved(hours, nodes=2, restart_at=None, battery_wh=None, **envelope):
     """Given the pods of each hour."""
-    meter, sampler, total = Meter(), Sampler(), np.zeros((len(PARTS), len(FIGURES)))
+    meter, sampler, total = Meter(), Sampler(), np.zeros((len(LEVERS), len(QUANTITIES)))
     for hour, pods in enumerate(hours):
         if hour == restart_at:
             meter, sampler = Meter(), Sampler()
@@ -32,7 +33,7 @@ def saved(hours, nodes=2, restart_at=None, battery_wh=None, **envelope):
             snapshot = site(pods, nodes, now=(hour + quarter / 4) * HOUR, **SUPPLY | envelope)
             snapshot = replace(snapshot, readings=Readings(battery_wh=battery_wh))
             total += meter.read(sampler(snapshot), snapshot, HOUR / 4).parts
-    return dict(zip(PARTS, total.round(6).tolist(), strict=True))
+    return dict(zip(LEVERS, total.round(6).tolist(), strict=True))
 
 
 def started(hour, cpu=10, key="j", **fields):
@@ -90,7 +91,7 @@ def test_an_off_node_counts_for_sizing_as_far_as_the_declared_requests_would_nee
 
 def test_uneven_load_on_curved_profiles_is_no_saving_while_every_node_is_on():
     nodes = [node(name, profile=replace(PROFILE, watts=(100, 250, 260))) for name in ("n0", "n1")]
-    assert saved([[started(0, 16)]], nodes) == dict.fromkeys(PARTS, NONE)
+    assert saved([[started(0, 16)]], nodes) == dict.fromkeys(LEVERS, NONE)
 
 
 @pytest.mark.parametrize("seed", range(5))
