@@ -68,7 +68,7 @@ class Accounts:
         day.cover(start, snapshot.now)
         self._share_out(day, _usage(snapshot, power, seconds), survey.namespaces)
         self._count_peaks(self._quarters.add(start, snapshot.now, power.grid))
-        day.add_saving(self.saving.amounts(survey.sample, snapshot, seconds))
+        self.add_saving(start, self.saving.amounts(survey.sample, snapshot, seconds))
 
     def close(self) -> None:
         """Count what is left: the time since the last record, and the open quarter hour."""

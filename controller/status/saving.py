@@ -28,7 +28,7 @@ class SavingAccount:
     def amounts(self, real: Sample | None, snapshot: Snapshot, seconds: float) -> dict[str, float]:
         """What the last `seconds` add, by the keys of `Day.saving`."""
         shadow = self._site.shadow
-        if shadow is not self._shadow:
+        if shadow is not self._shadow or not seconds:  # another mode, or a gap
             self._shadow, self._meter = shadow, Meter()
         sample, kind = (shadow.sample, WOULD_SAVE) if shadow else (real, SAVED)
         if sample is None or not seconds:

@@ -89,8 +89,9 @@ def observe_notes(report: Report) -> Iterator[str]:
 
 def _why_none(report: Report) -> str:
     if ASSUMED not in report.saving_figures:
-        return "that takes days in Observe mode with no WorkloadPolicy, and pods that have not opted in"
+        return "that takes Observe mode, pods that have not opted in, and no WorkloadPolicy yet"
     return (
         "no namespace would have saved anything by one. Shifting takes a renewable forecast, or "
-        "prices or carbon with their objective, and jobs that have run before. Sizing takes CPU metrics"
+        "prices or carbon with their objective, and jobs that have run before. Sizing takes "
+        "CPU metrics"
     )
