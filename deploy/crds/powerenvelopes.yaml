@@ -1650,7 +1650,18 @@ spec:
                     description: Pods that it would have moved or paused.
                   savedWatts:
                     type: number
-                    description: How much less the site would draw, by the nodes' profiles.
+                    description: How much less the site would draw with those nodes off, by their profiles.
+                  nodesNeedingDrivers:
+                    type: integer
+                    description: Those of nodesOff whose NodePowerProfile has no driver yet.
+                  wattsNeedingDrivers:
+                    type: number
+                    description: The part of savedWatts that drivers for those nodes would bring.
+                  podsAssumed:
+                    type: integer
+                    description: 'Those of podsHeld and podsResized that have not opted in. While there
+                      is no WorkloadPolicy, one with `due: 12h` and `minCpuPercent: 25` is assumed outside
+                      the system''s namespaces.'
                 type: object
               curtailments:
                 items:
