@@ -49,6 +49,8 @@ NEEDS_DRIVERS = "needs_drivers"  # in a lever's place: the part that takes drive
 # what that namespace would have saved, in the quantity that the envelope's objective names.
 ASSUMED = "assumed"
 
+Moment = Annotated[float, Field(ge=0, le=1e11)]  # Unix seconds
+
 
 class Tenant(NamedTuple):
     """A namespace with the labels that it had at the time. When they change it has a new row."""
@@ -102,7 +104,7 @@ class Peak(NamedTuple):
     """The highest mean grid draw of a quarter hour."""
 
     watts: float
-    at: float
+    at: Moment
 
 
 class Curtailed(NamedTuple):
@@ -131,8 +133,8 @@ class Day(BaseModel):
     currency: str = ""
     demand_charge_per_kw: float = 0.0
     seconds: float = 0.0  # that were counted; the rest of the day is a gap
-    first: float | None = None  # when counting began and ended
-    last: float | None = None
+    first: Moment | None = None  # when counting began and ended
+    last: Moment | None = None
     peak: Peak | None = None
     curtailments: list[Curtailed] = Field(default_factory=list)
     saving: dict[str, float] = Field(default_factory=dict)

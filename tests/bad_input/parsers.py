@@ -4,11 +4,14 @@ The property tests and `benchmarks.fuzz` share this table. A parser may refuse i
 line. Anything else that it raises, any warning, and any number that is not finite, is a bug.
 """
 
+import base64
 import dataclasses
+import gzip
 import math
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -17,6 +20,7 @@ import numpy as np
 import orjson
 from pydantic import ValidationError
 
+from controller.api.accounts import Day
 from controller.api.base import first_problem, parse_duration
 from controller.api.sources import OpenAdr, Panels, Turbine
 from controller.api.tariff import TimeOfUse
@@ -41,6 +45,7 @@ from simulator.scenario.reader import read_scenario
 from tests.controller.cache import objects
 from tests.support import replies
 from wattshed.plan.candidates import read_candidates
+from wattshed.report import period, reading, summing, wording
 
 MAX_MESSAGE_CHARACTERS = 1000
 # Values that have broken parsers, to be put in place of any word or number.
@@ -245,7 +250,25 @@ BITBRAINS = (
     "1376314846;\t4;\t10.5;\t8388608\n1376315146;\t4;\t20;\t8388608\n"
 )
 
+ACCOUNTS = """{"time_zone": "Europe/Berlin", "demand_charge_per_kw": 10, "seconds": 600,
+"first": 1811808000, "last": 1811809000, "peak": [2000, 1811808000],
+"curtailments": [["dr", false, 1.5]], "saving": {"saved.sizing.cost": -1},
+"rows": [[["web", [["team", "red"]]], {"energy_kwh": 3, "grid_kwh": 1, "cost": 0.2, "late": 1}]]}"""
+
+
+def _accounts(content, _):
+    packed = base64.b64encode(gzip.compress(content)).decode()
+    try:
+        Day.unpacked(packed)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    book = reading.Book("site", packed={date(2027, 6, 1): packed})
+    report = summing.summed([book], period.Period(), "label:team", True, START)
+    return wording.cards(report), wording.day_table(report), [*wording.notes(report)]
+
+
 PARSERS = {
+    "accounts": Parser(_accounts, [ACCOUNTS]),
     "annotations": Parser(_text(_annotated), ANNOTATIONS, refusal=()),
     "quantity": Parser(_text(quantity), ["500m", "1.5Gi", "129e6"], ValueError),
     "duration": Parser(_text(duration), ["1h30m", "1.5d"], ValueError),

@@ -253,6 +253,8 @@ def test_kustomize_installs_and_removes_as_the_guide_says(start_cluster, tmp_pat
         assert "deletionTimestamp" not in cluster.get("Namespace", OPERATOR_NAMESPACE)["metadata"]
         wake_up(cluster, OPERATOR_NAMESPACE)
 
+        cluster.kubectl("delete", "--ignore-not-found", "-k", site, "-l", "!wattshed.dev/keep")
+        assert leftovers(cluster) == [OPERATOR_NAMESPACE]
         cluster.kubectl("delete", "--ignore-not-found", "-k", site)
         assert leftovers(cluster) == []
 
