@@ -76,6 +76,7 @@ def job_pod(job: Job, start: float) -> Pod:
         estimate_seconds=job.estimate_s,
         phases=phases,
         interruptible=job.interruptible,
+        run_now=job.run_now,
         min_cpu=_floor(job),
         declared_limit=job.cpu,
     )
