@@ -1,6 +1,6 @@
 """What power caps do for a grid limit when no pod may be resized or paused.
 
-    python -m benchmarks.power_caps SCENARIO [--policy P] [--min-watts W]
+python -m benchmarks.power_caps SCENARIO [--policy P] [--min-watts W]
 """
 
 import argparse

@@ -166,4 +166,5 @@ class NodePowerProfileStatus(Model):
     conditions: Conditions = ()
     """Ready: the spec is usable. Switchable: every node has an address of its own.
     Overlapping: another profile selects some of the same nodes just as closely.
-    DriverHealthy: no node is waiting for its driver to work again."""
+    DriverHealthy: no node is waiting for its driver to work again.
+    Cappable, with powerCap: no node's BMC lacks, refuses or ignores caps."""

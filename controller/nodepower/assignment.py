@@ -66,10 +66,13 @@ class Assignments:
         members: dict[str | None, dict[str, Assignment]] = defaultdict(dict)
         contested: dict[str | None, list[str]] = defaultdict(list)
         failing: dict[str | None, list[Machine]] = defaultdict(list)
+        uncappable: dict[str | None, dict[str, str]] = defaultdict(dict)
         for machine in sorted(machines, key=lambda each: each.name):
             node, assignment = machine.name, self.of(machine.name, machine.labels)
             if machine.record.driver_failing:
                 failing[assignment.name].append(machine)
+            if problem := (machine.cap and machine.cap.problem) or assignment.stays_on:
+                uncappable[assignment.name][node] = problem
             members[assignment.name][node] = assignment
             if assignment.rivals:
                 for name in (assignment.name, *assignment.rivals):
@@ -83,6 +86,7 @@ class Assignments:
                     _switchable(spec, members[name]),
                     _overlapping(contested[name]),
                     _driver_healthy(failing[name]),
+                    *([_cappable(uncappable[name])] if spec.power_cap else ()),
                 ],
             )
             for name, spec in self.specs.items()
@@ -116,6 +120,14 @@ def _driver_healthy(failing: list[Machine]) -> Condition:
     names, first = some([each.name for each in off or failing], NAMES_SHOWN), (off or failing)[0]
     message = f"the driver fails for {names} ({first.name}: {first.record.reason})"
     return condition(DRIVER_HEALTHY, False, CANNOT_POWER_ON if off else "CannotPowerOff", message)
+
+
+def _cappable(problems: Mapping[str, str]) -> Condition:
+    if not problems:
+        return condition("Cappable", True, "NoFailures")
+    first, problem = next(iter(problems.items()))
+    message = f"{some(list(problems), NAMES_SHOWN)} cannot be capped ({first}: {problem})"
+    return condition("Cappable", False, "CapsFail", message)
 
 
 def _overlapping(nodes: list[str]) -> Condition:

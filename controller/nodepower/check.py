@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Container
 
 from controller.api.driver import DriverType
+from controller.drivers.base import PowerCap
 from controller.drivers.client import DriverClient, Drivers
 from controller.errors import UserError
 from controller.health import Health
@@ -11,10 +12,12 @@ from controller.kube.client import Api
 from controller.kube.resources import NODES, PROFILES
 from controller.kube.secrets import Secrets
 from controller.nodepower.assignment import Assignment
+from controller.nodepower.cap_record import CAP_ANNOTATION
 from controller.nodepower.identity import why_not_this_machine
 from controller.nodepower.machine import Machine, read_machine, twin_of
 from controller.nodepower.profiles import Profiles
 from controller.nodepower.record import Step
+from policies.model.reasons import Why
 
 AT_ONCE = 16
 POWER_WORDS = {True: "power is on", False: "power is off", None: "the shutdown pod is admitted"}
@@ -61,7 +64,8 @@ async def _check(
         return f"needs no address, as it {machine.stays_on}"
     if assignment.stays_on:
         raise UserError(f"it {assignment.stays_on}")
-    async with DriverClient(drivers, driver, machine.name, machine.boot_id).reading() as switch:
+    client = DriverClient(drivers, driver, machine.name, machine.boot_id)
+    async with client.reading() as switch:
         status = await switch.check()
     if reason := why_not_this_machine(driver, status, machine, twin_of(machine, machines)):
         raise UserError(reason)
@@ -70,4 +74,19 @@ async def _check(
     compared = status.system_uuid is not None and not driver.skip_identity_check
     proof = "provider ID" if driver.type is DriverType.METAL3 else "system UUID"
     identity = f"the {proof} matches" if compared else "its identity is not checked"
-    return f"{driver.type}: {POWER_WORDS[status.powered]}; {identity}"
+    found = f"{driver.type}: {POWER_WORDS[status.powered]}; {identity}"
+    if assignment.spec.power_cap is None:
+        return found
+    return f"{found}; {_check_cap(await client.read_cap(), machine, assignment)}"
+
+
+def _check_cap(present: PowerCap, machine: Machine, assignment: Assignment) -> str:
+    """Some BMCs refuse only a write, so what the operator has found counts too."""
+    if machine.cap is None:
+        raise UserError(f"it {Why.UNREADABLE_RECORD(key=CAP_ANNOTATION)}")
+    if machine.cap.problem:
+        raise UserError(Why.CANNOT_CAP(error=machine.cap.problem))
+    least = max(assignment.profile.min_cap_watts or 0.0, present.min_watts or 0.0)
+    whose = "Wattshed's" if machine.cap.wrote(present.watts) else "its own"
+    state = f"it has {whose} cap of {present.watts:g} W" if present.watts else "it has no cap"
+    return f"{state}, and may be capped down to {least:g} W"

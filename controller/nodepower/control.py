@@ -14,6 +14,8 @@ from controller.kube.client import Api, ApiError
 from controller.kube.events import Events, Subject
 from controller.kube.resources import NODES, Raw
 from controller.kube.secrets import Secrets
+from controller.nodepower.caps.capper import CAP_FAILED, CAP_WRITTEN
+from controller.nodepower.caps.control import CapControl
 from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import Machine, read_machine, twin_of
 from controller.nodepower.memory import DamagedMemory, ProfileMemory
@@ -26,7 +28,7 @@ from controller.nodepower.steps.drain import workload_pods
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
 from controller.nodepower.steps.reconciler import NodeReconciler
 from controller.nodepower.steps.table import Cause
-from policies.model.actions import PowerOff, PowerOn
+from policies.model.actions import NodeAction, PowerOff, PowerOn, SetCap
 from policies.model.cluster import Cluster
 from policies.model.node import Node
 from policies.model.pod import Pod
@@ -65,6 +67,7 @@ class PowerControl:
         self.boot_failures = causes[Cause.BOOT_FAILED]
         self.drain_failures = causes[Cause.DRAIN_BLOCKED]
         self.shutdown_failures = causes[Cause.SHUTDOWN_FAILED]
+        self.cap_writes, self.cap_failures = causes[CAP_WRITTEN], causes[CAP_FAILED]
         self.driver_errors: Counter[str] = Counter()
         self._changed, self._own_node = changed, own_node
         self.steering = Steering(api, self.nodes, enforced)
@@ -83,6 +86,7 @@ class PowerControl:
             driver_errors=self.driver_errors,
         )
         self.needs = Needs(self._context, self.nodes)
+        self.caps = CapControl(self._context, self.nodes)
         self._sensors = SensorPolling(self._context.drivers, self._redfish_nodes)
         self._profiles = Profiles()
         self._memory = ProfileMemory(api, secrets.namespace)
@@ -101,6 +105,7 @@ class PowerControl:
                 machine, node, node.name == self._own_node
             )
         managed.node = node
+        self._status_due |= machine.cap != managed.machine.cap
         managed.watched(machine)
         if relabelled:
             managed.assign(self._profiles.assignments.of(node.name, machine.labels))
@@ -124,9 +129,15 @@ class PowerControl:
         self._profiles.remove(name)
         self._reassign()
 
-    def carry_out(self, action: PowerOn | PowerOff) -> None:
+    def carry_out(self, action: NodeAction) -> None:
         """Returns at once. If the action is dropped, `changed` is called with the truth."""
-        if managed := self.nodes.get(action.node):
+        if (managed := self.nodes.get(action.node)) is None:
+            return
+        if isinstance(action, SetCap):
+            managed.ask_for_cap(action)
+            self._publish(managed)
+            self.caps.asked.set()
+        else:
             managed.released_at = None
             self._ask(managed, action)
 
@@ -142,10 +153,11 @@ class PowerControl:
         return self._sensors.readings
 
     async def run(self) -> None:
-        """Switch nodes, follow their needs and sensors and write status, until cancelled."""
+        """Switch and cap nodes, follow needs and sensors and write status, until cancelled."""
         async with asyncio.TaskGroup() as group:
             group.create_task(self.needs.run())
             group.create_task(self.switch())
+            group.create_task(self.caps.run())
             group.create_task(repeat("profile status", self._write_status, SWEEP_SECONDS))
             group.create_task(repeat("profile memory", self._remember, SWEEP_SECONDS))
             group.create_task(self._sensors.run())

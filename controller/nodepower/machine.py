@@ -6,6 +6,7 @@ from typing import Any
 
 from controller.cache.nodes import working_labels
 from controller.cache.quantities import quantity
+from controller.nodepower.cap_record import CAP_ANNOTATION, CapRecord, parse_cap_record
 from controller.nodepower.marks import KEEP_ON_ANNOTATION, Marks, read_marks
 from controller.nodepower.record import (
     RECORD_ANNOTATION,
@@ -35,6 +36,7 @@ class Machine:
     labels: Mapping[str, str]
     marks: Marks
     record: Record
+    cap: CapRecord | None  # None: it cannot be read
     cordoned: bool
     ready: bool
     hands_off: Reason | None  # why Wattshed changes nothing about it
@@ -72,6 +74,7 @@ def read_machine(raw: dict[str, Any]) -> Machine:
         labels=working_labels(raw),
         marks=read_marks(labels, annotations),
         record=record or UNTOUCHED,
+        cap=parse_cap_record(annotations.get(CAP_ANNOTATION)),
         cordoned=bool(spec.get("unschedulable")),
         ready=ready.get("status") == "True",
         hands_off=_why_hands_off(annotations, metadata),

@@ -1,7 +1,8 @@
 """The last profile that could reach each node, kept in a ConfigMap.
 
-A profile may be deleted or edited while its nodes are off. They are then woken with this copy,
-also after a restart and by `wattshed restore`. It names Secrets, but holds none of their values.
+A profile may be deleted or edited while its nodes are off or capped. They are then given back with
+this copy, also after a restart and by `wattshed restore`. It names Secrets, but holds none of their
+values.
 """
 
 import base64
@@ -34,7 +35,7 @@ class ProfileMemory:
         self._stored: list[_Entry] = []
 
     async def recall(self, nodes: Iterable[ManagedNode]) -> None:
-        """Give each node that is not on, and that no profile reaches, the last one that did."""
+        """Give a node that is off or capped, if no profile reaches it, the last one that did."""
         if (found := await self._api.find(CONFIG_MAPS.path(self._key))) is None:
             return
         try:
@@ -44,14 +45,14 @@ class ProfileMemory:
             raise DamagedMemory(f"ConfigMap {self._key} is damaged") from error
         specs = {name: entry.spec for entry in self._stored for name in entry.nodes}
         for managed in nodes:
-            if managed.spec.driver is None and managed.step is not Step.ON:
+            if managed.spec.driver is None and _is_taken(managed):
                 managed.spec = specs.get(managed.node.name, managed.spec)
 
     async def save(self, nodes: Iterable[ManagedNode]) -> None:
         by_spec: dict[int, _Entry] = {}
         for managed in sorted(nodes, key=lambda each: each.node.name):
             spec = managed.spec
-            if spec.driver and (managed.assignment.reachable or managed.step is not Step.ON):
+            if spec.driver and (managed.assignment.reachable or _is_taken(managed)):
                 entry = by_spec.setdefault(id(spec), _Entry(spec=spec, nodes=[]))
                 entry.nodes.append(managed.node.name)
         entries = list(by_spec.values())
@@ -61,6 +62,10 @@ class ProfileMemory:
         body = {"metadata": {"name": NAME}, "binaryData": {KEY: base64.b64encode(data).decode()}}
         await self._api.store(CONFIG_MAPS.path(self._key), body)
         self._stored = entries
+
+
+def _is_taken(managed: ManagedNode) -> bool:
+    return managed.step is not Step.ON or managed.needs_driver
 
 
 class DamagedMemory(UserError):

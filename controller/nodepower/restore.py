@@ -11,6 +11,7 @@ from controller.kube.client import Api, ApiError
 from controller.kube.events import Events
 from controller.kube.resources import NODES, PROFILES, Raw, key_of
 from controller.kube.secrets import Secrets
+from controller.nodepower.cap_record import CAP_ANNOTATION
 from controller.nodepower.control import PowerControl
 from controller.nodepower.fields import why_unavailable
 from controller.nodepower.machine import UNREADABLE, read_machine
@@ -21,6 +22,7 @@ from controller.nodepower.steps.table import Cause
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope
 from policies.model.node import Node
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 
 POLL_SECONDS = 0.5
@@ -39,7 +41,7 @@ class NodesLeft(UserError):
 async def restore_nodes(
     api: Api, secrets: Secrets, progress: Callable[[str], object] = lambda line: None
 ) -> list[str]:
-    """Power on and uncordon what Wattshed took, wait for it, and remove Wattshed's annotations.
+    """Power on, uncordon and uncap what Wattshed took, wait for it, and remove its annotations.
 
     Returns a line for each node. Raises NodesLeft, after doing all it can, if any stays down.
     """
@@ -60,12 +62,16 @@ async def restore_nodes(
     taken = [each for each in control.nodes.values() if each.step is not Step.ON]
     unwritable = await _unwritable(api, taken)
     taken = [each for each in taken if each.node.name not in unwritable]
-    if taken:
+    capped = [each for each in control.nodes.values() if each.cap_record.taken]
+    if taken or capped:
         await _find_drivers(api, control, progress)
+    await control.caps.put_back()
+    if taken:
         for managed in taken:
             control.release(managed.node.name)
             progress(f"node {managed.node.name} is {managed.step}; bringing it back")
         await _bring_back(api, control, events, list(taken))
+        await control.caps.put_back()  # some BMCs take no setting while their machine is off
     for name, managed in control.nodes.items():
         marked = managed.machine.record != UNTOUCHED or managed.machine.marks.wake
         if marked and name not in unwritable:
@@ -83,10 +89,32 @@ async def restore_nodes(
         for name, managed in control.nodes.items()
         if managed.machine.stays_on == UNREADABLE
     ]
+    uncapped, still_capped = _cap_outcomes(capped, control)
+    done, left = done + uncapped, left + still_capped
     left += [f"node {name} {problem}" for name, problem in unwritable.items()]
     if left:
         raise NodesLeft(done, left)
     return done
+
+
+def _cap_outcomes(capped: list[ManagedNode], control: PowerControl) -> tuple[list[str], list[str]]:
+    """A line for each cap that was put back or left alone, and one for each that is left."""
+    done, left = [], []
+    for managed in capped:
+        name, record = managed.node.name, managed.cap_record
+        if not record.taken:
+            own = f"its own of {record.own_watts:g} W" if record.own_watts else "none"
+            done.append(f"node {name} has its earlier power cap: {own}")
+        elif managed.machine.hands_off:
+            done.append(f"node {name} {managed.machine.hands_off}, so it keeps Wattshed's cap")
+        else:
+            left.append(f"node {name} is still capped: {record.problem}")
+    unreadable = Why.UNREADABLE_RECORD(key=CAP_ANNOTATION)
+    return done, left + [
+        f"node {name} {unreadable}; lift its cap and remove the annotation yourself"
+        for name, managed in control.nodes.items()
+        if managed.machine.cap is None
+    ]
 
 
 def _put(control: PowerControl, raw: Raw) -> None:

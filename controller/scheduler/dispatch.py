@@ -24,7 +24,7 @@ from controller.nodepower.control import PowerControl
 from controller.workloads.actuator import PodActuator
 from controller.workloads.refusals import lesson
 from policies.framework.transaction import Group
-from policies.model.actions import Action, Bind, Evict, Hold, NodeAction, PowerOff, PowerOn, Resize
+from policies.model.actions import Action, Bind, Evict, Hold, NodeAction, Resize
 from policies.model.cluster import CPU, Cluster
 from policies.model.pod import Pod
 from policies.model.reasons import Why
@@ -88,7 +88,7 @@ class Dispatcher:
         for action in group:
             log.debug("%s", action)
             metrics.ACTIONS.labels(type(action).__name__).inc()
-            if isinstance(action, PowerOn | PowerOff):
+            if isinstance(action, NodeAction):
                 self._power.carry_out(action)
             elif isinstance(action, Hold):
                 self._holds[action.pod] = action

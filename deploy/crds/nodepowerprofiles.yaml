@@ -411,7 +411,8 @@ spec:
               conditions:
                 description: 'Ready: the spec is usable. Switchable: every node has an address of its
                   own. Overlapping: another profile selects some of the same nodes just as closely. DriverHealthy:
-                  no node is waiting for its driver to work again.'
+                  no node is waiting for its driver to work again. Cappable, with powerCap: no node''s
+                  BMC lacks, refuses or ignores caps.'
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -127,7 +127,7 @@ class Why(Enum):
     EMPTYING_NODE = "moved to empty {node}, which is lightly used"
 
     # A node is capped.
-    CAPPED = "capped at {watts:.0f} W {cause}"
+    CAPPED = "it is capped at {watts:.0f} W {cause}"
     CAP_RAISED = "its cap is raised to {watts:.0f} W, {cause}"
     CAP_LIFTED = "its cap is lifted, {cause}"
     JOBS_LOSE_NOTHING = "{cause}; no due date is at risk"

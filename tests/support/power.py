@@ -23,7 +23,7 @@ from controller.nodepower.machine import read_machine
 from policies.model.actions import PowerOff, PowerOn
 from policies.model.cluster import Cluster
 from policies.model.envelope import Envelope, NodePower
-from policies.model.snapshot import Snapshot
+from policies.model.snapshot import Readings, Snapshot
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE
 from tests.support.waiting import eventually
@@ -34,6 +34,7 @@ class PowerRig:
 
     def __init__(self, cluster, own_node=None, **node_power):
         self.stale, self.leading, self.pods_frozen = False, True, False
+        self.readings, self.observed = Readings(), set()  # nodes whose envelope is not enforced
         self.model, self._reader = Cluster(), Reader()
         self._reader.feed(self.model)
         self._cluster, self._own_node = cluster, own_node
@@ -103,7 +104,7 @@ class PowerRig:
                 Secrets(api, OPERATOR_NAMESPACE),
                 changed=lambda node: self.model.put_node(replace(node, envelope="site")),
                 snapshot_of=self._snapshot,
-                enforced=lambda name: True,
+                enforced=lambda name: name not in self.observed,
                 own_node=self._own_node,
                 evicting=self._pods.evicting,
             )
@@ -142,7 +143,7 @@ class PowerRig:
             self._pods.refresh(key)
 
     def _snapshot(self, name):
-        return Snapshot(time.time(), self.model, self._envelope, stale=self.stale)
+        return Snapshot(time.time(), self.model, self._envelope, self.readings, stale=self.stale)
 
 
 def operator_kubeconfig(cluster):

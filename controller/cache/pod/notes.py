@@ -65,7 +65,7 @@ class Original(Note):
 
 
 class Progress(Note):
-    """Work done, in seconds at full speed. On a pod when it is resized, on its Job when paused."""
+    """Work done, in seconds at full speed. On a resized or capped pod, and a paused one's Job."""
 
     key = PREFIX + "progress"
 

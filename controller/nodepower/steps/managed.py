@@ -1,22 +1,25 @@
 """What is held in memory about one node. None of it is needed to resume after a restart."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from controller.api.profile import NodePowerProfileSpec
 from controller.drivers.client import Drivers
 from controller.kube.client import Api
 from controller.kube.events import Events
 from controller.nodepower.assignment import Assignment
+from controller.nodepower.cap_record import CAP_ANNOTATION, NEVER_CAPPED, CapRecord
 from controller.nodepower.fields import why_unavailable, with_power_fields
 from controller.nodepower.machine import Machine
 from controller.nodepower.record import Record, Step
-from policies.model.actions import PowerOff, PowerOn
-from policies.model.node import Node
+from policies.model.actions import PowerOff, PowerOn, SetCap
+from policies.model.node import Cap, Node
 from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
@@ -26,6 +29,14 @@ WATCH_LAG_SECONDS = 60.0
 NO_ENVELOPE = Why.NO_ENVELOPE()
 # Stands in for the timeouts of a node whose profile is gone.
 NO_SPEC = NodePowerProfileSpec(watts=(0, 0))
+# A lower cap counts as coming for this long. Then other nodes are capped around it.
+CAP_OVERDUE_SECONDS = 25.0
+
+
+class CapRequest(NamedTuple):
+    action: SetCap
+    at: float
+    waiting_since: float  # a second request does not restart the clock of a first
 
 
 @dataclass
@@ -43,13 +54,19 @@ class ManagedNode:
     writing: Record | None = None
     released_at: float | None = None  # since when no envelope has had a say over it
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+    cap_request: CapRequest | None = None
+    # Read from the Node once. From then on this is the original, and the Node has a copy.
+    cap_record: CapRecord = field(init=False)
     _ahead_until: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.cap_record = self.machine.cap or NEVER_CAPPED
 
     def assign(self, assignment: Assignment) -> None:
         if assignment != self.assignment:
             self.changed.set()
         self.assignment = assignment
-        if assignment.spec and (assignment.reachable or self.machine.record.step is Step.ON):
+        if assignment.spec and (assignment.reachable or not self.needs_driver):
             self.spec = assignment.spec if assignment.reachable else NO_SPEC
 
     def watched(self, machine: Machine) -> None:
@@ -61,6 +78,43 @@ class ManagedNode:
         """Take the answer to a request of our own, which may be ahead of the watch."""
         self.watched(machine)
         self._ahead_until = time.monotonic() + WATCH_LAG_SECONDS
+
+    @property
+    def needs_driver(self) -> bool:
+        """Whether something must be given back through it."""
+        return self.machine.record.step is not Step.ON or self.cap_record.taken
+
+    @property
+    def minds_cap(self) -> bool:
+        consents = self.assignment.profile.min_cap_watts is not None
+        return consents or self.cap_record.taken or bool(self.cap_record.problem)
+
+    @property
+    def why_never_capped(self) -> Reason | None:
+        if self.assignment.profile.min_cap_watts is None:
+            return Why.NO_CAP_CONSENT()
+        unreadable = Why.UNREADABLE_RECORD(key=CAP_ANNOTATION) if self.machine.cap is None else None
+        cause = self.assignment.stays_on or unreadable
+        return cause and Why.ABOUT(subject="it", cause=cause)
+
+    @property
+    def cap(self) -> Cap | None:
+        """Counting what has been asked for but not yet written."""
+        if not self.minds_cap:
+            return None
+        hands_off = self.machine.hands_off and Why.ABOUT(subject="it", cause=self.machine.hands_off)
+        least = self.assignment.profile.min_cap_watts or 0.0
+        cap = self.cap_record.cap(least, self.why_never_capped or hands_off)
+        if (request := self.cap_request) is None:
+            return cap
+        watts = max(request.action.watts, math.ceil(cap.least_watts))
+        if watts < cap.watts and time.time() - request.waiting_since > CAP_OVERDUE_SECONDS:
+            return replace(cap, refusal=cap.refusal or Why.CANNOT_CAP(error="its BMC is slow"))
+        return cap.asked(watts, request.action.reason, request.at)
+
+    def ask_for_cap(self, action: SetCap) -> None:
+        now, earlier = time.time(), self.cap_request
+        self.cap_request = CapRequest(action, now, earlier.waiting_since if earlier else now)
 
     @property
     def stays_on(self) -> Reason | None:
@@ -111,6 +165,7 @@ class ManagedNode:
             node,
             profile=self.assignment.profile,
             unavailable=unavailable,
+            cap=self.cap,
             stays_on=self.stays_on or self.relied_on,
             needed=None if machine.hands_off else self.relied_on or self.need,
         )

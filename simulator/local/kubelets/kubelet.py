@@ -8,6 +8,7 @@ import random
 import time
 from dataclasses import dataclass, field
 
+from controller.drivers.simulated import SIMULATED_CAP
 from controller.kube.client import STRATEGIC, Api, ApiError
 from controller.kube.resources import LEASES, NODES, PODS, Raw
 from policies.model.node import NodeState, PowerProfile
@@ -57,6 +58,9 @@ class Kubelet:
         machine.allocatable = workload.amounts(node["status"].get("allocatable"))
         machine.switched_on = self._annotation(POWER_ANNOTATION) != "off"
         machine.boot_hangs = self._annotation(FAULT_ANNOTATION) == "boot"
+        cap = self._annotation(SIMULATED_CAP) or ""
+        obeys = cap.isdecimal() and self._annotation(FAULT_ANNOTATION) != "cap"
+        machine.cap_watts = float(cap) if obeys else math.inf
         machine.settle()
         self.wake()
 

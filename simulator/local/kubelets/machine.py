@@ -11,6 +11,7 @@ from controller.kube.resources import Raw
 from policies.model.arrays import Floats
 from policies.model.node import NO_PROFILE, DevicePower, NodeState
 from policies.model.series import Series
+from policies.power.slowing import speed_under
 from simulator.local.kubelets import workload
 from simulator.local.kubelets.workload import DAY_SECONDS, ROUNDING_SECONDS, Amounts, Workload
 
@@ -64,6 +65,8 @@ class Machine:
         self.allocatable: Amounts = {}
         self.switched_on = state is NodeState.ON
         self.boot_hangs = False
+        self.cap_watts = math.inf
+        self.speed = 1.0  # the share of full speed that the cap leaves
         self.boot_id = str(uuid.uuid4())
         self.running: list[Run] = []
         self.states: list[tuple[float, NodeState]] = [(now, state)]
@@ -76,7 +79,7 @@ class Machine:
     @property
     def device_watts(self) -> float:
         """While it is on."""
-        return sum(map(self._device_watts, self.profile.devices))
+        return self._devices_watts(self.speed)
 
     def advance(self, now: float) -> None:
         """Passes through each change at its exact time, however late the caller is."""
@@ -94,6 +97,7 @@ class Machine:
         self._switch()
         self._end_runs()
         self._share_cpu()
+        self._obey_cap()
         watts = self._watts()
         if not self.draw or self.draw[-1][1] != watts:
             self.draw.append((self.now, watts))
@@ -169,6 +173,16 @@ class Machine:
             cores_left -= run.cores
             weight_left -= weight
 
+    def _obey_cap(self) -> None:
+        """A cap lowers the frequency: the cores are as busy as before, and get less done."""
+        self.speed = 1.0
+        if self.cap_watts < math.inf:
+            idle, busy = self._devices_watts(0.0), self._devices_watts(1.0)
+            by_speed = self.profile.watts_by_speed(self.load, idle, busy - idle)
+            self.speed = speed_under(self.cap_watts, by_speed)
+        for run in self.running:
+            run.speed *= self.speed
+
     def _watts(self) -> float:
         profile = self.profile
         match self.state:
@@ -178,9 +192,12 @@ class Machine:
                 return profile.boot_watts
             case NodeState.STOPPING:
                 return profile.shutdown_watts
-        return float(profile.watts_at(np.asarray(self.load))) + self.device_watts
+        return float(profile.watts_at(np.asarray(self.load * self.speed))) + self.device_watts
 
-    def _device_watts(self, device: DevicePower) -> float:
-        busy = sum(run.requests.get(device.resource, 0.0) for run in self.running)
+    def _devices_watts(self, speed: float) -> float:
+        return sum(self._device_watts(device, speed) for device in self.profile.devices)
+
+    def _device_watts(self, device: DevicePower, speed: float) -> float:
+        busy = speed * sum(run.requests.get(device.resource, 0.0) for run in self.running)
         idle = self.allocatable.get(device.resource, 0.0) - busy
         return busy * device.busy_watts + idle * device.idle_watts

@@ -115,7 +115,9 @@ def test_no_cap_is_under_the_least_and_the_status_says_so():
     rack = Rack(job("a", 16), job("b", 16), cap=Cap(200))
     rack.set("n1", refusal=Why.CANNOT_CAP(error="no licence"))
     assert rack.at(300) == [
-        SetCap("n0", 200, "capped at 200 W to keep the site within 300 W; no due date is at risk")
+        SetCap(
+            "n0", 200, "it is capped at 200 W to keep the site within 300 W; no due date is at risk"
+        )
     ]
     assert rack.at(300) == []
     assert rack.transaction.over_envelope.endswith(

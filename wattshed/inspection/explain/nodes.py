@@ -137,6 +137,7 @@ async def explain_node(api: Api, raw: Raw, context: ExplainContext) -> Explanati
     else:
         _switching(case)
     _add_facts(case)
+    _add_cap(case)
     return told
 
 
@@ -270,6 +271,27 @@ def _switching(case: _NodeCase) -> None:
         told.finds("Stopping", "is shutting down", why)
         told.lasts("by its profile's shutdown time.", record.since + profile.shutdown_seconds)
         told.advise("Have it powered on again, and keep it on:", keep_on)
+
+
+def _add_cap(case: _NodeCase) -> None:
+    told, cap, record = case.told, case.node.cap, case.machine.cap
+    if cap is None:
+        return
+    if record and record.watts:
+        earlier = watts(record.own_watts) if record.own_watts else "none"
+        told.facts["Power cap"] = (
+            f"{watts(record.watts)} since {when(record.since)}; before: {earlier}"
+        )
+        told.why.append(sentence(record.reason))
+        told.advise("Raise or remove powerCap in its NodePowerProfile, to slow its pods less.")
+    elif not cap.refusal:
+        told.facts["Power cap"] = f"none of Wattshed's; it may go down to {watts(cap.least_watts)}"
+    if cap.refusal and not case.machine.hands_off:
+        failed = cap.refusal.why is Why.CANNOT_CAP
+        told.warnings.append(
+            sentence(cap.refusal) if failed else f"It is not capped further, as {cap.refusal}."
+        )
+        told.advise("Test its BMC:", case.context.commands.wattshed("status", "--check"))
 
 
 def _add_facts(case: _NodeCase) -> None:

@@ -12,6 +12,7 @@ from controller.cache.pod.notes import GATE, Planned
 from controller.cache.pod.record import PodRecord
 from controller.kube.client import Api
 from controller.kube.resources import NODES, Raw, key_of
+from controller.nodepower.machine import read_machine
 from policies.framework.disruption import why_pinned
 from policies.model.actions import Wait
 from policies.model.envelope import Precedence
@@ -82,7 +83,8 @@ class _PodCase:
 async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanation:
     key, reader = key_of(raw), await read_pods(api, [raw], context.operator_namespace)
     record, pod = reader.records[key], reader.describe(key)
-    envelope = await _envelope_of(api, pod, context)
+    node = await if_allowed(api.find(NODES.path(pod.node)), None) if pod.node else None
+    envelope = _envelope_of(pod, node, context)
     decisions = context.decisions.get(envelope.name) if envelope else None
     start = (
         next((each for each in decisions.starts if each.pod == key), None) if decisions else None
@@ -103,6 +105,7 @@ async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanatio
         told.finds("Terminating", "is being deleted", *case.last_said("Paused", "Evicted"))
     elif record.node:
         _running(case)
+        _name_cap(case, node)
     else:
         _pending(case)
     await name_failing_drivers(api, told, context.commands)
@@ -115,10 +118,9 @@ async def explain_pod(api: Api, raw: Raw, context: ExplainContext) -> Explanatio
     return told
 
 
-async def _envelope_of(api: Api, pod: Pod, context: ExplainContext) -> StoredEnvelope | None:
+def _envelope_of(pod: Pod, node: Raw | None, context: ExplainContext) -> StoredEnvelope | None:
     envelopes = context.envelopes or []
     if pod.node:
-        node = await if_allowed(api.find(NODES.path(pod.node)), None)
         return owner_of(node["metadata"].get("labels") or {}, envelopes) if node else None
     for each in envelopes:
         decisions = context.decisions.get(each.name)
@@ -230,6 +232,15 @@ def _running(case: _PodCase) -> None:
         left = pod.estimate_seconds - pod.work_done(now := time.time())
         if left > 0 and pod.speed:
             told.facts["Ends"] = f"about {when(now + left / pod.speed)} at its present speed"
+
+
+def _name_cap(case: _PodCase, node: Raw | None) -> None:
+    if node and (cap := read_machine(node).cap) and cap.watts:
+        case.told.why.append(sentence(f"its node runs more slowly: {cap.reason}"))
+        case.told.advise(
+            "Ask why:", case.context.commands.wattshed("explain", f"node/{case.pod.node}")
+        )
+        case.told.facts.pop("Ends", None)  # its speed is known only to the operator
 
 
 def _resized(case: _PodCase) -> None:

@@ -1,0 +1,1 @@
+"""Keeps each BMC at the power cap that is asked for."""
