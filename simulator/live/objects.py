@@ -69,9 +69,10 @@ def profile(group: NodeGroup, speed: float) -> Raw:
     return _object(ENVELOPES.api_version, "NodePowerProfile", name, spec)
 
 
-def envelope(scenario: Scenario, policy: str, clock: Clock, now_s: float) -> Raw:
+def envelope(scenario: Scenario, policy: str, clock: Clock, now_s: float, mode: str) -> Raw:
     """With the forecast from the start until a day after `now_s`."""
     spec: Raw = {
+        "mode": mode,
         "policy": policy,
         "pue": scenario.pue,
         "precedence": scenario.precedence,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from controller.api.accounts import LEVERS, MONTH_LABEL, QUANTITIES, Day
 from controller.api.crds import definitions
 from controller.errors import UserError
 from controller.kube.credentials import DEFAULT_NAMESPACE
@@ -60,14 +61,16 @@ class LiveReplay:
             admin.create(objects.node(name, group))
         self.clock = Clock(time.time(), speed)
 
-    def play(self, policy: str, unedited: str | None = None) -> Iterator[float]:
+    def play(
+        self, policy: str, unedited: str | None = None, mode: str = "Enforce"
+    ) -> Iterator[float]:
         """Submits each job in its turn, and yields the scenario's time a few times a second.
 
         The job named `unedited` keeps kube-scheduler, and takes its settings from a WorkloadPolicy.
         """
         scenario, admin = self.scenario, self.admin
         self.clock = clock = Clock(time.time(), self.clock.speed)
-        admin.apply(applied := objects.envelope(scenario, policy, clock, 0.0))
+        admin.apply(applied := objects.envelope(scenario, policy, clock, 0.0, mode))
         for service in scenario.services:
             admin.create(objects.deployment(service))
         coming: deque[tuple[float, Raw]] = deque()
@@ -82,7 +85,7 @@ class LiveReplay:
                 self._submit(coming.popleft()[1])
             hour_s = now_s - now_s % FORECAST_EVERY_S
             # Only when the forecast has grown, so that an edit by hand usually stays.
-            if (envelope := objects.envelope(scenario, policy, clock, hour_s)) != applied:
+            if (envelope := objects.envelope(scenario, policy, clock, hour_s, mode)) != applied:
                 admin.apply(applied := envelope)
             yield now_s
             time.sleep(TICK_SECONDS)
@@ -127,6 +130,15 @@ class LiveReplay:
                 if len(ended) >= outcome.job.completions:
                     outcome.ended_s = self.clock.scenario_s(max(ended))
         return list(found.values())
+
+    def saving(self, kind: str) -> Floats:
+        """What the operator's accounts claim, by LEVERS and QUANTITIES. Stop it first."""
+        whole = Day()
+        for month in self.admin.list("ConfigMap", selector=MONTH_LABEL):
+            for packed in month["binaryData"].values():
+                whole.add_saving(Day.unpacked(packed).saving)
+        figures = [[whole.saving[f"{kind}.{a}.{b}"] for b in QUANTITIES] for a in LEVERS]
+        return np.array(figures) * self.clock.speed
 
     def outcome(self, until_s: float) -> Totals:
         edges_s = np.arange(0.0, until_s + 1, STEP_SECONDS)

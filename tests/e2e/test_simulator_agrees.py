@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from controller.api.accounts import SAVED
 from policies.model.node import PowerProfile
 from simulator.live.replay import LiveReplay
 from simulator.replay.run import replay_preset
@@ -46,12 +47,14 @@ def order_of_starts(jobs):
     return [each.job.name for each in sorted(jobs, key=lambda each: each.started_s)]
 
 
-@pytest.mark.usefixtures("operator")
-def test_the_simulator_and_the_operator_agree_on_starts_and_energy(cluster, kubelets):
+def test_the_simulator_and_the_operator_agree_on_starts_energy_and_saving(
+    cluster, kubelets, operator
+):
     simulated = replay_preset(SCENARIO, "adaptive")
     live = LiveReplay(SCENARIO, cluster, kubelets, SPEED)
     for _ in live.play("adaptive"):
         pass
+    operator.stop()
     energy_kwh = live.outcome(SCENARIO.end_s).energy_kwh
     print(f"live {energy_kwh:.3f} kWh, simulated {simulated.summary['energy_kwh']:.3f} kWh")
 
@@ -59,4 +62,12 @@ def test_the_simulator_and_the_operator_agree_on_starts_and_energy(cluster, kube
     assert order_of_starts(live.jobs()) == order_of_starts(simulated.jobs) == expected
     assert energy_kwh == pytest.approx(simulated.summary["energy_kwh"], rel=0.05)
     # Agreement is no accident of the scenario: with no node switched off, the figure is far away.
-    assert replay_preset(SCENARIO, "spread").summary["energy_kwh"] > 1.1 * energy_kwh
+    baseline = replay_preset(SCENARIO, "spread").summary
+    assert baseline["energy_kwh"] > 1.1 * energy_kwh
+
+    # The accounts never saw the baseline's run. A slow control plane makes the live run itself
+    # save less, so they are held against what its machines really drew.
+    drawn, claimed = live.outcome(SCENARIO.end_s), live.saving(SAVED).sum(axis=0)[:2]
+    saved = [baseline["energy_kwh"] - drawn.energy_kwh, baseline["grid_kwh"] - drawn.grid_kwh]
+    print(f"claimed {claimed}, saved {saved}")
+    assert claimed == pytest.approx(saved, abs=0.05 * baseline["energy_kwh"])
