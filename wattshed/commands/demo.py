@@ -7,7 +7,9 @@ import typer
 
 
 def demo(
-    seconds: Annotated[float, typer.Option(min=20, max=600, help="How long the day lasts.")] = 120,
+    seconds: Annotated[
+        float, typer.Option(min=20, max=600, help="The day's length. Below 60, delays cost energy.")
+    ] = 120,
     policy: Annotated[str, typer.Option(help="The envelope's policy.")] = "adaptive",
     keep: Annotated[bool, typer.Option("--keep", help="Keep the cluster until Ctrl-C.")] = False,
     kubernetes_version: Annotated[
