@@ -37,6 +37,10 @@ class Replicas:
             flags = f"--lease-seconds={self._lease_seconds}", f"--webhook-address={webhook}"
             self.started.append(Operator(processes, self._kubeconfig, *flags, env=env))
 
+    def stop(self):
+        for each in self.running():
+            each.stop()
+
     def leader(self):
         """None during an election."""
         holder = self._cluster.get("Lease", "wattshed", OPERATOR_NAMESPACE)["spec"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from benchmarks.chaos.faults import FAULTS
+from benchmarks.chaos.observer.books import miscounts, misreports
 from benchmarks.chaos.observer.claims import false_claims, unreported
 from benchmarks.chaos.observer.rules import judge, unsettled
 from benchmarks.chaos.observer.sleep import harm_to_rollouts, unfinished
@@ -54,7 +55,9 @@ class Run:
         stage, outcome = self._stage, self._outcome
         try:
             self._play(rounds)
+            stage.replicas.stop()
             stage.history.catch_up()
+            outcome.problems += misreports(stage.report(), stage.history.changes())
         except Exception:  # what happened until then is still judged
             outcome.problems.append(f"the run broke off: {traceback.format_exc()}")
         verdict = self._judge()
@@ -86,6 +89,7 @@ class Run:
         verdict = judge(changes)
         verdict.violations += harm_to_rollouts(changes)
         verdict.violations += false_claims(changes, meter.watts_at, verdict.seen)
+        verdict.violations += miscounts(changes, meter.watts_at, self._stage.began, verdict.seen)
         return verdict
 
     def _round(self, random):

@@ -20,6 +20,7 @@ from simulator.local.kubelets.fleet import Fleet
 from tests.support import manifests
 from tests.support.bmcs import Pdu, ScriptedServer
 from tests.support.cluster import Cluster
+from tests.support.commands import Commands
 from tests.support.power import secret
 
 # Two schedulers can take the same room, which is neither's fault. So each has a pool of its own.
@@ -31,6 +32,7 @@ NODES = {
 TIMEOUTS = {"drain": "20s", "shutdown": "6s", "boot": "6s", "backOff": "1s", "leaveOn": "5s"}
 NODE_POWER = {"idleAfter": "1s", "maxDrainingPercent": 25, "maxCyclesPerDay": 1000, "maxBooting": 3}
 SUN_WATTS, GRID_WATTS, SPELL_SECONDS = 5000, 700, 15
+DAY = 86_400
 
 
 class Rack(Pdu):
@@ -91,7 +93,7 @@ class Stage:
         self.policy, self.cloudy = "adaptive", True
         self.grid_watts, self.envelope_deleted = GRID_WATTS, False
         self.curtailments = deque(maxlen=3)
-        self._points = None
+        self.began, self._points = time.time(), None
         self._retired = {}  # each machine of a deleted node, and when that was
         self._count, self._lease_seconds = replicas, lease_seconds
 
@@ -138,14 +140,23 @@ class Stage:
                 for spell in range(first, first + 240)
             ]
         queries = {"renewableWatts": {"query": "sun"}, "nodeWatts": {"query": "node_watts"}}
+        prices = [{"time": manifests.timestamp(self.began + at), "perKWh": 1} for at in (0, DAY)]
+        grid = {"limitWatts": self.grid_watts, "price": {"forecast": prices}}
         envelope = manifests.envelope(
             points=points,
             policy=self.policy,
-            grid={"limitWatts": self.grid_watts, "curtailments": list(self.curtailments)},
+            grid=grid | {"curtailments": list(self.curtailments)},
             nodePower=NODE_POWER,
             telemetry={"prometheus": {"url": self.meters.url, "interval": "2s", **queries}},
         )
         self.cluster.apply(envelope)
+
+    def report(self):
+        """`wattshed report`, also of the days to which the operators' clock may have been set."""
+        first, last = (manifests.timestamp(time.time() + days * DAY)[:10] for days in (-3, 3))
+        return Commands(self.control_plane.kubeconfig).json(
+            "report", "--from", first, "--until", last
+        )
 
     def save_logs(self, folder):
         folder.mkdir(parents=True, exist_ok=True)

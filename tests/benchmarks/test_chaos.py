@@ -13,4 +13,4 @@ def test_one_round_of_every_fault_does_no_harm():
         outcome = Run(stage, seed=1, gap_seconds=1, say=print).play(rounds=1)
     assert outcome.problems == []
     assert len(outcome.faults) == len(FAULTS)
-    assert outcome.seen["bindings"] and outcome.seen["power-offs"]
+    assert all(outcome.seen[each] for each in ("bindings", "power-offs", "seconds in the accounts"))

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import urllib3
 
+from benchmarks.chaos.observer.books import read_month
 from benchmarks.chaos.observer.claims import read_envelope, read_lease
 from benchmarks.chaos.observer.facts import read_budget, read_daemon_set, read_node, read_pod
 
@@ -16,6 +17,7 @@ KINDS = {
     "/apis/policy/v1/poddisruptionbudgets": read_budget,
     "/apis/wattshed.dev/v1alpha1/powerenvelopes": read_envelope,
     "/apis/coordination.k8s.io/v1/namespaces/wattshed-system/leases": read_lease,
+    "/api/v1/configmaps?labelSelector=wattshed.dev/accounts": read_month,
 }
 WATCH_SECONDS = 2
 
@@ -112,7 +114,8 @@ class History:
 
     def _watch(self, path, revision):
         query = f"watch=1&allowWatchBookmarks=1&timeoutSeconds={WATCH_SECONDS}"
-        with self._get(f"{path}?{query}&resourceVersion={revision}") as response:
+        joint = "&" if "?" in path else "?"
+        with self._get(f"{path}{joint}{query}&resourceVersion={revision}") as response:
             unfinished = b""
             for chunk in response.stream(None):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
