@@ -116,7 +116,8 @@ def test_what_was_not_counted_or_priced_is_not_zero(capsys):
         "Leaves out 10.0 kWh",
         "29 Oct (24.0 h), 30 Oct (2.0 h)",
         "b was missed on 30 Oct, by 1.5 kWh",
-        "25% of the energy was measured",
+        "25% measured and 75% modelled",
+        "The accounts of site begin on 28 Oct 00:00",
         "started on arrival, with all nodes on",
     ):
         assert phrase in text
@@ -126,6 +127,10 @@ def test_time_since_the_last_write_is_a_gap_once_it_is_overdue_and_the_envelope_
     book = october()
     gaps = [report(book, month=None, now=NOW + later).gap_seconds for later in (200, 3600)]
     assert gaps == [0, 3600]
+    book.packed |= [day(date(2027, 11, 2), [])]  # by a clock that ran ahead
+    book.on(date(2027, 11, 2)).last = NOW + 86_400
+    assert report(book, month=None).gap_seconds == 0
+    book = october()
     book.exists = False
     assert report(book, month=None, now=NOW + 3600).gap_seconds == 0
 

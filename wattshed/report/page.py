@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -22,7 +23,7 @@ Figure = Callable[[DayRow], float | None]
 class Daily(NamedTuple):
     title: str
     chart: Chart
-    lacking: list[int]  # the days that are unknown or have a gap
+    lacking: list[int]  # the days whose figure is unknown, wholly or in part
 
 
 def render(report: Report, caption: str = "") -> str:
@@ -34,10 +35,11 @@ def render(report: Report, caption: str = "") -> str:
         ("From the battery", "battery", lambda day: day.battery_kwh),
         ("From the grid", "grid", lambda day: day.grid_kwh),
     )
-    cost = "Cost of energy", report.currency or "", ("Cost", "working", lambda day: day.cost)
+    cost = "Cost", "working", lambda day: day.cost
+    carbon = "Carbon", "grid", lambda day: day.carbon_kg
     others = [
-        _daily(report, *cost),
-        _daily(report, "Carbon", "kg", ("Carbon", "grid", lambda day: day.carbon_kg)),
+        _daily(report, "Cost of energy", report.currency or "", cost, left_out="unpriced_kwh"),
+        _daily(report, "Carbon", "kg", carbon, left_out="unrated_kwh"),
         _daily(report, "Grid peak", "kW", ("Peak", "switching", _peak_kw)),
     ]
     return render_page(
@@ -56,9 +58,13 @@ def _peak_kw(day: DayRow) -> float | None:
     return None if day.peak_watts is None else day.peak_watts / 1000
 
 
-def _daily(report: Report, title: str, unit: str, *figures: tuple[str, str, Figure]) -> Daily:
+def _daily(
+    report: Report, title: str, unit: str, *figures: tuple[str, str, Figure], left_out: str = ""
+) -> Daily:
     """Dates are drawn as if they were UTC's, in which all days are of one length."""
-    days, padding = report.days, [None] * (LEAST_DAYS - len(report.days))
+    days = list(dropwhile(lambda day: not (day.counted_seconds or day.gap_seconds), report.days))
+    days = days or report.days
+    padding = [None] * (LEAST_DAYS - len(days))
     values: dict[str, Any] = {
         label: [figure(day) if day.counted_seconds else None for day in days] + padding
         for label, _, figure in figures
@@ -67,7 +73,7 @@ def _daily(report: Report, title: str, unit: str, *figures: tuple[str, str, Figu
         Layer(label, style, np.array([each or 0.0 for each in values[label]]))
         for label, style, _ in figures
     ]
-    chart = chart_from(midnight(report.first_day, ZoneInfo("UTC")), DAY, unit, layers)
+    chart = chart_from(midnight(days[0].day, ZoneInfo("UTC")), DAY, unit, layers)
     drawn = [
         layer._replace(values=[each and round(each, 2) for each in values[layer.label]])
         for layer in chart.layers
@@ -75,6 +81,6 @@ def _daily(report: Report, title: str, unit: str, *figures: tuple[str, str, Figu
     lacking = [
         index
         for index, day in enumerate(days)
-        if wording.has_gap(day) or (day.counted_seconds and figures[0][2](day) is None)
+        if wording.has_gap(day) or (left_out and wording.notable(getattr(day, left_out), day))
     ]
     return Daily(title, replace(chart, layers=drawn), lacking)

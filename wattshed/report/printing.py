@@ -14,6 +14,7 @@ def print_report(report: Report) -> None:
     terminal = Terminal()
     terminal.say(wording.setting(report), QUIET)
     terminal.say(wording.headline(report), "bold")
+    terminal.say(wording.basis(report))
     terminal.say()
     terminal.columns(
         (card.label, f"{card.value} {card.unit}".strip(), card.detail)

@@ -207,7 +207,7 @@ def _gaps(book: Book, dates: list[date], now: float) -> dict[date, float]:
     """The seconds of each day that were not counted, from when the accounts began until now."""
     opening, closing = book.on(min(book.packed)), book.on(max(book.packed))
     began = (opening and opening.first) or midnight(min(book.packed), book.zone_on(dates[0]))
-    saved_at = closing.last if closing and closing.last else 0.0
+    saved_at = min(closing.last, now) if closing and closing.last else 0.0
     ended = saved_at if now - saved_at < UNSAVED_SECONDS or not book.exists else now
     gaps = {}
     for on in dates:

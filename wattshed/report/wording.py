@@ -2,7 +2,7 @@
 
 import calendar
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time
 from typing import NamedTuple
 
 from controller.api.accounts import IDLE, MAX_ROWS, OTHER
@@ -34,7 +34,7 @@ def number(amount: float | None, places: int = 1) -> str:
     """With more places for an amount that would otherwise read as nothing."""
     if amount is None:
         return UNKNOWN
-    if 0.0005 <= abs(amount) < 10**-places:
+    if 0.0005 <= abs(amount) < 10**-places / 2:
         places = 3
     return f"{round(amount, places) + 0.0:,.{places}f}"
 
@@ -61,11 +61,20 @@ def headline(report: Report) -> str:
     saving = report.saved or report.would_have_saved
     if saving is None:
         return used
-    cost, kwh = saving.total.cost, saving.total.grid_kwh
-    amount = cost if cost and report.currency else kwh
-    unit = report.currency if cost and report.currency else "kWh from the grid"
-    verb = ("saved" if amount >= 0 else "added") if report.saved else "would have saved"
-    return f"{used}. Wattshed {verb} {_whole(abs(amount) if report.saved else amount)} {unit}."
+    amount, unit = saving.total.grid_kwh, "kWh from the grid"
+    if saving.total.cost and report.currency:
+        amount, unit = saving.total.cost, report.currency
+    verb = ("" if report.saved else "would have ") + ("saved" if amount >= 0 else "added")
+    return f"{used}. Wattshed {verb} about {_whole(abs(amount))} {unit}."
+
+
+def basis(report: Report) -> str:
+    total = report.total
+    share = total.measured_kwh / total.energy_kwh if total.energy_kwh else 0.0
+    if not share:
+        return "No node has a meter, so all of this is modelled from the nodes' profiles."
+    parts = f"{_percent(share)} measured and {_percent(1 - share)} modelled from profiles"
+    return f"The energy is {parts}. Its split between pods and any saving are modelled."
 
 
 def cards(report: Report) -> list[Card]:
@@ -121,6 +130,7 @@ def savings(report: Report) -> Iterator[tuple[str, str, Table]]:
     for title, saving in (("Saved", report.saved), ("Would have saved", report.would_have_saved)):
         if saving is not None:
             baseline = f"Modelled, against {saving.baseline}."
+            baseline += " It leaves out the demand charge." * bool(report.demand_charge)
             yield title, baseline, _saving_table(saving, report.currency)
 
 
@@ -140,11 +150,13 @@ def warnings(report: Report) -> Iterator[str]:
         ("price", total.cost, total.unpriced_kwh),
         ("carbon intensity", total.carbon_kg, total.unrated_kwh),
     ):
-        if amount is not None and _notable(kwh, total):
+        if amount is not None and notable(kwh, total):
             yield f"{PARTLY} Leaves out {number(kwh)} kWh from the grid, whose {what} is unknown."
     if report.mixed_currencies:
         yield "Costs in different currencies are not added up. Ask for one envelope, or fewer days."
     for row in report.envelopes:
+        if row.begins and (row.begins.date(), row.begins.time()) > (report.first_day, time()):
+            yield f"The accounts of {row.name} begin on {_moment(row.begins)}."
         for each in row.curtailments:
             if each.met is False:
                 over = number(each.over_kwh)
@@ -156,11 +168,6 @@ def warnings(report: Report) -> Iterator[str]:
 def notes(report: Report) -> Iterator[str]:
     """How to read the figures."""
     total, groups = report.total, {row.group for row in report.rows}
-    share = total.measured_kwh / total.energy_kwh if total.energy_kwh else 0.0
-    yield (
-        f"{_percent(share)} of the energy was measured, and {_percent(1 - share)} modelled from "
-        "the nodes' profiles. Its split between pods is always modelled."
-    )
     if report.idle_shared:
         yield "Each day's idle energy is shared out in proportion to the energy used."
     elif IDLE in groups:
@@ -181,8 +188,7 @@ def notes(report: Report) -> Iterator[str]:
         yield "Costs are taken to be in one currency, since not all envelopes name theirs."
     for row in report.envelopes:
         if row.ends:
-            since = f"from {_moment(row.begins)} " if row.begins else ""
-            yield f"{row.name} was counted {since}until {_moment(row.ends)}."
+            yield f"{row.name} was counted until {_moment(row.ends)}."
 
 
 def has_gap(row: DayRow) -> bool:
@@ -239,21 +245,21 @@ def _saving_table(saving: Saving, currency: str | None) -> Table:
 
 
 def _cost(row: Figures) -> str:
-    partly = row.cost is not None and _notable(row.unpriced_kwh, row)
+    partly = row.cost is not None and notable(row.unpriced_kwh, row)
     return number(row.cost, 2) + PARTLY * partly
 
 
 def _carbon(row: Figures) -> str:
-    partly = row.carbon_kg is not None and _notable(row.unrated_kwh, row)
+    partly = row.carbon_kg is not None and notable(row.unrated_kwh, row)
     return number(row.carbon_kg) + PARTLY * partly
 
 
-def _notable(left_out_kwh: float, row: Figures) -> bool:
+def notable(left_out_kwh: float, row: Figures) -> bool:
     return left_out_kwh > NOTABLE_SHARE * row.grid_kwh
 
 
 def _whole(amount: float) -> str:
-    return number(amount, 0 if abs(amount) >= 100 else 1)
+    return number(amount, 0 if abs(amount) >= 10 else 2)
 
 
 def _percent(share: float | None) -> str:
