@@ -32,8 +32,9 @@ forecast = typer.Typer(
 @forecast.command()
 @with_flag_groups
 def show(
-    reading: FileFlags,
     file: OptionalFile = None,
+    *,
+    reading: FileFlags,
     envelope: Annotated[
         str | None, Option(help="In place of a file: what this PowerEnvelope plans on.")
     ] = None,
