@@ -13,17 +13,17 @@ from simulator.scenario.model import Scenario
 from simulator.scenario.reader import read_scenario
 
 HEADER = (
-    "| Jobs | Caps | Over the limit, kWh | Late jobs | Unfinished | Service QoS "
-    "| Writes per node and day |"
+    "| Jobs | Caps | Over the limit, kWh | Grid peak, W | Late jobs | Unfinished "
+    "| Service QoS | Writes per node and day |"
 )
 
 
-def without_consent(scenario: Scenario, held: bool) -> Scenario:
-    """Due dates stay, to judge the jobs by. Unless jobs may be `held`, each starts at once."""
+def without_consent(scenario: Scenario, opted_in: bool) -> Scenario:
+    """Due dates stay, to judge the jobs by. Those that have opted in may still be held."""
     rigid = (replace(job, min_cpu=None, interruptible=False) for job in scenario.jobs)
     return replace(
         scenario,
-        jobs=tuple(replace(job, run_now=not held) for job in rigid),
+        jobs=tuple(replace(job, opted_in=opted_in) for job in rigid),
         services=tuple(replace(service, min_cpu=None) for service in scenario.services),
     )
 
@@ -40,7 +40,8 @@ def figures(scenario: Scenario, policy: str) -> str:
     got = {key: value or 0.0 for key, value in replay_preset(scenario, policy).summary.items()}
     writes = got.get("cap_writes", 0.0) / len(scenario.named_nodes()) / (scenario.hours / 24)
     return (
-        f"{got['over_limit_kwh']:.2f} | {got['jobs_late']:.0f} of {got['jobs']:.0f} "
+        f"{got['over_limit_kwh']:.2f} | {got['peak_grid_watts']:.0f} "
+        f"| {got['jobs_late']:.0f} of {got['jobs']:.0f} "
         f"| {got['jobs_unfinished']:.0f} | {got['service_qos']:.2%} | {writes:.1f}"
     )
 
@@ -49,13 +50,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", type=Path, help="a scenario.yaml with grid.limitWatts")
     parser.add_argument("--policy", choices=PRESETS, default="adaptive")
-    parser.add_argument("--min-watts", type=float, default=130, help="every node's powerCap")
+    parser.add_argument("--min-watts", type=float, default=180, help="every node's powerCap")
     arguments = parser.parse_args()
 
     scenario = read_scenario(arguments.scenario)
     print(f"{HEADER}\n{'|---' * (HEADER.count('|') - 1)}|")
-    for jobs, held in (("Start at once", False), ("May be held", True)):
-        rigid = without_consent(scenario, held)
+    for jobs, opted_in in (("Not opted in", False), ("May be held", True)):
+        rigid = without_consent(scenario, opted_in)
         for caps, each in (("No", rigid), ("Yes", with_caps(rigid, arguments.min_watts))):
             print(f"| {jobs} | {caps} | {figures(each, arguments.policy)} |", flush=True)
 

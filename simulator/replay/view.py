@@ -9,7 +9,7 @@ from policies.model.arrays import Floats
 from policies.model.envelope import Envelope, NodePower
 from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Cap, Node
-from policies.model.pod import Phase, Pod, PodClass
+from policies.model.pod import Control, Phase, Pod, PodClass
 from policies.model.series import Series
 from simulator.scenario.model import GIB, STEP_SECONDS, Job, Scenario, Service, rows_at
 
@@ -60,7 +60,7 @@ def job_pod(job: Job, start: float) -> Pod:
     phases: tuple[Phase, ...] = ()
     if job.estimate_s:
         phases = tuple(Phase(part * job.estimate_s, share * job.cpu) for part, share in job.phases)
-    return Pod(
+    pod = Pod(
         key=job.name,
         uid=job.name,
         cpu=job.cpu,
@@ -76,10 +76,12 @@ def job_pod(job: Job, start: float) -> Pod:
         estimate_seconds=job.estimate_s,
         phases=phases,
         interruptible=job.interruptible,
-        run_now=job.run_now,
         min_cpu=_floor(job),
         declared_limit=job.cpu,
     )
+    if job.opted_in:
+        return pod
+    return replace(pod, control=Control.NONE, due_at=None, estimate_seconds=None, phases=())
 
 
 def _floor(spec: Service | Job) -> float | None:

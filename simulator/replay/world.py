@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from policies.model.actions import Action, Bind, Evict, PowerOff, PowerOn, Resize, SetCap
-from policies.model.cluster import Cluster
+from policies.model.cluster import CPU, Cluster
 from policies.model.estimator import DAY_SECONDS
 from policies.model.node import NodeState
-from policies.model.pod import Pod
+from policies.model.pod import Control, Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Peak, Readings
 from policies.power.peak import QuarterHours
 from policies.power.slowing import note_slowed_pods
+from policies.scheduling.filters.fit import feasible
 from simulator.replay.climate import Climate
 from simulator.replay.jobs import JobController
 from simulator.replay.physics.machines import Machines
@@ -46,6 +48,7 @@ class World:
         self._names = [spec.name for spec in self._workload.specs]
         self._index = {name: index for index, name in enumerate(self._names)}
         self._to_come = jobs[::-1]
+        self._has_ordinary_jobs = not all(job.opted_in for job in jobs)
         self._charge_wh = scenario.battery_initial_wh
         times, supply = scenario.step_times_s, scenario.supply
         self._renewable_watts = supply.renewable_watts[rows_at(supply.times_s, times)].tolist()
@@ -78,6 +81,8 @@ class World:
             self._controllers[job.name] = JobController(job, self.cluster, self.scenario.start)
             self._jobs_waiting += self._controllers[job.name].sync()
             self.stirred = True
+        if self._has_ordinary_jobs:
+            self._bind_ordinary_jobs()
         row = self._usage_rows[self.step]
         if not self.step or row != self._usage_rows[self.step - 1]:
             self._workload.want(self._usage.cores[row])
@@ -162,6 +167,15 @@ class World:
             machines.cores_on,
             float(workload.node_cores.sum()),
         )
+
+    def _bind_ordinary_jobs(self) -> None:
+        """As kube-scheduler would: each on the emptiest node that is on, whatever the power."""
+        cluster = self.cluster
+        for pod in [pod for pod in cluster.pending.values() if pod.control is Control.NONE]:
+            if (fits := feasible(pod, cluster, cluster.in_state[NodeState.ON])).any():
+                node = cluster.nodes[int(np.where(fits, cluster.free(CPU), -np.inf).argmax())]
+                cluster.put_pod(pod.bound(node.name, self.now))
+                self._bind(Bind(pod.key, node.name, Why.AT_ONCE()))
 
     def _bind(self, action: Bind) -> None:
         pod, node = self._index[action.pod], self.cluster.rows[action.node]

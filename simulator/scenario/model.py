@@ -51,7 +51,7 @@ class Job:
     estimate_s: float | None = None
     phases: tuple[tuple[float, float], ...] = ()  # share of the run time, share of `cpu`
     interruptible: bool = False
-    run_now: bool = False  # it may not be held; no file sets this
+    opted_in: bool = True  # if not, it declares nothing and another scheduler binds it
     priority: int = 0
     latency: Latency | None = None
     extended: Mapping[str, float] = field(default_factory=dict)
