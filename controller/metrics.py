@@ -165,9 +165,19 @@ POWER_OFFS = _nodes(Counter, "node_power_offs_total", "Nodes powered off.")
 NODE_FAILURES = _nodes(
     Counter,
     "node_failures_total",
-    "Failures by step: boot, drain, shutdown, or a call to the driver.",
+    "Failures by step: boot, drain, shutdown, cap, or a call to the driver.",
     "step",
 )
+CAPPED_NODES = _nodes(
+    Gauge, "capped_nodes", "Nodes on which a power cap of Wattshed's is in force."
+)
+CAP_WITHHELD = _nodes(
+    Gauge, "cap_withheld_watts", "How much more the site would draw without caps, by the model."
+)
+UNCAPPABLE_NODES = _nodes(
+    Gauge, "uncappable_nodes", "Nodes with powerCap whose BMC lacks, refuses or ignores caps."
+)
+CAP_WRITES = _nodes(Counter, "cap_writes_total", "Power caps that were set, changed or lifted.")
 
 _work = _Section("Work", "envelope")
 WAITING = _work(Gauge, "waiting_pods", "Pending pods, by the reason in their condition.", "reason")

@@ -6,7 +6,7 @@ and a second pod would be put into it.
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from http import HTTPStatus
@@ -21,6 +21,7 @@ from policies.model.actions import Bind, Evict, Resize
 from policies.model.cluster import Cluster
 from policies.model.pod import Control, Pod, ResizeRefusal
 from policies.model.reasons import Reason, Why
+from policies.power.slowing import note_slowed_pods
 
 Effect = Bind | Resize | Evict
 
@@ -79,6 +80,7 @@ class PodCache:
         self._resizing = False  # there may be a Resize among those
         self._refusals: dict[str, _Refusals] = {}
         self._told: dict[str, tuple[str, ...]] = {}
+        self._slowed: set[str] = set()  # by a power cap, now or earlier
 
     def refresh(self, key: str) -> None:
         """Bring the Cluster's pod into line with what has been read and assumed."""
@@ -90,10 +92,19 @@ class PodCache:
             self._warn_of_problems(pod)
             if old is not None and pod.node is None and old.hold is not None:
                 pod = replace(pod, hold=old.hold)
+        if key in self._slowed and old is not None and old.uid == pod.uid:
+            pod = replace(pod, node_speed=old.node_speed, work_seconds=old.work_seconds)
+            pod = replace(pod, work_counted_at=old.work_counted_at)
         pod = self._with_assumptions(pod)
         if pod != old:
             self._cluster.put_pod(pod)
             self._note(key, old, pod)
+
+    def follow_caps(self) -> Mapping[str, Pod]:
+        """Count the work of pods on capped nodes more slowly. Returns those pods."""
+        note_slowed_pods(self._cluster, time.time())
+        self._slowed |= self._cluster.slowed.keys()
+        return self._cluster.slowed
 
     def assume(self, actions: Sequence[Effect]) -> list[Assumption]:
         """Keep the effects that a Transaction has put into the Cluster, until they show.
@@ -208,6 +219,7 @@ class PodCache:
     def _remove(self, key: str, old: Pod | None) -> None:
         self._assumed.pop(key, None)
         self._told.pop(key, None)
+        self._slowed.discard(key)
         if old is None:
             return
         record = self._reader.records.get(key)

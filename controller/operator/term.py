@@ -38,7 +38,7 @@ from controller.workloads.admission.registration import NO_WEBHOOK, Registration
 from controller.workloads.admission.releasing import release_unselected
 from controller.workloads.admission.server import Webhook
 from controller.workloads.kueue import answer_kueue
-from controller.workloads.progress import hand_on_progress
+from controller.workloads.progress import SlowedJobs, hand_on_progress
 from policies.model.cluster import Cluster
 from policies.model.pod import Pod
 
@@ -108,7 +108,7 @@ class LeaderTerm:
             telemetry_condition=self._feeds.telemetry.condition,
         )
         self._reporters = Reporters(sites, power, api, reporter_for, tasks)
-        self._webhook = webhook
+        self._webhook, self._slowed = webhook, SlowedJobs(api, reader, pods)
         self._registration = webhook and Registration(api, webhook, lambda: sites.enforcing)
         self._policies = PolicyReporter(api, reader, changes, self._gating)
 
@@ -126,6 +126,7 @@ class LeaderTerm:
             await self._watches.start(self._tasks)
             await remembering
             start(repeat("nodepower", self._power.run, TICK_SECONDS))
+            start(repeat("power caps", self._slowed.follow, TICK_SECONDS))
             start(repeat("admit", self._release_unselected, TICK_SECONDS))
             start(repeat("report", self._policies.report, TICK_SECONDS))
             start(repeat("report", self._books.save_if_due, TICK_SECONDS))

@@ -99,12 +99,12 @@ class SlowPath:
             site.allowed_watts = ledger.allowed_watts
             site.reconciling.hurry()
         # Time itself is news while a node may have to be woken ahead of a start, while the site
-        # is over its limit, or while a cut that is not confirmed may become overdue.
+        # is over its limit, while an unconfirmed cut may become overdue, or a cap be lifted.
         over = ledger.limited and ledger.drawn_watts > ledger.allowed_watts
         soon = site.next_start < snapshot.now + SOON_SECONDS + 2 * boot_seconds(snapshot)
         starting = site.ready or (site.waiting and (soon or site.next_start == math.inf))
         waiting = starting or over or (ledger.limited and snapshot.cluster.releasing)
-        busy = waiting or (site.shadow and site.shadow.busy)
+        busy = waiting or snapshot.cluster.capped or (site.shadow and site.shadow.busy)
         # The envelopes share one budget of time, except for one that is over its limit.
         site.reconciling.patience = 1 if over else max(len(self._sites.envelopes), 1)
         if site.reconciling.due(snapshot.now if busy else self._changes.count):

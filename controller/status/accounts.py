@@ -141,6 +141,9 @@ class Accounts:
         for cause in Wait:
             others = len(site.findings.unpowered) if cause is Wait.ENVELOPE else 0
             metrics.WAITING.labels(name, cause).set(survey.waiting[cause] + others)
+        metrics.CAPPED_NODES.labels(name).set(survey.capped)
+        metrics.UNCAPPABLE_NODES.labels(name).set(survey.uncappable)
+        metrics.CAP_WITHHELD.labels(name).set(survey.capped_watts)
         metrics.THROTTLED.labels(name).set(survey.throttled)
         metrics.RELEASED_CORES.labels(name).set(survey.released_cores)
         metrics.AT_RISK.labels(name).set(len(site.findings.at_risk))

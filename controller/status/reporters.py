@@ -66,10 +66,13 @@ class Reporters:
         power = self._power
         for envelope, number in self._drained(power.power_offs).items():
             metrics.POWER_OFFS.labels(envelope).inc(number)
+        for envelope, number in self._drained(power.cap_writes).items():
+            metrics.CAP_WRITES.labels(envelope).inc(number)
         for step, by_node in (
             ("boot", power.boot_failures),
             ("drain", power.drain_failures),
             ("shutdown", power.shutdown_failures),
+            ("cap", power.cap_failures),
             ("driver", power.driver_errors),
         ):
             for envelope, number in self._drained(by_node).items():
