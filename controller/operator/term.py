@@ -27,7 +27,7 @@ from controller.scheduler.loop import SchedulingLoop
 from controller.scheduler.model_store import ModelStore
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.site import TICK_SECONDS
-from controller.scheduler.slow import SlowPath
+from controller.scheduler.slow import SlowPath, load_solver
 from controller.status.accounts import Accounts
 from controller.status.books import Books
 from controller.status.policies import PolicyReporter
@@ -121,6 +121,8 @@ class LeaderTerm:
             start(self._custom.run())
             remembering = start(self._models.load())
             await self._custom.synced.wait()
+            if any(site.policy.planner for site in self._sites):
+                start(load_solver())  # while the API server lists the rest
             if self._registration:
                 start(self._registration.run())
             await self._watches.start(self._tasks)

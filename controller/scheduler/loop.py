@@ -24,9 +24,9 @@ from policies.model.actions import Bind, Hold, Wait
 from policies.model.workloads import units
 
 # A crowd of pods is bound in batches, so that the first bindings are on their way while the next
-# are decided, and the Lease is renewed in between. Each batch sorts the whole crowd, so it takes
-# a fifth of a large one.
-BATCH_BINDINGS, MOST_BATCH_BINDINGS = 100, 500
+# are decided, and the Lease is renewed in between. Each batch sorts the whole crowd, so those
+# of a very large one are larger.
+BATCH_BINDINGS, MOST_BATCH_BINDINGS, BATCHES = 100, 500, 30
 # A gang with more members is dear to try, so while it is blocked it is tried only once a tick.
 SMALL_GANG_PODS = 16
 
@@ -101,7 +101,7 @@ class SchedulingLoop:
         keys = keys - self._dispatcher.resting()
         if site.warming_up:
             keys = {key for key in keys if not pending[key].is_batch}
-        batch = min(max(len(keys) // 5, BATCH_BINDINGS), MOST_BATCH_BINDINGS)
+        batch = min(max(len(keys) // BATCHES, BATCH_BINDINGS), MOST_BATCH_BINDINGS)
         with metrics.STEP_SECONDS.labels("place").time():
             transaction = site.cycle.place(self._sites.snapshot(site, keys), batch)
         self._slow.note_error(site, "place", transaction.error)

@@ -51,7 +51,6 @@ from policies.power.ledger import Ledger
 log = logging.getLogger(__name__)
 
 SOON_SECONDS = 1800.0
-SOLVER = "scipy.optimize"
 WOULD = {
     Hold: "WouldHold",
     Resize: "WouldResize",
@@ -130,8 +129,7 @@ class SlowPath:
         plan, failure = None, None
         try:
             with metrics.STEP_SECONDS.labels("plan").time():
-                # Once here, or each worker would spend longer on it than on most plans.
-                await in_thread(partial(import_module, SOLVER))
+                await load_solver()
                 plan = await in_worker(solve)
         except Exception as error:
             failure = error
@@ -195,6 +193,12 @@ class SlowPath:
             subject = Subject(PODS, action.pod, cluster.pods[action.pod].uid)
         message = f"Observe mode, so nothing was done. Under Enforce: {action.reason}"
         self._events.normal(subject, WOULD[type(action)], message)
+
+
+async def load_solver() -> None:
+    """In this process, or each worker would spend longer on that than on most plans."""
+    with contained("plan", "loading the solver"):
+        await in_thread(partial(import_module, "scipy.optimize"))
 
 
 class _Decided(NamedTuple):
