@@ -80,6 +80,13 @@ spec:
           annotations:
             summary: A node of {{ $labels.envelope }} did not power off when it was asked to.
             runbook: docs/monitoring.md#wattshedshutdownfailed
+        - alert: WattshedCapFailing
+          expr: sum by (envelope) (wattshed_uncappable_nodes) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "Nodes of {{ $labels.envelope }} whose power caps fail: {{ $value }}."
+            runbook: docs/monitoring.md#wattshedcapfailing
         # Pending for longer than its window, so that one lost call does not fire it.
         - alert: WattshedDriverFailing
           expr: sum by (envelope) (increase(wattshed_node_failures_total{step="driver"}[15m])) > 0

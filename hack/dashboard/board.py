@@ -214,6 +214,17 @@ def _work() -> Panels:
         },
         across=2,
     )
+    yield over_time(
+        About("Capped nodes", "short", "Of nodes whose profile has powerCap."),
+        {"Capped": now("capped_nodes"), "Caps fail": now("uncappable_nodes")},
+        across=2,
+        colours={"Caps fail": "red"},
+    ).decimals(0)
+    yield over_time(
+        About("Withheld by caps (modelled)", "watt", "What the site would draw on top."),
+        {"Withheld": now("cap_withheld_watts")},
+        across=2,
+    )
 
 
 def _namespaces() -> Panels:

@@ -32,6 +32,7 @@ from controller.forecasts.files.reading import read_forecast
 from controller.forecasts.services import openadr
 from controller.forecasts.units import Quantity
 from controller.kube.times import duration, epoch_seconds
+from controller.nodepower.cap_record import parse_cap_record
 from controller.tables import read_table
 from policies.model.wording import clock
 from simulator.importers.alibaba import import_alibaba
@@ -274,6 +275,11 @@ PARSERS = {
     "duration": Parser(_text(duration), ["1h30m", "1.5d"], ValueError),
     "resource-duration": Parser(_text(parse_duration), ["1h30m", "1.5d"], ValueError),
     "time": Parser(_text(epoch_seconds), ["2027-06-01T18:00:00.5+02:00"], ValueError),
+    "cap-record": Parser(
+        _text(parse_cap_record),
+        ['{"version":1,"earlier":{"watts":300},"ownWatts":300,"watts":180,"since":1e9}'],
+        refusal=(),
+    ),
     "schedule": Parser(
         _text(lambda text: next_run(text, None, objects.CREATED)),
         ["*/5 1-3,22 */2 jan-jun mon", "CRON_TZ=Europe/Oslo @weekly", "@every 1h30m"],

@@ -99,6 +99,12 @@ CASES = {
         11,
         (SITE, "A node of a did not power off when it was asked to."),
     ),
+    "WattshedCapFailing": (
+        {'wattshed_uncappable_nodes{envelope="a"}': "1x9 0 2x30"},
+        (9, 20),
+        30,
+        (SITE, "Nodes of a whose power caps fail: 2."),
+    ),
     "WattshedDriverFailing": (
         {failures("driver"): "0 1x39 2+1x30"},
         (5, 15, 22, 50),

@@ -16,7 +16,7 @@ from controller.kube.events import Subject
 from controller.kube.resources import NODES
 from controller.nodepower.cap_record import CAP_ANNOTATION, ROUNDING_WATTS, CapRecord
 from controller.nodepower.identity import why_not_this_machine
-from controller.nodepower.record import MAX_REASON_LENGTH
+from controller.nodepower.record import MAX_REASON_LENGTH, Step
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
 from policies.model.reasons import Why
 
@@ -81,16 +81,18 @@ class Capper:
         every = CAPPED_READ_SECONDS if record.taken else IDLE_READ_SECONDS
         again = bool(record.problem) and self._read_at < self._refused_until <= now
         unsaved = record.annotation() != self._stored
-        return self.wanted and (now >= self._read_at + every or again or unsaved)
+        running = managed.step in (Step.ON, Step.DRAINING)  # not every BMC answers otherwise
+        return self.wanted and running and (now >= self._read_at + every or again or unsaved)
 
     async def settle(self) -> None:
         """One pass. A failure goes into the record, and the next pass waits."""
+        self._rest_until = time.monotonic() + WRITE_SECONDS  # however it fails
         try:
             await self._settle()
             await self._save()
-            self.failures = 0
+            self.failures, self._rest_until = 0, -math.inf
         except WritesStopped:
-            self._rest_until = time.monotonic() + WRITE_SECONDS
+            return
         except UserError as error:
             self._failed(error)
             with contextlib.suppress(ApiError):
