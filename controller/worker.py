@@ -12,6 +12,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
@@ -24,6 +25,7 @@ T = TypeVar("T")
 TURN_SECONDS = 10.0
 LONGEST_SECONDS = 600.0  # then it is killed
 NICENESS = 5
+IMPORT_POLL_SECONDS = 0.05
 
 _PR_SET_PDEATHSIG = 1
 _ANSWER = 3  # the file descriptor after stdin, stdout and stderr
@@ -69,6 +71,8 @@ def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
 
 
 async def _in_fork(work: Callable[[], T]) -> T:
+    while _is_importing():  # noqa: ASYNC110 (there is no event for it)
+        await asyncio.sleep(IMPORT_POLL_SECONDS)
     operator, (reading, writing) = os.getpid(), os.pipe()
     try:
         worker = os.fork()
@@ -94,6 +98,12 @@ async def _in_fork(work: Callable[[], T]) -> T:
     if error := answer[1]:
         raise error
     return result
+
+
+def _is_importing() -> bool:
+    """Whether any thread is. A fork would find that module half made, and locked for ever."""
+    frames = (each for top in sys._current_frames().values() for each in traceback.walk_stack(top))
+    return any(frame.f_code.co_filename == "<frozen importlib._bootstrap>" for frame, _ in frames)
 
 
 def _receive(descriptor: int) -> tuple[Any, Exception | None] | None:

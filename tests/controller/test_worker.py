@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -93,6 +94,19 @@ async def test_it_holds_none_of_the_operator_s_sockets_and_waits_for_none_of_its
         path = Path(f"/proc/self/fd/{held.fileno()}")
         assert await in_worker(lambda: Slow(path.exists).answer) is False
     let_go.set()
+
+
+async def test_it_can_use_a_module_that_a_thread_was_importing(monkeypatch, tmp_path):
+    gate = SimpleNamespace(entered=threading.Event(), let_go=threading.Event())
+    source = "from gate import entered, let_go\nentered.set()\nlet_go.wait()\nANSWER = 7"
+    (tmp_path / "slow_to_import.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "gate", gate)
+    monkeypatch.setattr(worker, "LONGEST_SECONDS", 20)
+    threading.Thread(target=import_module, args=["slow_to_import"], daemon=True).start()
+    gate.entered.wait()
+    asyncio.get_running_loop().call_later(0.1, gate.let_go.set)
+    assert await in_worker(lambda: import_module("slow_to_import").ANSWER) == 7
 
 
 @pytest.mark.slow
