@@ -12,6 +12,7 @@ from policies.model.node import Cap
 from policies.model.reasons import Reason, Why
 
 CAP_ANNOTATION = "wattshed.dev/power-cap"
+CAPPED_LABEL = "wattshed.dev/capped"  # while there is a setting to put back; it bars an uninstall
 # BMCs round a cap by this much.
 ROUNDING_WATTS = 2.0
 

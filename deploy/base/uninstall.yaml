@@ -1,5 +1,5 @@
 # With the operator gone nothing would wake a node, so its parts cannot be deleted while one is
-# off. The API server itself refuses, and says what to do.
+# off or capped. The API server itself refuses, and says what to do.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -45,6 +45,10 @@ spec:
     - expression: "false"
       reason: Forbidden
       messageExpression: >-
+        !('wattshed.dev/power-state' in params.metadata.labels) ?
+        'node ' + params.metadata.name + ' has a power cap, and nothing would lift it. Run kubectl
+        delete powerenvelopes --all (or, with no operator running, wattshed restore), and try again
+        once kubectl get nodes -l wattshed.dev/capped finds none. To leave caps, remove that label' :
         'node ' + params.metadata.name + ' is ' + params.metadata.labels['wattshed.dev/power-state']
         + ', and nothing would wake it. Run kubectl delete powerenvelopes --all (or, with no
         operator running, wattshed restore), and try again once kubectl get nodes -l
@@ -63,6 +67,19 @@ spec:
     selector:
       matchExpressions:
         - {key: wattshed.dev/power-state, operator: Exists}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wattshed-uninstall-capped
+spec:
+  policyName: wattshed-uninstall
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+        - {key: wattshed.dev/capped, operator: Exists}
 ---
 # Likewise while a WorkloadPolicy holds pods, whose owners never asked for the gate.
 apiVersion: admissionregistration.k8s.io/v1

@@ -209,6 +209,13 @@ def test_helm_installs_upgrades_and_removes_under_restricted_pod_security(start_
     assert cluster.get("Deployment", "wattshed", "power") and cluster.get("ClusterRole", "wattshed")
     wake_up(cluster, "power")
 
+    cluster.add(manifests.node("slowed", labels={"wattshed.dev/capped": "true"}))
+    eventually(lambda: not may_uninstall(cluster, "power"), interval=1)
+    with pytest.raises(AssertionError, match="node slowed has a power cap"):
+        helm("uninstall", "wattshed")
+    cluster.delete("Node", "slowed")
+    eventually(lambda: may_uninstall(cluster, "power"), interval=1)
+
     cluster.add(manifests.workload_policy())
     report_held(cluster, 2)
     eventually(lambda: not may_uninstall(cluster, "power"), interval=1)

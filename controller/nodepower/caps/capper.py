@@ -14,7 +14,7 @@ from controller.errors import UserError
 from controller.kube.client import ApiError, WritesStopped
 from controller.kube.events import Subject
 from controller.kube.resources import NODES
-from controller.nodepower.cap_record import CAP_ANNOTATION, ROUNDING_WATTS, CapRecord
+from controller.nodepower.cap_record import CAP_ANNOTATION, CAPPED_LABEL, ROUNDING_WATTS, CapRecord
 from controller.nodepower.identity import why_not_this_machine
 from controller.nodepower.record import MAX_REASON_LENGTH, Step
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
@@ -245,6 +245,7 @@ class Capper:
             metadata = {
                 "uid": self.managed.machine.uid,
                 "annotations": {CAP_ANNOTATION: annotation},
+                "labels": {CAPPED_LABEL: "true" if self.managed.cap_record.taken else None},
             }
             await self._context.api.patch(NODES.path(self._name), {"metadata": metadata})
         self._stored = annotation

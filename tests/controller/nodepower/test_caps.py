@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from controller.nodepower.cap_record import CAP_ANNOTATION, CapRecord
+from controller.nodepower.cap_record import CAP_ANNOTATION, CAPPED_LABEL, CapRecord
 from controller.nodepower.caps import capper, control
 from controller.nodepower.check import check_drivers
 from controller.nodepower.restore import NodesLeft, restore_nodes
@@ -66,11 +66,12 @@ def test_the_earlier_setting_is_recorded_first_and_put_back_exactly(cluster, pow
         before = dict(bmc.limit), dict(bmc.control)
         install(cluster, power, bmc.driver("a"))
         capped(power, 180)
-        assert bmc.watts == 180
+        assert (bmc.watts, machine(cluster, "a").labels[CAPPED_LABEL]) == (180, "true")
         assert json.loads(recorded[0])["earlier"]["watts"] is None
         capped(power, 160)
         capped(power, math.inf)
         eventually(lambda: annotation(cluster) is None)
+        assert CAPPED_LABEL not in machine(cluster, "a").labels
         assert ((bmc.limit, bmc.control), bmc.armed) == (before, [])
     eventually(lambda: causes(cluster, "a")[-1] == "CapLifted")
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from policies.model.actions import Bind, SetCap
+from policies.model.envelope import Thermal
+from policies.model.node import DevicePower, PowerProfile
 from policies.model.reasons import Why
 from simulator.replay.output import write_result
 from simulator.replay.run import replay_preset
-from simulator.scenario.model import Job, Scenario, Service
+from simulator.scenario.model import Job, Room, Scenario, Service
 from simulator.scenario.reader import read_scenario
 from simulator.scenario.writer import write_scenario
 from tests.simulator.scenarios import HOUR, LINEAR, nodes, played, supply
@@ -51,3 +53,15 @@ def test_caps_hold_a_limit_over_jobs_that_have_not_opted_in(tmp_path):
     plain = replay_preset(replace(scenario, nodes=nodes(2)), "adaptive").summary
     assert plain["over_limit_kwh"] == pytest.approx(0.090 * 40 / 60)
     assert (capped["over_limit_kwh"], capped["jobs_unfinished"], capped["cap_writes"]) == (0, 0, 4)
+
+
+@pytest.mark.parametrize(("gpus", "busy"), [(0, 1.0), (2, 1.0), (2, 0.8)])
+def test_caps_hold_a_rigid_job_just_under_the_ceiling_with_few_writes(gpus, busy):
+    devices = {"nvidia.com/gpu": gpus}
+    job = Job("a", 0, 9 * HOUR, cpu=4, extended=devices, device_share=busy)
+    light = PowerProfile((40, 200), devices=(DevicePower(*devices, 40, 300),), min_cap_watts=50)
+    free = Scenario(2, nodes(profile=light, extended=devices), (job,), room=Room())
+    assert replay_preset(free, "spread").heat.hottest[-1] > 66
+    result = replay_preset(replace(free, thermal=Thermal(62)), "spread")
+    assert 54 < result.heat.hottest[30:].mean() < result.heat.hottest[30:].max() < 63.5
+    assert result.summary["cap_writes"] < 10
