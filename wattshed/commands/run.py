@@ -1,5 +1,6 @@
 """`wattshed run`: the operator."""
 
+import os
 from enum import StrEnum
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def run(
     log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
 ) -> None:
     """Run the operator: place pods, switch nodes and serve metrics."""
+    # Before NumPy loads: a fork can hang while another thread is using OpenBLAS's pool of threads.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from controller.kube.credentials import own_namespace
     from controller.operator.main import main
     from controller.operator.replica import Options
