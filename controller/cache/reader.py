@@ -55,7 +55,9 @@ class Reader:
         self.disruptions_allowed: dict[str, int] = {}
         self._clock = clock
         self._replicas = WantedReplicas(clock)
-        self._daemon_sets = DaemonSets(clock)
+        self._daemon_sets = DaemonSets(
+            clock, lambda record: describe.describe(record, Related(), False)
+        )
         self._early: dict[str, float] = {}  # by pod, until when it waits for its Job to be seen
         self.kueue = Kueue()
         self._stand_ins: dict[str, list[PodRecord]] = {}  # by Workload

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from controller.cache import limits
-from controller.cache.pod.record import read_record
+from controller.cache.pod.record import PodRecord, read_record
 from controller.kube.resources import Raw
 from policies.model.constraints import NODE_NAME, Requirement, Selector, Toleration
 from policies.model.pod import Control, Pod
@@ -29,8 +29,8 @@ _NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", None, "NoSche
 class DaemonSets:
     """Each method that takes in a change returns whether `current` may differ."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
+    def __init__(self, clock: Callable[[], float], describe: Callable[[PodRecord], Pod]) -> None:
+        self._clock, self._describe = clock, describe
         self._pods: dict[str, Pod] = {}
         self._podless_since: dict[str, float] = {}  # though it had nodes to run on
         self._stalled: set[str] = set()
@@ -38,7 +38,11 @@ class DaemonSets:
     def update(self, key: str, raw: Raw | None) -> bool:
         """None stands for one that is gone. One whose template is over a limit is left out."""
         before = self._pods.pop(key, None), key in self._stalled
-        pod = _pod(raw) if raw and not raw["metadata"].get("deletionTimestamp") else None
+        pod = (
+            _pod(raw, self._describe)
+            if raw and not raw["metadata"].get("deletionTimestamp")
+            else None
+        )
         status = (raw or {}).get("status") or {}
         if pod is not None:
             self._pods[key] = pod
@@ -62,29 +66,22 @@ class DaemonSets:
         return {pod.key: pod for pod in by_age[: limits.MAX_DAEMON_SETS]}
 
 
-def _pod(raw: Raw) -> Pod | None:
+def _pod(raw: Raw, describe: Callable[[PodRecord], Pod]) -> Pod | None:
     template = raw["spec"]["template"]
     spec, labels = defaulted(template["spec"]), template.get("metadata", {}).get("labels")
     metadata = {**raw["metadata"], "labels": labels, "annotations": None, "ownerReferences": None}
     record = read_record({"metadata": metadata, "spec": {**spec, "nodeName": None}})
     if record.excess:
         return None
-    rules, resources = record.rules.constraints, record.resources
+    rules = record.rules.constraints
     added = (*_TOLERATED, _NO_NETWORK) if spec.get("hostNetwork") else _TOLERATED
     rules = replace(rules, tolerations=rules.tolerations + added)
     if name := spec.get("nodeName"):
         only = Selector((Requirement(NODE_NAME, "In", frozenset([name])),))
         rules = replace(rules, node_affinity=(*rules.node_affinity, (only,)))
-    return Pod(
-        key=record.key,
-        cpu=resources.cpu,
-        memory_bytes=resources.memory_bytes,
-        extended=resources.extended,
-        uid=record.uid,
-        namespace=record.namespace,
-        labels=record.labels,
+    return replace(
+        describe(record),
         constraints=rules,
-        created_at=record.created_at,
         control=Control.NONE,
         daemon=True,
         daemon_set=record.key,
