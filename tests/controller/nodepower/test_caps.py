@@ -1,7 +1,9 @@
 """Power caps on the real API server, with BMCs on loopback and a test that gives the orders."""
 
+import asyncio
 import json
 import math
+import time
 
 import pytest
 
@@ -10,6 +12,7 @@ from controller.nodepower.caps import capper, control
 from controller.nodepower.check import check_drivers
 from controller.nodepower.restore import NodesLeft, restore_nodes
 from controller.nodepower.steps import managed
+from controller.workloads import progress
 from policies.model.actions import SetCap
 from policies.model.reasons import Why
 from policies.model.snapshot import Readings
@@ -17,7 +20,7 @@ from tests.support import manifests
 from tests.support.bmcs import PASSWORD, USERNAME
 from tests.support.capping import LOWEST, CappingBmc, DcmiBmc
 from tests.support.cluster import OPERATOR_NAMESPACE
-from tests.support.power import as_operator, causes, machine, quick_profile, secret
+from tests.support.power import as_operator, bind, causes, machine, quick_profile, secret
 from tests.support.waiting import eventually
 
 
@@ -203,6 +206,37 @@ def test_a_new_leader_gives_caps_back_when_consent_profile_envelope_or_node_goes
         return {each["name"] for each in nodes if "power-cap" in str(each.get("annotations"))}
 
     eventually(lambda: still_capped() == {"mended", "kept"})
+
+
+def test_a_capped_jobs_work_is_counted_slowly_also_by_the_next_leader(
+    cluster, start_power, monkeypatch
+):
+    monkeypatch.setattr(progress, "NOTE_SECONDS", 0.0)
+    power = start_power()
+    install(cluster, power, {"type": "Simulated"})
+    declared = {"due": "2h", "duration": "1h"}
+    cluster.add(manifests.job("sum", "4", wattshed=declared, labels={"app": "sum"}))
+    (name,) = bind(cluster, "sum", "a")
+    key = f"default/{name}"
+    power.catch_up()
+    capped(power, 125)  # a quarter of the way from 100 W to 200 W
+    slowed = progress.SlowedJobs(power.control._context.api, power._reader, power._pods)
+
+    def follow():
+        asyncio.run_coroutine_threadsafe(slowed.follow(), power._task.get_loop()).result()
+
+    def lost(rig):
+        pod, now = rig.model.pods[key], time.time()
+        return now - pod.started_at - pod.work_done(now)
+
+    follow()
+    eventually(lambda: lost(power) > 1)
+    follow()
+    cluster.patch("Pod", name, {"metadata": {"labels": {"touched": "yes"}}})
+    eventually(lambda: "touched" in power.model.pods[key].labels)
+    assert (power.model.pods[key].speed, lost(power) > 1) == (0.25, True)
+    power.stop()
+    assert lost(start_power()) > 1
 
 
 def test_a_cap_that_a_dead_leader_was_writing_is_found_to_be_wattsheds():
