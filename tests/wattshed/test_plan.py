@@ -59,7 +59,7 @@ def test_candidates_are_scored_and_nothing_is_changed(cluster, wattshed, tmp_pat
     assert with_cap["figures"]["jobsLate"] == 1 and with_cap["figures"]["value"] == 0
 
     text = wattshed.text(*flags, "--html", tmp_path / "p.html", stdin=capped)
-    assert re.search(r"^stdin +0\.4\d +0\.4\d +0\.00 +100 W +1/1 +1 ", text, re.M)
+    assert re.search(r"^stdin +0\.4\d +0\.4\d +0\.00 +100 W +100 W +1/1 +1 ", text, re.M)
     assert "no room" in text and "Nothing was changed" in text
     assert (tmp_path / "p.html").read_text().count("<figure") == 3
 
