@@ -3,7 +3,6 @@
 import logging
 import time
 from datetime import datetime
-from http import HTTPStatus
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from controller.api.envelope import MAX_POINTS, series_of
 from controller.errors import UserError
 from controller.forecasts import curves
 from controller.forecasts.units import Quantity
-from controller.kube.client import Api, ApiError
-from controller.kube.resources import ENVELOPES, Raw
+from controller.kube.client import Api
+from controller.kube.resources import Raw
 from policies.model.series import Series
+from wattshed.editing import edit_envelope
 from wattshed.forecast.showing import ROUND_TO, stamp
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ FIELDS = {
     Quantity.CARBON: (("grid", "carbon"), "gramsPerKWh"),
     Quantity.PRICE: (("grid", "price"), "perKWh"),
 }
-ATTEMPTS = 10  # the operator's writes to the status may come between a read and the patch
 MAX_STEPS = MAX_POINTS - 1  # the last step may take two points
 
 
@@ -67,25 +66,18 @@ async def apply_forecast(
     api: Api, envelope: str, series: Series, quantity: Quantity, merge: bool
 ) -> Series:
     """Returns the forecast that the envelope then holds."""
-    path = ENVELOPES.path(envelope)
-    for _ in range(ATTEMPTS):
-        if (stored := await api.find(path)) is None:
-            raise UserError(f"there is no PowerEnvelope named {envelope!r}")
-        old, now = _stored_series(stored, quantity, merge), time.time()
+    now, old, written = time.time(), None, series
+
+    def patch(stored: Raw) -> Raw:
+        nonlocal old, written
+        old = _stored_series(stored, quantity, merge)
         written = fitted(merged(series, old, quantity) if merge and old else series, now)
-        patch = patch_for(written, quantity)
-        if merge:  # or two merges at once would lose one
-            patch["metadata"] = {"resourceVersion": stored["metadata"]["resourceVersion"]}
-        try:
-            await api.patch(path, patch)
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT:
-                raise
-            continue
-        if old and old.covers(now) and not written.covers(now):
-            log.warning("The old forecast covered the present and this does not; --merge keeps it")
-        return written
-    raise UserError(f"PowerEnvelope {envelope!r} keeps changing, so nothing was merged")
+        return patch_for(written, quantity)
+
+    await edit_envelope(api, envelope, patch)
+    if old and old.covers(now) and not written.covers(now):
+        log.warning("The old forecast covered the present and this does not; --merge keeps it")
+    return written
 
 
 def _stored_series(envelope: Raw, quantity: Quantity, needed: bool) -> Series | None:
