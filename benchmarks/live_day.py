@@ -4,6 +4,7 @@
         [--hours 24] [--mode Observe]
 
 Services and the battery are left out, since the local cluster reports neither CPU use nor charge.
+It has no renewable meter either, so the forecast comes true.
 The simulator takes work that is left undone for a saving, and the operator does not. So to compare
 their savings, give enough hours for the day's jobs to end.
 """
@@ -34,7 +35,8 @@ def one_day(scenario: Scenario, day: int, hours: float) -> Scenario:
     whole = scenario.supply
     rows = whole.times_s >= offset
     forecast = None if whole.forecast_watts is None else whole.forecast_watts[rows]
-    supply = Supply(whole.times_s[rows] - offset, whole.renewable_watts[rows], forecast)
+    renewable = whole.renewable_watts[rows] if forecast is None else forecast
+    supply = Supply(whole.times_s[rows] - offset, renewable, forecast)
     return replace(
         scenario, hours=hours, jobs=jobs, supply=supply, services=(), usage=None, battery=None
     )

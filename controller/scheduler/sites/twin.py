@@ -16,6 +16,8 @@ from policies.scheduling.scheduler import Scheduler
 
 # Past this many jobs that wait, new ones run as they really do. One is given up after a week.
 MAX_WAITING, MAX_WAIT_SECONDS = 5000, 7 * DAY_SECONDS
+# In one round. Each drain is checked against all that are under way, and here they end at once.
+MAX_DRAINS = 10
 # What the twin decides about a pod. The rest follows the real one.
 OWN_FIELDS = (
     "node",
@@ -98,7 +100,11 @@ class Twin:
             cluster.record_use({key: cores for key, cores in use if cores is not None})
         # The meters describe the real nodes, not these.
         readings = replace(real.readings, node_watts={})
-        return replace(real, cluster=cluster, readings=readings, assigned=None, planning=False)
+        rules = real.envelope.node_power
+        share = min(rules.max_draining, MAX_DRAINS / max(int(real.members.sum()), 1))
+        envelope = replace(real.envelope, node_power=replace(rules, max_draining=share))
+        snapshot = replace(real, cluster=cluster, envelope=envelope, readings=readings)
+        return replace(snapshot, assigned=None, planning=False)
 
     def place_the_rest(self, snapshot: Snapshot) -> None:
         """Only jobs wait here. Any other pod gets a node, which is on at once if it was off."""
