@@ -70,4 +70,4 @@ def test_the_simulator_and_the_operator_agree_on_starts_energy_and_saving(
     drawn, claimed = live.outcome(SCENARIO.end_s), live.saving(SAVED).sum(axis=0)[:2]
     saved = [baseline["energy_kwh"] - drawn.energy_kwh, baseline["grid_kwh"] - drawn.grid_kwh]
     print(f"claimed {claimed}, saved {saved}")
-    assert claimed == pytest.approx(saved, abs=0.05 * baseline["energy_kwh"])
+    assert claimed == pytest.approx(saved, abs=0.025 * baseline["energy_kwh"])
