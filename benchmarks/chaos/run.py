@@ -85,11 +85,11 @@ class Run:
         self._settle("without an envelope", may_be_off=False)
 
     def _judge(self):
-        changes, meter = self._stage.history.changes(), self._stage.meter()
+        changes, truth = self._stage.history.changes(), self._stage.true_draw()
         verdict = judge(changes)
         verdict.violations += harm_to_rollouts(changes)
-        verdict.violations += false_claims(changes, meter.watts_at, verdict.seen)
-        verdict.violations += miscounts(changes, meter.watts_at, self._stage.began, verdict.seen)
+        verdict.violations += false_claims(changes, truth.watts_at, verdict.seen)
+        verdict.violations += miscounts(changes, truth, self._stage.began, verdict.seen)
         return verdict
 
     def _round(self, random):

@@ -1,24 +1,19 @@
 """All that a run starts, and so all that its faults can touch."""
 
 import contextlib
-import json
 import math
-import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 
-from urllib3.exceptions import HTTPError
-
-from benchmarks.chaos.observer.facts import STORAGE
+from benchmarks.chaos.hardware import Meters, Rack, TrueDraw
+from benchmarks.chaos.observer.facts import CAP, LEAST_CAP_WATTS, OWN_CAP, STORAGE
 from benchmarks.chaos.observer.history import History
 from benchmarks.chaos.proxy import Proxy
 from benchmarks.chaos.replicas import Replicas
-from simulator.local.admin import Refused
 from simulator.local.control_plane import ControlPlane
 from simulator.local.credentials import write_kubeconfig
 from simulator.local.kubelets.fleet import Fleet
 from tests.support import manifests
-from tests.support.bmcs import Pdu, ScriptedServer
 from tests.support.cluster import Cluster
 from tests.support.commands import Commands
 from tests.support.power import secret
@@ -29,61 +24,11 @@ NODES = {
     **{f"node-{number}": "main" for number in range(1, 9)},
     **{f"gated-{number}": "gated" for number in (1, 2, 3)},
 }
+OWN_CAPS = {"node-7": "180", "node-8": "160"}  # the admin's, in watts
 TIMEOUTS = {"drain": "20s", "shutdown": "6s", "boot": "6s", "backOff": "1s", "leaveOn": "5s"}
 NODE_POWER = {"idleAfter": "1s", "maxDrainingPercent": 25, "maxCyclesPerDay": 1000, "maxBooting": 3}
 SUN_WATTS, GRID_WATTS, SPELL_SECONDS = 5000, 700, 15
 DAY = 86_400
-
-
-class Rack(Pdu):
-    """BMCs that go on working while the API server, through which they reach a machine, is down."""
-
-    def __init__(self, cluster):
-        super().__init__(cluster)
-        self._turns = defaultdict(threading.Lock)
-        self.delays = {}  # by node, the seconds that each request takes
-        self.before = lambda method, node: self.closing.wait(self.delays.get(node, 0))
-
-    def switch(self, node, power):
-        self.power[node] = power
-        with self._turns[node]:
-            while not self.closing.is_set():
-                try:
-                    return super().switch(node, self.power[node])
-                except (Refused, HTTPError) as error:
-                    if getattr(error, "status", None) == 404:
-                        break
-                    self.closing.wait(0.2)
-        return None
-
-
-class Meters(ScriptedServer):
-    """Answers Prometheus queries with an empty result, or with `nonsense`."""
-
-    def __init__(self):
-        self.nonsense = None
-        super().__init__(self._answer)
-
-    def _answer(self, method, path, body):
-        nonsense = self.nonsense
-        if nonsense == "hang":
-            self.closing.wait()
-        if isinstance(nonsense, tuple):
-            return nonsense
-        labels = [{"node": node} for node in NODES] if "node_watts" in path else [{}]
-        result = [{"metric": each, "value": [0, nonsense]} for each in labels if nonsense]
-        document = {"status": "success", "data": {"resultType": "vector", "result": result}}
-        return 200, json.dumps(document).encode(), {}
-
-
-class Meter:
-    """What the simulated machines drew, each until its node was deleted."""
-
-    def __init__(self, machines):
-        self._machines = machines
-
-    def watts_at(self, at):
-        return sum(machine.watts_at(at) for machine, until in self._machines.items() if at < until)
 
 
 class Stage:
@@ -112,18 +57,19 @@ class Stage:
             labels["node-role.kubernetes.io/control-plane"] = ""
         if name == "node-8":
             labels[STORAGE] = "true"
-        self.rack.power[name] = "on"
-        self.cluster.add(manifests.node(name, labels=labels))
+        own = OWN_CAPS.get(name)
+        self.rack.power[name], self.rack.caps[name] = "on", own
+        annotations = {CAP: own, OWN_CAP: own} if own else None
+        self.cluster.add(manifests.node(name, labels=labels, annotations=annotations))
 
     def delete_node(self, name):
         machine = self._fleet.machines[name]
         self.cluster.delete("Node", name)
         self._retired[machine] = time.time()
 
-    def meter(self):
-        """The truth about power so far."""
+    def true_draw(self):
         present = dict.fromkeys(list(self._fleet.machines.values()), math.inf)
-        return Meter(present | self._retired)
+        return TrueDraw(present | self._retired)
 
     def set_forecast(self, points):
         self._points = points
@@ -171,11 +117,12 @@ class Stage:
         plane.start_scheduler()
         self._fleet = enter(Fleet(plane.kubeconfig))
         self.history = enter(History(plane.server, plane.certificate, plane.token))
-        self.rack, self.meters = enter(Rack(cluster)), enter(Meters())
+        self.rack, self.meters = enter(Rack(cluster)), enter(Meters(NODES))
         self.proxy = enter(Proxy(plane.server, plane.certificate))
         driver = self.rack.redfish_driver(NODES, forceOff=True, requestTimeout="10s")
         cluster.add(secret("bmc", username="chaos", password="chaos"))
-        cluster.add(manifests.profile(driver=driver, timeouts=TIMEOUTS))
+        consent = {"minWatts": LEAST_CAP_WATTS}
+        cluster.add(manifests.profile(driver=driver, timeouts=TIMEOUTS, powerCap=consent))
         for name in NODES:
             self.add_node(name)
         self.apply_envelope()

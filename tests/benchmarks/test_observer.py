@@ -8,6 +8,8 @@ import pytest
 from benchmarks.chaos.observer.facts import (
     ADMINS_CORDON,
     AGENT_DOWN,
+    CAP,
+    OWN_CAP,
     POWER,
     RECORD,
     REPLICAS,
@@ -132,6 +134,19 @@ def test_it_reports_a_wake_or_a_drain_that_ignores_the_template():
     assert violations(*slow, node_state("draining", 5, agent_down=True)) == [
         "a was drained while it was still starting up"
     ]
+
+
+def test_it_reports_a_cap_that_is_too_low_overrides_the_admins_or_stays():
+    def capped(watts):
+        annotations = {OWN_CAP: "180"} | ({CAP: str(watts)} if watts else {})
+        return read_node(manifests.node("a", annotations=annotations))
+
+    assert violations(*map(capped, (180, 130, 180, 129, None))) == [
+        "the cap of a was set to 129 W, outside 130 to 180 W",
+        "the cap of a was set to inf W, outside 130 to 180 W",
+    ]
+    assert list(unsettled({"a": capped(180)}, may_be_off=False)) == []
+    assert list(unsettled({"a": capped(150)}, may_be_off=False)) == ["a is still capped"]
 
 
 def test_it_reports_all_that_has_not_settled(cluster, history):

@@ -1,11 +1,15 @@
 """The chaos run's observer has to notice accounts that do not add up."""
 
+import math
 from collections import Counter
 
 import pytest
 
+from benchmarks.chaos.hardware import TrueDraw
 from benchmarks.chaos.observer.books import ADDITIVE, miscounts, misreports, read_month
 from controller.api.accounts import Day, Tenant, Usage
+from policies.model.node import NodeState
+from simulator.local.kubelets.machine import Machine
 from tests.support.manifests import timestamp
 
 
@@ -21,26 +25,35 @@ def saved(at, **days):
 
 
 def violations(*changes):
-    """The machines draw 100 W until second 90, and then 200 W."""
-    found = miscounts(changes, lambda at: 100 if at < 90 else 200, 0, Counter())
+    """The machine draws 100 W until second 110, and then 200 W."""
+    machine = Machine(0, NodeState.ON)
+    machine.draw = [(-100, 100), (110, 200)]
+    found = miscounts(changes, TrueDraw({machine: math.inf}), 0, Counter())
     return [each.partition(": the accounts ")[2] for each in found]
 
 
 @pytest.mark.parametrize(
     ("second_save", "found"),
     [
-        ((120, 15_000, 0), None),
+        ((120, 13_000, 0), None),
         ((80, 8_000, 0), None),  # with a gap, in the dear seconds or the cheap ones
         ((80, 10_000, 0), None),
         ((120, 900_000, 890_000), None),  # a meter lied
         ((50, 5_000, 0), "shrank"),
         ((80, 11_000, 0), "grew by 5000 J for 20 s, in which the machines drew 2000 to 4000 J"),
-        ((120, 12_000, 0), "grew by 6000 J for 60 s, in which the machines drew 8500 to 9100 J"),
+        ((120, 11_000, 0), "grew by 5000 J for 60 s, in which the machines drew 6000 to 10100 J"),
     ],
 )
 def test_it_reports_energy_that_the_machines_did_not_draw(second_save, found):
     changes = saved(60, mon=(60, 6_000, 0)), saved(120, mon=second_save)
     assert violations(*changes) == [f"of mon {found}"] * bool(found)
+
+
+def test_it_reports_an_error_that_no_single_save_shows():
+    assert violations(saved(180, mon=(180, 27_000, 0))) == []
+    assert violations(saved(180, mon=(180, 28_000, 0))) == [
+        "hold 28000 J where the machines drew 25000 J"
+    ]
 
 
 def test_it_reports_seconds_that_are_counted_twice():

@@ -26,8 +26,8 @@ def envelope(within="True", sun=0, generation=1, observed=1, limit=700, outcome=
     return replace(read_envelope(raw), seen_at=0)
 
 
-def renewals(start, end, holder="a", clock=0):
-    return [Renewal(holder, at + clock, seen_at=at) for at in range(start, end + 1)]
+def renewals(start, end, holder="a", clock=0, since=-100):
+    return [Renewal(holder, at + clock, since, seen_at=at) for at in range(start, end + 1)]
 
 
 def violations(states, watts_at):
@@ -43,6 +43,14 @@ def test_it_reports_a_claim_that_stays_false_for_over_ten_seconds():
     assert violations([envelope(), *renewals(90, 130)], lambda at: 500) == [
         "WithinEnvelope has been True for 11 s over the limit: 500 W of 300 W"
     ]
+
+
+def test_a_new_leader_has_twenty_seconds_before_it_answers_for_an_older_claim():
+    assert not violations([envelope(), *renewals(0, 29, since=0)], lambda at: 800)
+    assert violations([envelope(), *renewals(0, 30, since=0)], lambda at: 800)
+    assert violations(
+        [*renewals(0, 0, since=0), envelope(), *renewals(1, 11, since=0)], lambda at: 800
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 Each save is judged by what it adds to a day. Which seconds it covers is not stored, so its energy
 must lie between that of as many of the thriftiest and of the hungriest seconds since the last one.
+The saves that have no gap are also compared with the machines' energy directly, in sum.
 """
 
 import base64
@@ -10,11 +11,16 @@ import json
 import math
 from dataclasses import dataclass
 from datetime import datetime
+from heapq import nlargest, nsmallest
+from statistics import fmean
 from typing import NamedTuple
 
 JOULES_PER_KWH = 3.6e6
-LAG_SECONDS = 5.0  # from the last second that a save counts, until it is written
-MODEL_ERROR = 0.05  # the operator hears of each start, end and boot a moment late
+LAG_SECONDS = 5  # from the last second that a save counts, until it is written
+# A fault can keep the operator's view this far behind a machine, or its orders this far ahead.
+VIEW_SECONDS = 30.0
+# In sum such errors must stay within this share, once there are enough seconds to tell.
+MODEL_ERROR, ENOUGH_SECONDS = 0.1, 180.0
 ADDITIVE = ("energy_kwh", "grid_kwh", "renewable_kwh", "cost", "due_dates_met", "due_dates_missed")
 
 
@@ -43,36 +49,45 @@ def read_month(raw):
     return Month(datetime.fromisoformat(written).timestamp(), days)
 
 
-def miscounts(changes, watts_at, began, seen):
+def miscounts(changes, truth, began, seen):
     """Yields each violation, and counts in `seen` what could have been one."""
     stored = {}  # each day, and when it last changed
+    gapless = booked = drawn = 0.0
     for revision, _, month in changes:
         if not isinstance(month, Month):
             continue
+        now = int(month.written_at)
         for date, day in month.days.items():
-            before, since = stored.get(date, (Day(), began))
+            before, since = stored.get(date, (Day(), int(began)))
             if day == before:
                 continue
-            stored[date] = day, month.written_at
+            stored[date] = day, now
             added = Day(*(new - old for new, old in zip(day, before, strict=True)))
-            seen["saves of the accounts"] += 1
             seen["seconds in the accounts"] += added.seconds
-            times = range(int(since - LAG_SECONDS), int(month.written_at) + 1)
-            if fault := _wrong_with(added, sorted(watts_at(at + 0.5) for at in times)):
+            times = range(since - LAG_SECONDS, now + 1)
+            if fault := _wrong_with(added, [truth.watts_around(at, VIEW_SECONDS) for at in times]):
                 yield f"at {revision}: the accounts of {date} {fault}"
-        counted, passed = sum(day.seconds for day, _ in stored.values()), month.written_at - began
+            if abs(now - since - added.seconds) < 2 < added.seconds and added.measured_joules < 1:
+                gapless, booked = gapless + added.seconds, booked + added.modelled_joules
+                drawn += added.seconds * fmean(truth.watts_at(at) for at in range(since, now))
+        counted, passed = sum(day.seconds for day, _ in stored.values()), now - began
         if counted > passed + LAG_SECONDS:
             yield f"at {revision}: the accounts hold {counted:.0f} s of a run of {passed:.0f} s"
+    seen["kJ booked without a gap"] += booked / 1000
+    seen["kJ drawn meanwhile"] += drawn / 1000
+    if gapless >= ENOUGH_SECONDS and abs(booked - drawn) > MODEL_ERROR * drawn:
+        yield f"in sum: the accounts hold {booked:.0f} J where the machines drew {drawn:.0f} J"
 
 
 def _wrong_with(added, watts):
-    """`watts` has the true draw of each second that may have been counted, in rising order."""
+    """`watts` has the least and the most draw of each second that may have been counted."""
     if min(added) < -1e-3:
         return "shrank"
     if added.seconds > len(watts):
         return f"grew by {added.seconds:.0f} s in {len(watts)} s"
-    least = 0 if added.measured_joules > 1 else sum(watts[: math.floor(added.seconds)])
-    most = sum(watts[::-1][: math.ceil(added.seconds)])
+    lows, highs = zip(*watts, strict=True)
+    least = 0 if added.measured_joules > 1 else sum(nsmallest(math.floor(added.seconds), lows))
+    most = sum(nlargest(math.ceil(added.seconds), highs))
     if not least * (1 - MODEL_ERROR) - 1 <= added.modelled_joules <= most * (1 + MODEL_ERROR) + 1:
         booked = f"{added.modelled_joules:.0f} J for {added.seconds:.0f} s"
         return f"grew by {booked}, in which the machines drew {least:.0f} to {most:.0f} J"

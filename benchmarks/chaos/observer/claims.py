@@ -15,6 +15,7 @@ REACTION_SECONDS = 10.0  # as the manual promises
 SAMPLE_SECONDS = 0.25
 ROUNDING_WATTS = 1.0
 SAMPLING_SECONDS = 2.0  # the operator looks once a second, so it may miss that at either end
+START_SECONDS = 20.0  # for a new leader to read the cluster and its telemetry
 LAPSE_SECONDS = 3.0  # between renewals, past which the operator was not at work throughout
 STEPPED_SECONDS = 15.0  # a clock that is off by more has been stepped; the least step is 30 s
 
@@ -61,6 +62,7 @@ class Envelope:
 class Renewal:
     holder: str | None
     at: float  # by the holder's clock
+    since: float = -math.inf  # when it took the Lease
     seen_at: float = field(default_factory=time.time, compare=False)
 
 
@@ -93,7 +95,8 @@ def read_envelope(raw):
 
 def read_lease(raw):
     spec = raw["spec"]
-    return Renewal(spec.get("holderIdentity"), _seconds(spec["renewTime"]))
+    times = (_seconds(spec[key]) for key in ("renewTime", "acquireTime"))
+    return Renewal(spec.get("holderIdentity"), *times)
 
 
 def false_claims(changes, watts_at, seen):
@@ -118,17 +121,20 @@ def unreported(objects):
 
 def _of_the_envelope(changes, watts_at, seen):
     """A claim is judged by the generation of the spec that it names."""
-    generations, claimed, last, false_seconds = {}, None, None, 0.0
+    generations, claimed, claimant, last, false_seconds = {}, None, None, None, 0.0
     for revision, uid, new in changes:
         if isinstance(new, Envelope):
             generations[uid, new.generation] = new.terms
-            claimed = generations.get((uid, new.observed_generation)), new.within
+            said = generations.get((uid, new.observed_generation)), new.within
+            if said != claimed:
+                claimed, claimant = said, last and last.holder
         elif new is None and any(uid == known for known, _ in generations):
             claimed = None
         elif isinstance(new, Renewal):
             before, last = last, new
             terms, within = claimed or (None, None)
-            if not (terms and _unbroken(before, new)):
+            starting = claimant != new.holder and 0 <= new.at - new.since < START_SECONDS
+            if starting or not (terms and _unbroken(before, new)):
                 false_seconds = 0.0
                 continue
             samples = _samples(before.at, new.at)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from benchmarks.chaos.observer.units import Part, read_part
 
 POWER = "wattshed.dev/simulated-power"  # set by the BMC, and obeyed by the machine
+CAP = "wattshed.dev/simulated-power-cap"  # likewise
+OWN_CAP, LEAST_CAP_WATTS = "chaos.wattshed.dev/own-cap", 130
 ADMINS_CORDON = "chaos.wattshed.dev/cordoned"
 AGENT_DOWN = "chaos.wattshed.dev/agent-down"  # a taint that comes while a node is off
 REPLICAS = "chaos.wattshed.dev/replicas"
@@ -46,6 +48,8 @@ class Pod:
 class Node:
     name: str
     powered: bool
+    cap: float
+    own_cap: float  # the admin's
     ready: bool
     cordoned: bool
     cordoned_by_admin: bool
@@ -116,6 +120,8 @@ def read_node(raw):
     return Node(
         name=metadata["name"],
         powered=annotations.get(POWER) != "off",
+        cap=float(annotations.get(CAP, math.inf)),
+        own_cap=float(annotations.get(OWN_CAP, math.inf)),
         ready=ready == ["True"],
         cordoned=raw["spec"].get("unschedulable", False),
         cordoned_by_admin=ADMINS_CORDON in annotations,

@@ -3,7 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from benchmarks.chaos.observer.facts import AGENT_DOWN, HOPELESS, NEXT_TO_GO, Budget, Node, Pod
+from benchmarks.chaos.observer.facts import (
+    AGENT_DOWN,
+    HOPELESS,
+    LEAST_CAP_WATTS,
+    NEXT_TO_GO,
+    Budget,
+    Node,
+    Pod,
+)
 from benchmarks.chaos.observer.units import harm_to_workloads
 
 ROUNDING = 1e-6
@@ -41,6 +49,11 @@ class _Replay:
             yield f"the admin's cordon of {node.name} was lifted"
         if old:
             yield from self._against_its_template(old, node)
+        if old and node.cap != old.cap:
+            self.verdict.seen["caps"] += node.cap < old.cap
+            if not LEAST_CAP_WATTS <= node.cap <= node.own_cap:
+                allowed = f"{LEAST_CAP_WATTS} to {node.own_cap:g} W"
+                yield f"the cap of {node.name} was set to {node.cap:g} W, outside {allowed}"
         if old and old.powered and not node.powered:
             self.verdict.seen["power-offs"] += 1
             if node.must_stay_on:
@@ -127,6 +140,12 @@ def unsettled(objects, may_be_off):
             yield f"{node.name} is not Ready"
         elif NEXT_TO_GO in node.taints and not may_be_off:
             yield f"{node.name} is tainted as the next to go"
+        elif node.cap < node.own_cap and not may_be_off:  # under an envelope it stands five minutes
+            yield f"{node.name} is still capped"
+    yield from _unsettled_pods(objects, nodes)
+
+
+def _unsettled_pods(objects, nodes):
     for pod in _all(Pod, objects):
         node = nodes.get(pod.node)
         if pod.daemon or not pod.alive or pod.name == HOPELESS:
