@@ -221,6 +221,13 @@ class Thermal(Model):
 class PowerEnvelopeSpec(Model):
     """The power that a set of nodes may count on, and the rules for spending it."""
 
+    # The rule cannot be evaluated for an unknown zone, and that refuses it.
+    cel_rules: ClassVar = {
+        "!has(self.timeZone) || timestamp('2000-01-01T00:00:00Z').getHours(self.timeZone) >= 0": (
+            "timeZone must be a time zone, such as Europe/Berlin"
+        )
+    }
+
     node_selector: LabelSelector | None = None
     """The nodes that share this power. Absent: every node. A node that two envelopes select
     belongs to the older one."""

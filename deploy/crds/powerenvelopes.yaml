@@ -1512,6 +1512,10 @@ spec:
                 type: object
                 default: {}
             type: object
+            x-kubernetes-validations:
+            - message: timeZone must be a time zone, such as Europe/Berlin
+              rule: '!has(self.timeZone) || timestamp(''2000-01-01T00:00:00Z'').getHours(self.timeZone)
+                >= 0'
             default: {}
           status:
             description: What the operator last saw and decided.

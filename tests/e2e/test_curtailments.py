@@ -111,6 +111,12 @@ def test_the_api_server_refuses_a_malformed_window(cluster, windows, problem):
         cluster.add(manifests.envelope(grid={"curtailments": windows}))
 
 
+def test_the_api_server_refuses_an_unknown_time_zone(cluster):
+    cluster.add(manifests.envelope("right", timeZone="Asia/Kathmandu"))
+    with pytest.raises(Exception, match="timeZone must be a time zone"):
+        cluster.add(manifests.envelope("wrong", timeZone="Europe/Berln"))
+
+
 def test_the_command_asks_which_envelope_is_meant(cluster):
     cluster.add(manifests.envelope("east"), manifests.envelope("west"))
     with pytest.raises(UserError, match="name a PowerEnvelope; the cluster has east, west"):
