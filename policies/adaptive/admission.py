@@ -17,7 +17,6 @@ from policies.model.plan import Start
 from policies.model.pod import Pod
 from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
-from policies.power.curtailing import binding
 from policies.power.ledger import Ledger
 from policies.scheduling.admission import is_due_first, is_exempt
 from policies.scheduling.queue import as_planned
@@ -81,7 +80,7 @@ class JobQueue:
         nodes' idle draw leaves no power for work, and in the end services are throttled.
         """
         planned = self.packer.of_plan(snapshot)
-        if planned is None and snapshot.planning and pod.is_batch and binding(snapshot):
+        if snapshot.planning and pod.is_batch and _lacks_a_curtailment(planned, snapshot):
             return np.zeros(len(snapshot.members), dtype=bool)  # for the seconds until it is known
         if planned is None or not (slots := planned.plan.prices.slots).limited:
             return None
@@ -120,6 +119,11 @@ class JobQueue:
         ledger = Ledger(snapshot)
         spare = packing.plan.peak_watts + ledger.own_watts - ledger.committed_watts
         return ledger.starting_watts(pod) <= spare
+
+
+def _lacks_a_curtailment(planned: Packing | None, snapshot: Snapshot) -> bool:
+    new = set(snapshot.envelope.curtailments) - (planned.plan.curtailments if planned else set())
+    return any(snapshot.now < each.end for each in new)
 
 
 def _place(pod: Pod) -> float:

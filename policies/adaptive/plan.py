@@ -9,6 +9,7 @@ import numpy as np
 from policies.adaptive.parameters import PARAMETERS
 from policies.adaptive.slots import Slots
 from policies.model.arrays import Floats, Mask
+from policies.model.envelope import Curtailment
 from policies.model.plan import Plan
 from policies.model.reasons import Reason
 
@@ -76,3 +77,4 @@ class CapacityPlan(Plan):
     service_cores: Floats  # at their likely peak
     reservation: Reservation | None
     core_seconds: float  # of all its jobs
+    curtailments: frozenset[Curtailment]  # that were known

@@ -123,6 +123,7 @@ class _Planning:
             nodes=node_plans(snapshot, self.fleet, solution, held, self.for_services),
             reservation=reservation,
             core_seconds=float(work.cores @ work.mean_seconds),
+            curtailments=frozenset(snapshot.envelope.curtailments),
         )
 
     def _prices(self, solution: Solution) -> Prices:

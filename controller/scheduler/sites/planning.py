@@ -23,6 +23,7 @@ class Planning:
     began_at: float | None = None  # of the solve that is running
     _rest_until: float = -math.inf
     _solving_for: frozenset[str] = frozenset()
+    _solving_afresh: bool = False
 
     @property
     def overdue(self) -> bool:
@@ -30,7 +31,9 @@ class Planning:
 
     @property
     def on_its_way(self) -> bool:
-        return bool(self.unplanned) and not self.failed and not self.overdue
+        """Whether a plan is coming for new jobs, or for an edited envelope."""
+        awaited = bool(self.unplanned) or self.edited or self._solving_afresh
+        return awaited and not self.failed and not self.overdue
 
     @property
     def wanted(self) -> bool:
@@ -62,6 +65,7 @@ class Planning:
     def begin(self) -> Plan | None:
         """Returns the plan to build on: none if it was made for another envelope."""
         earlier = None if self.edited else self.plan
+        self._solving_afresh = self.edited
         self.began_at, self.edited = time.monotonic(), False
         self._solving_for = frozenset(self.unplanned)
         return earlier
@@ -72,4 +76,5 @@ class Planning:
         took = now - (self.began_at or now)
         self.plan, self.failed, self.began_at = plan, plan is None, None
         self.unplanned -= self._solving_for
+        self._solving_afresh = False
         self._rest_until = now + max(took, RETRY_SECONDS if self.failed else LEAST_REST_SECONDS)

@@ -8,11 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from policies.adaptive import adaptive
+from policies.cycle import Cycle
+from policies.model.actions import Bind, Hold
 from policies.model.envelope import Curtailment, Objective
 from policies.power.compliance import Compliance, compliance_of
 from policies.power.peak import QuarterHours
 from simulator.replay.run import replay_preset
 from simulator.scenario.model import DEFAULT_START, Announced, Job, Scenario
+from tests.policies import sites
 from tests.simulator.scenarios import HOUR, nodes, supply
 
 
@@ -43,6 +47,20 @@ def test_work_that_could_not_stop_in_time_waits_and_work_that_can_does_not():
     assert 3 <= began["into-it"] < 3.6
     assert result.summary["curtailed_peak_watts"] <= 130
     assert (result.summary["curtailments_met"], result.summary["jobs_unfinished"]) == (1, 0)
+
+
+@pytest.mark.parametrize("has_a_plan", [True, False])
+def test_no_job_starts_by_a_plan_that_has_not_seen_a_curtailment(has_a_plan):
+    cycle, snapshot = Cycle(adaptive()), sites.site([sites.job("undated", 8, due=None)])
+    snapshot = replace(cycle.planned(snapshot) if has_a_plan else snapshot, planning=True)
+
+    def placed(*windows):
+        envelope = replace(snapshot.envelope, curtailments=windows)
+        edited = replace(snapshot, envelope=envelope, cluster=snapshot.cluster.copy())
+        return [type(each) for each in cycle.place(edited).actions]
+
+    assert placed() == [Bind]
+    assert placed(Curtailment(600, 1200, 120)) == [Hold]
 
 
 def test_a_job_that_is_due_within_a_curtailment_runs_before_it():
