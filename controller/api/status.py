@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, Field
 
 from controller.api.base import Conditions, Model
 from controller.api.envelope import PowerPoint
+from policies.model.envelope import Curtailment
 
 MAX_DEMAND_POINTS = 96
 
@@ -90,6 +91,11 @@ class CurtailmentStatus(Model):
     """The time that these figures cover."""
     basis: Basis | None = None
     """Whether they come from telemetry, from the nodes' profiles, or from both."""
+
+    @property
+    def window(self) -> Curtailment:
+        times = self.start.timestamp(), self.until.timestamp()
+        return Curtailment(*times, self.limit_watts, self.name)
 
 
 class PeakStatus(Model):

@@ -31,15 +31,14 @@ class _Record:
 
     @classmethod
     def of(cls, stored: CurtailmentStatus) -> "_Record":
-        times = stored.start.timestamp(), stored.until.timestamp()
         seen = Compliance(
             stored.seen_seconds or 0.0,
             stored.over_seconds or 0.0,
             (stored.over_wh or 0.0) * 3600,
             stored.peak_watts or 0.0,
         )
-        window = Curtailment(*times, stored.limit_watts, stored.name)
-        return cls(window, stored.announced_at.timestamp(), stored.outcome, seen, stored.basis)
+        announced_at = stored.announced_at.timestamp()
+        return cls(stored.window, announced_at, stored.outcome, seen, stored.basis)
 
     def status(self) -> CurtailmentStatus:
         window, seen = self.window, self.seen
@@ -81,16 +80,16 @@ class CurtailmentRecords:
     ) -> None:
         """`ended` is told the name, whether it was met, if known, and the joules over."""
         self._site, self._events, self._ended = site, events, ended
-        self._records = {_key(each.window): each for each in map(_Record.of, stored)}
+        self._records = {each.window.key: each for each in map(_Record.of, stored)}
         self._label, self._exported = metrics.label(site.name), set[tuple[str, str]]()
         for outcome in ENDED:
             metrics.CURTAILMENTS.labels(self._label, outcome)
 
     def follow(self, since: float, now: float, power: Balance) -> None:
         """Count the present draw from `since` on, and move each record along."""
-        windows = {_key(each): each for each in self._site.envelope.curtailments}
+        windows = {each.key: each for each in self._site.envelope.curtailments}
         for window in _worth_listing(windows.values(), now):
-            record = self._records.setdefault(_key(window), _Record(window, now))
+            record = self._records.setdefault(window.key, _Record(window, now))
             if record.outcome in ENDED:  # it has been lengthened since
                 record.outcome = "Pending"
         for key, record in list(self._records.items()):
@@ -164,14 +163,10 @@ class CurtailmentRecords:
         metrics.set_or_drop(metrics.CURTAILED, lowest, self._label)
 
 
-def _key(window: Curtailment) -> tuple[float, str]:
-    return round(window.start, 3), window.name
-
-
 def _worth_listing(windows: Iterable[Curtailment], now: float) -> list[Curtailment]:
     """Those under way, and the next of each name. One that was over when it came is ignored."""
     soonest: dict[str, Curtailment] = {}
-    ahead = sorted((each for each in windows if now < each.end), key=_key)
+    ahead = sorted((each for each in windows if now < each.end), key=lambda each: each.key)
     for each in ahead:
         if now < each.start and len(soonest) < MOST_PENDING:
             soonest.setdefault(each.name, each)

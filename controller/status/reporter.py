@@ -1,14 +1,11 @@
 """Keeps one site's metrics, status and published decisions current, with few writes."""
 
 import asyncio
-import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-
-from pydantic import ValidationError
 
 from controller import metrics
 from controller.api import decisions
@@ -61,9 +58,7 @@ class Reporter:
         self._site, self._sites, self._nodes, self._changes = site, sites, nodes, changes
         self._api, self._namespace, self._telemetry = api, namespace, telemetry_condition
         self._survey, self._surveying = Survey(), Pace(REPORTING)
-        self._stored, self._stored_at = PowerEnvelopeStatus(), -math.inf
-        with contextlib.suppress(ValidationError):
-            self._stored = PowerEnvelopeStatus.model_validate(site.stored_status, extra="ignore")
+        self._stored, self._stored_at = site.stored_status, -math.inf
         self._status, self._followed_at = self._stored, math.inf
         self._peak = PeakRecord(site, self._stored.peak)
         self._curtailments = CurtailmentRecords(

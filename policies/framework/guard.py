@@ -27,7 +27,7 @@ from policies.model.pod import Control, Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.model.workloads import GangState, units
-from policies.power.curtailing import may_be_forced_out
+from policies.power.curtailing import forces_out, in_force, lowest_within
 from policies.power.ledger import Ledger
 from policies.power.slowing import lowest_cap
 from policies.scheduling.admission import is_exempt
@@ -86,10 +86,14 @@ def _is_whole(kind: type, pods: int, gang: GangState, snapshot: Snapshot) -> boo
 
 def why_over_envelope(action: Action, ledger: Ledger) -> Reason | None:
     """For an action that is otherwise safe."""
-    watts = _added_watts(action, ledger) if ledger.limited else 0.0
-    if watts <= 0 or watts <= ledger.headroom_watts + ROUNDING_WATTS:
+    allowed, snapshot = ledger.allowed_watts, ledger.snapshot
+    if isinstance(action, PowerOn):  # a node cannot be stopped while it boots
+        boot_seconds = snapshot.cluster.node(action.node).profile.boot_seconds
+        allowed = min(allowed, ledger.own_watts + lowest_within(boot_seconds, snapshot))
+    watts = _added_watts(action, ledger) if math.isfinite(allowed) else 0.0
+    if watts <= 0 or watts <= (headroom := allowed - ledger.committed_watts) + ROUNDING_WATTS:
         return None
-    return Why.NO_HEADROOM(watts=watts, headroom=max(ledger.headroom_watts, 0.0))
+    return Why.NO_HEADROOM(watts=watts, headroom=max(headroom, 0.0))
 
 
 def overrides_limit(pod: Pod, snapshot: Snapshot) -> bool:
@@ -235,6 +239,6 @@ def _why_not_evicted(pod: Pod, snapshot: Snapshot) -> Reason | None:
         return Why.DAEMON()
     if pod.gang and (gang := snapshot.cluster.gangs.of(pod)).stalled(snapshot.now):
         pod = gang.while_stalled(pod)
-    if may_be_forced_out(pod, snapshot):
+    if any(forces_out(each, pod) for each in in_force(snapshot)):
         pod = replace(pod, interruptible=True)
     return Why.STALE() if snapshot.stale else why_protected([pod], snapshot.cluster)

@@ -77,6 +77,11 @@ class Curtailment:
     name: str = ""
     evict_below_priority: int | None = None  # of jobs that have not consented; None: no job
 
+    @property
+    def key(self) -> tuple[float, str]:
+        """The same however its end and limit are edited, and after being stored."""
+        return round(self.start, 3), self.name
+
 
 @dataclass(frozen=True, slots=True)
 class Envelope:

@@ -1,6 +1,7 @@
 """The limits to steer by around a curtailment: down ahead of its start, and up again in steps."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,20 @@ def return_seconds(curtailment: Curtailment) -> float:
     return min((curtailment.end - curtailment.start) / 2, RETURN_SECONDS)
 
 
+def with_returns(
+    listed: Iterable[Curtailment], before: Iterable[Curtailment], now: float
+) -> tuple[Curtailment, ...]:
+    """The listed windows that are not over, and those from `before` that load is returning from.
+
+    So one that is withdrawn while under way ends now, and one that came too late is left out.
+    """
+    ahead = [each for each in listed if now < each.end]
+    going_on = {each.key for each in ahead}
+    gone = (each for each in before if each.key not in going_on)
+    ended = (replace(each, end=min(each.end, now)) for each in gone if each.start < now)
+    return (*ahead, *(each for each in ended if now < each.end + return_seconds(each)))
+
+
 def binding(snapshot: Snapshot) -> list[Curtailment]:
     """Those that lower the grid limit and still bear on the site, each begun early by the lead."""
     envelope = snapshot.envelope
@@ -46,20 +61,24 @@ def in_force(snapshot: Snapshot) -> list[Curtailment]:
     return [each for each in binding(snapshot) if each.start <= snapshot.now]
 
 
+def lowest_within(seconds: float, snapshot: Snapshot) -> float:
+    """The lowest limit that load will be shed for within so long."""
+    soon = (each for each in binding(snapshot) if each.start <= snapshot.now + seconds)
+    return min((each.limit_watts for each in soon), default=math.inf)
+
+
 def steering_limit(snapshot: Snapshot) -> float:
     """The grid watts to keep within now."""
     limits = [snapshot.envelope.grid_limit_watts]
     if snapshot.envelope.curtailments:
-        limits += [each.limit_watts for each in in_force(snapshot)]
-        limits += _returning(snapshot)
+        limits += [lowest_within(0.0, snapshot), *_returning(snapshot)]
     return min(limits)
 
 
-def may_be_forced_out(pod: Pod, snapshot: Snapshot) -> bool:
-    """Whether a curtailment lets a job be evicted that is not interruptible."""
-    below = (each.evict_below_priority for each in in_force(snapshot))
-    allowed = any(each is not None and pod.priority < each for each in below)
-    return allowed and pod.is_batch and pod.retried
+def forces_out(curtailment: Curtailment, pod: Pod) -> bool:
+    """Whether it lets a job be evicted that is not interruptible."""
+    below = curtailment.evict_below_priority
+    return below is not None and pod.priority < below and pod.is_batch and pod.retried
 
 
 def _returning(snapshot: Snapshot) -> Iterator[float]:

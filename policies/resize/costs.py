@@ -7,11 +7,11 @@ from enum import IntEnum
 from policies.estimate.slack import SAFE_QUANTILE, boot_seconds, settled, work_left
 from policies.framework.disruption import why_protected
 from policies.framework.guard import overrides_limit
-from policies.model.envelope import Precedence
+from policies.model.envelope import Curtailment, Precedence
 from policies.model.pod import LEAST_CPU, Control, Pod
 from policies.model.snapshot import Snapshot
 from policies.model.value import HOUR_SECONDS, claimed_value, job_credit, price
-from policies.power.curtailing import in_force, may_be_forced_out
+from policies.power.curtailing import forces_out, in_force
 
 # Slack is not spent below this share of the work left, since estimates err.
 KEPT_SLACK, LEAST_STEPS = 0.1, 3
@@ -80,9 +80,9 @@ def spare_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
     return [cut for cut in cuts_of(pod, snapshot) if cut.harm <= worst]
 
 
-def forced_cuts(pod: Pod, snapshot: Snapshot) -> list[Cut]:
+def forced_cuts(window: Curtailment, pod: Pod, snapshot: Snapshot) -> list[Cut]:
     """The eviction that a curtailment allows. The job that has done the least work goes first."""
-    if pod.interruptible or not may_be_forced_out(pod, snapshot) or overrides_limit(pod, snapshot):
+    if pod.interruptible or not forces_out(window, pod) or overrides_limit(pod, snapshot):
         return []
     leaves = _may_leave(replace(pod, interruptible=True), snapshot)
     return [Cut(pod, 0.0, Harm.EVICTION, pod.work_done(snapshot.now))] if leaves else []

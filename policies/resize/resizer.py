@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from policies.framework.guard import overrides_limit
 from policies.framework.transaction import Transaction
@@ -99,14 +100,20 @@ class Resizer:
             shift_caps(transaction, tally, allowed * LIFT_TO)
 
     def force_out(self, transaction: Transaction, policy: Policy) -> None:
-        """A curtailment's last resort, once all other cuts are made or coming."""
-        snapshot, allowed = transaction.snapshot, transaction.ledger.allowed_watts
-        if not in_force(snapshot) or self.excess_watts(transaction, policy) <= 0:
+        """A curtailment's last resort, once all other cuts are made or coming. Each evicts only
+        for its own limit, not for a lower one that overlaps it."""
+        snapshot, ledger = transaction.snapshot, transaction.ledger
+        evicting = [each for each in in_force(snapshot) if each.evict_below_priority is not None]
+        if not evicting or self.excess_watts(transaction, policy) <= 0:
             return
-        tally = self._releases.expected(transaction.ledger, patient=True)
-        if tally.count_caps().watts > allowed:
-            self._cut(transaction, tally, allowed, forced_cuts, _why_shed(snapshot, allowed))
-            self._releases.follow(snapshot)
+        for window in sorted(evicting, key=lambda each: each.limit_watts):
+            allowed = ledger.own_watts + window.limit_watts
+            tally = self._releases.expected(ledger, patient=True)
+            if tally.count_caps().watts > allowed:
+                over = Why.OVER_ENVELOPE(watts=allowed)
+                cause = Why.FOR_CURTAILMENT(cause=over, name=window.name)
+                self._cut(transaction, tally, allowed, partial(forced_cuts, window), cause)
+                self._releases.follow(snapshot)
 
     def preempt(self, transaction: Transaction, policy: Policy) -> None:
         snapshot = transaction.snapshot

@@ -27,17 +27,10 @@ async def add(api: Api, envelope: str, new: Curtailment) -> None:
 
 
 async def cancel(api: Api, envelope: str, name: str) -> None:
-    """One that is under way and does not repeat is cut short, so that load returns in steps."""
-
     def change(listed: Listed) -> Listed:
-        found = next((each for each in listed if each["name"] == name), None)
-        if found is None:
+        if listed == (kept := [each for each in listed if each["name"] != name]):
             names = ", ".join(each["name"] for each in listed) or "none"
             raise UserError(f"the spec of {envelope} has no curtailment {name!r}; it has {names}")
-        now, kept = datetime.now(UTC), [each for each in listed if each is not found]
-        begun = datetime.fromisoformat(found["from"]) < now
-        if begun and not _is_over(found) and "repeatOn" not in found:
-            kept.append(found | {"until": now.isoformat()})
         return kept
 
     await _edit(api, envelope, change)

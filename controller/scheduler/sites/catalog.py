@@ -112,7 +112,7 @@ class Sites:
     def _edit(self, site: Site, raw: Raw) -> None:
         site.generation = raw["metadata"]["generation"]
         if site.spec is None:
-            site.stored_status = raw.get("status") or {}
+            site.resume(raw.get("status") or {})
         try:
             spec = PowerEnvelopeSpec.model_validate(raw.get("spec", {}), extra="ignore")
         except ValidationError as error:

@@ -2,9 +2,13 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from pydantic import ValidationError
+
 from controller.api.envelope import PowerEnvelopeSpec
+from controller.api.status import PowerEnvelopeStatus
 from controller.background import Pace
 from controller.kube.events import Subject
 from controller.kube.resources import ENVELOPES, Raw
@@ -18,6 +22,7 @@ from policies.model.envelope import Envelope
 from policies.model.reasons import Reason
 from policies.model.snapshot import Peak
 from policies.policy import Policy
+from policies.power.curtailing import with_returns
 from policies.presets import build_policy
 
 TICK_SECONDS = 1.0
@@ -62,7 +67,7 @@ class Site:
     late_jobs: LateJobs = field(default_factory=LateJobs)
     findings: Findings = field(default_factory=Findings)
     errors: dict[str, str] = field(default_factory=dict)  # by step: how the policy last failed
-    stored_status: Raw = field(default_factory=dict)
+    stored_status: PowerEnvelopeStatus = field(default_factory=PowerEnvelopeStatus)
 
     @property
     def subject(self) -> Subject:
@@ -80,13 +85,22 @@ class Site:
     def step_seconds(self) -> float:
         return max(TICK_SECONDS, self.reconciling.busy_period_seconds)
 
+    def resume(self, stored: Raw) -> None:
+        """Take over from the last leader's status, with the curtailments that it had begun."""
+        with suppress(ValidationError):
+            self.stored_status = PowerEnvelopeStatus.model_validate(stored, extra="ignore")
+        records = self.stored_status.curtailments or ()
+        begun = tuple(each.window for each in records if each.outcome != "Pending")
+        self.envelope = replace(self.envelope, curtailments=begun)
+
     def adopt(self, spec: PowerEnvelopeSpec) -> None:
         """Follow an edited spec. The policy keeps its memory unless it or the mode has changed."""
         if self.spec is None or (self.spec.policy, self.spec.mode) != (spec.policy, spec.mode):
             self.renew_policy(spec)
         self.spec = spec
         self.forecasts.adopt(spec)
-        self.envelope = spec.envelope(self.name or "")
+        known = self.envelope.curtailments
+        self.envelope = replace(spec.envelope(self.name or ""), curtailments=known)
         self._start_afresh()
 
     def renew_policy(self, spec: PowerEnvelopeSpec) -> None:
@@ -100,12 +114,13 @@ class Site:
 
     def follow_forecasts(self, now: float) -> None:
         renewable, carbon, price = self.forecasts.usable(now)
+        listed = self.forecasts.curtailments(now)
         envelope = replace(
             self.envelope,
             renewable=renewable,
             carbon=carbon,
             price=price,
-            curtailments=self.forecasts.curtailments(now),
+            curtailments=with_returns(listed, self.envelope.curtailments, now),
         )
         if envelope != self.envelope:
             self.envelope = envelope

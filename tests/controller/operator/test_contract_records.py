@@ -1,5 +1,6 @@
 """The records of curtailments and of the peak, followed on a clock of the test's own."""
 
+import math
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -8,15 +9,20 @@ import pytest
 
 from controller import metrics
 from controller.api.envelope import PowerEnvelopeSpec
+from controller.api.status import PowerEnvelopeStatus
 from controller.kube.events import Events
+from controller.scheduler.sites.planning import Planning
 from controller.scheduler.sites.site import Site
 from controller.status.balance import balance
 from controller.status.curtailments import MOST_ENDED, CurtailmentRecords
 from controller.status.peak import PeakRecord
 from policies.model.envelope import Curtailment, Envelope
+from policies.model.plan import Plan
+from policies.power.curtailing import steering_limit
 from tests.policies.sites import site as snapshot_of
 
 IDLE = balance(snapshot_of([]))
+T = 1_800_000_000
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +74,48 @@ def test_a_cancelled_curtailment_is_judged_so_far_or_forgotten_if_it_had_not_beg
     follow(records, 370, 400, 200)
     [status] = records.status()
     assert (status.name, status.until.timestamp(), status.over_wh) == ("begun", 370, 10)
+
+
+def listing(*windows):
+    times = ({"from": start, "until": until} for start, until in windows)
+    listed = [{"name": "dr", "limitWatts": 100} | each for each in times]
+    return PowerEnvelopeSpec.model_validate({"grid": {"curtailments": listed}})
+
+
+def steered(site, now, spec=None):
+    site.adopt(spec or site.spec)
+    site.follow_forecasts(now)
+    return steering_limit(snapshot_of([], now=now, curtailments=site.envelope.curtailments))
+
+
+def test_load_returns_in_steps_from_a_withdrawn_curtailment_also_under_a_new_leader():
+    first = Site("site")
+    assert steered(first, T + 10, listing((T, T + 7200))) == 100
+    assert steered(first, T + 1200, listing()) == pytest.approx(100 + 160 / 6)
+    records = CurtailmentRecords(first, (), Events(api=None), lambda *_: None)
+    follow(records, T + 1190, T + 1220, 90)
+    second = Site("site")
+    second.resume(PowerEnvelopeStatus(curtailments=records.status()).to_raw())
+    for site in (first, second):
+        assert steered(site, T + 1450, listing()) == pytest.approx(180)
+        assert steered(site, T + 1800) == math.inf and site.envelope.curtailments == ()
+
+
+def test_nothing_is_shed_for_a_curtailment_that_was_over_when_it_came():
+    assert steered(Site("site"), T + 3660, listing((T, T + 3600))) == math.inf
+
+
+def test_a_plan_is_awaited_from_an_edit_until_one_that_saw_it_is_made():
+    planning = Planning()
+    planning.begin()
+    assert not planning.on_its_way
+    planning.edited = True
+    planning.finish(Plan(0, 1, {}))
+    assert planning.on_its_way
+    planning.begin()
+    assert planning.on_its_way
+    planning.finish(Plan(0, 1, {}))
+    assert not planning.on_its_way
 
 
 def test_the_list_is_bounded_and_has_only_the_next_of_each_name():

@@ -353,6 +353,21 @@ def test_a_curtailment_evicts_jobs_below_its_priority_last_and_within_their_budg
     assert evicted(100, below=None) == []
 
 
+@pytest.mark.parametrize(("below", "evicted"), [(None, ["old"]), (2, ["new", "old", "big"])])
+def test_a_curtailment_evicts_for_its_own_limit_and_not_for_one_that_overlaps(below, evicted):
+    pods = job("old", 4, work_seconds=600), job("new", 4, priority=1), job("big", 4, priority=1)
+    windows = Curtailment(0, 600, 190, "mild", 5), Curtailment(0, 600, 100, "deep", below)
+    world = Limited(*pods, curtailments=windows)
+    assert {each.pod for each in world.at(math.inf) if isinstance(each, Evict)} == set(evicted)
+
+
+@pytest.mark.parametrize(("start", "watts", "woken"), [(180, 200, 0), (200, 200, 1), (180, 300, 1)])
+def test_no_node_is_woken_whose_boot_would_break_a_curtailment(start, watts, woken):
+    nodes = [node("n0"), node("off", state=NodeState.OFF, needed=Why.OFF_TOO_LONG())]
+    world = Limited(service("web", 1), nodes=nodes, curtailments=(Curtailment(start, 900, watts),))
+    assert sum(isinstance(each, PowerOn) for each in world.at(math.inf)) == woken
+
+
 def test_on_a_stale_view_no_pause_is_counted_on_and_others_are_throttled_instead():
     world = Limited(job("a", 8, interruptible=True), service("web", 4, min_cpu=1))
     assert [(type(each), each.pod) for each in world.at(200, stale=True)] == [(Resize, "web")]
