@@ -88,7 +88,11 @@ def test_a_bar_lies_under_the_power_that_it_runs_on(cluster, wattshed, tmp_path)
     }
     metadata = {"name": "wattshed-decisions-site", "namespace": "wattshed-system"}
     published = {"metadata": metadata, "data": {"decisions.json": json.dumps(decisions)}}
-    cluster.add(manifests.envelope(), {"apiVersion": "v1", "kind": "ConfigMap", **published})
+    window = {"name": "evening", "from": at(4), "until": at(8), "limitWatts": 50}
+    envelope = manifests.envelope(grid={"curtailments": [window], "demandCharge": {"perKW": 14}})
+    cluster.add(envelope, {"apiVersion": "v1", "kind": "ConfigMap", **published})
+    peak = json.dumps({"status": {"peak": {"watts": 300, "at": at(0), "basis": "Measured"}}})
+    cluster.kubectl("patch", "penv", "site", "--subresource=status", "--type=merge", "-p", peak)
 
     text = wattshed.text("plan", "site", "--html", tmp_path / "p.html")
 
@@ -100,11 +104,14 @@ def test_a_bar_lies_under_the_power_that_it_runs_on(cluster, wattshed, tmp_path)
 
     assert columns("800 W ┤", "█") == columns("default/render", "━") != []
     assert columns("default/render", "|")[0] > columns("default/render", "━")[-1]
+    assert columns("at most 50 W", "▒") == columns("default/render", "━")
+    assert "month's peak so far 300 W" in text
     assert "!" in line("default/big") and "no room" in line("default/big")
     assert "0 jobs running, 2 waiting, 1 expected to be late. The draw peaks at 800 W" in text
     assert max(len(each) for each in text.splitlines() if "Lease" not in each) <= 100
     page = (tmp_path / "p.html").read_text()
     assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
+    assert "Curtailment evening: 50 W" in page and "Supply plus month" in page
     assert "http" not in page  # it loads nothing
 
 

@@ -5,7 +5,9 @@ import time
 from controller.api.decisions import Decisions, PlannedStart, read_decisions
 from controller.errors import UserError
 from controller.kube.client import Api
-from controller.kube.resources import PODS
+from controller.kube.resources import PODS, Raw
+from controller.scheduler.sites.forecasts import Forecasts
+from controller.status.peak import peak_so_far
 from policies.model.pod import Control, Pod
 from policies.model.workloads import later_seconds
 from wattshed.inspection.envelopes import StoredEnvelope, list_envelopes, nodes_by_envelope
@@ -18,6 +20,7 @@ from wattshed.plan.timeline import (
     by_start,
     maybe_moment,
     moment,
+    planned_curtailments,
     series_from,
 )
 
@@ -36,7 +39,8 @@ async def live_plans(api: Api, namespace: str, only: str | None, hours: float | 
     now, plans = time.time(), []
     for each in chosen:
         decisions = await read_decisions(api, namespace, each.name)
-        plans.append(_timeline(each, decisions, running.get(each.name, []), now))
+        plan = _timeline(each, decisions, running.get(each.name, []), now)
+        plans.append(plan.model_copy(update=await _contract(api, namespace, each, now)))
     ends = [series.end for plan in plans if (series := series_from(plan.demand))]
     ends = ends or [job.ends_at.timestamp() for plan in plans for job in plan.jobs if job.ends_at]
     return Plans(
@@ -60,6 +64,18 @@ async def _running_jobs(
         if owner and pod.is_batch and pod.control is not Control.NONE:
             found.setdefault(owner, []).append(pod)
     return found
+
+
+async def _contract(api: Api, namespace: str, envelope: StoredEnvelope, now: float) -> Raw:
+    """Its curtailments, with a utility's, and the peak that it has paid for."""
+    if (spec := envelope.spec) is None:
+        return {}
+    forecasts = await Forecasts.stored(envelope.name, spec, api, namespace)
+    peak = peak_so_far(envelope.status.peak, spec.zone, now)
+    return {
+        "curtailments": planned_curtailments(forecasts.curtailments(now), now),
+        "month_peak_watts": peak.watts if spec.grid.demand_charge else None,
+    }
 
 
 def _timeline(

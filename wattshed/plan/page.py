@@ -6,6 +6,7 @@ from simulator.report.chart import MAX_POINTS, Chart, Layer, chart_from
 from simulator.report.html import render_page
 from wattshed.plan import wording
 from wattshed.plan.timeline import EnvelopePlan, PlannedJob, Plans, Power, TimeGrid
+from wattshed.terminal.wording import watts
 
 MOST_JOBS = 500
 
@@ -20,28 +21,45 @@ class Bar(NamedTuple):
     times: tuple[str, str, str]
 
 
+class Band(NamedTuple):
+    """A curtailment, likewise."""
+
+    start: float
+    end: float
+    label: str
+
+
 class Section(NamedTuple):
     plan: EnvelopePlan
     setting: str
     summary: str
     chart: Chart
+    bands: list[Band]
+    misses: list[str]
     bars: list[Bar]
 
 
 def render(plans: Plans) -> str:
     window, table = TimeGrid.of(plans, MAX_POINTS), wording.comparison(plans)
     powers = [window.power(plan) for plan in plans.plans]
+    drawn = [_layers(plan, power) for plan, power in zip(plans.plans, powers, strict=True)]
     # Rehearsals are to be compared, so they share a scale.
-    top = max(power.top for power in powers) / 1000 if table else 0.0
+    tops = [power.top / 1000 for power in powers]
+    top = max(*tops, *(it.values.max() for layers in drawn for it in layers)) if table else 0.0
     sections = [
         Section(
             plan=plan,
             setting=wording.setting(plan),
             summary=wording.summary(plan, plans),
-            chart=chart_from(window.start, window.step, "kW", _layers(plan, power), top),
+            chart=chart_from(window.start, window.step, "kW", layers, top),
+            bands=[
+                Band(_percent(start), _percent(end), f"{each.name}: {watts(each.limit_watts)}")
+                for each, start, end in window.curtailments(plan)
+            ],
+            misses=wording.misses(plan, plans),
             bars=[_bar(job, plans, window) for job in wording.foremost(plan, MOST_JOBS)],
         )
-        for plan, power in zip(plans.plans, powers, strict=True)
+        for plan, layers in zip(plans.plans, drawn, strict=True)
     ]
     return render_page(
         "wattshed.plan",
@@ -67,18 +85,22 @@ def _layers(plan: EnvelopePlan, power: Power) -> list[Layer]:
     if plan.grid_limit_watts and plan.grid_limit_watts <= power.demand.max():
         allowed = supply + plan.grid_limit_watts / 1000
         layers.append(Layer("Supply plus grid limit", "baseline", allowed, "line"))
+    if plan.month_peak_watts and plan.month_peak_watts <= 2 * power.demand.max():
+        paid = supply + plan.month_peak_watts / 1000
+        layers.append(Layer("Supply plus month's peak", "working", paid, "line"))
     return layers
 
 
-def _bar(job: PlannedJob, plans: Plans, window: TimeGrid) -> Bar:
-    def percent(share: float) -> float:
-        return round(100 * min(max(share, 0.0), 1.0), 2)
+def _percent(share: float) -> float:
+    return round(100 * min(max(share, 0.0), 1.0), 2)
 
+
+def _bar(job: PlannedJob, plans: Plans, window: TimeGrid) -> Bar:
     due = window.share(job.due_at) if job.due_at else None
     return Bar(
         job=job,
-        start=percent(window.share(job.starts_at)) if job.starts_at else 100.0,
-        end=percent(window.share(job.ends_at)) if job.ends_at else None,
-        due=percent(due) if due is not None and due <= 1 else None,
+        start=_percent(window.share(job.starts_at)) if job.starts_at else 100.0,
+        end=_percent(window.share(job.ends_at)) if job.ends_at else None,
+        due=_percent(due) if due is not None and due <= 1 else None,
         times=wording.times(job, plans),
     )

@@ -31,6 +31,7 @@ from wattshed.plan.timeline import (
     curve_of,
     maybe_moment,
     moment,
+    planned_curtailments,
 )
 from wattshed.terminal.wording import sentence
 
@@ -146,6 +147,8 @@ def _timeline(setup: _Setup, until: float) -> EnvelopePlan:
         policy=spec.policy,
         origin="InForce" if candidate.in_force else "Candidate",
         grid_limit_watts=spec.grid.limit_watts,
+        curtailments=planned_curtailments(snapshot.envelope.curtailments, snapshot.now),
+        month_peak_watts=snapshot.peak.watts if spec.grid.demand_charge else None,
         has_battery=spec.battery is not None,
         demand=curve_of(edges, found.demand.values),
         supply=curve_of(edges, renewable.means(edges)) if renewable else (),

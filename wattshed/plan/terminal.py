@@ -1,5 +1,7 @@
 """Plans in block characters, which also read without colour. Power and jobs share one axis."""
 
+import math
+
 import numpy as np
 from rich.text import Text
 
@@ -14,6 +16,7 @@ MOST_JOBS = 25
 LEAST_WIDTH, MOST_WIDTH = 80, 160
 NAME_WIDTH, TIME_WIDTH = 24, 9
 RUNS = "dodger_blue2"
+CURTAILED = "▒"
 
 
 def print_plans(plans: Plans) -> None:
@@ -31,11 +34,14 @@ def print_plans(plans: Plans) -> None:
         terminal.say(plain(f"{plan.name}: ", "bold") + plain(wording.setting(plan)))
         for note in plan.notes:
             terminal.say(note, NOTICE)
+        for miss in wording.misses(plan, plans):
+            terminal.say(miss, BAD)
         if plan.demand or plan.jobs:
             terminal.say(wording.summary(plan, plans))
             terminal.say()
             areas = supply_and_draw(power.supply, power.green + power.battery, power.demand)
-            for line in [*chart.lines(areas, top), *_jobs(plan, plans, window)]:
+            below = [*_curtailments(plan, window), *_jobs(plan, plans, window)]
+            for line in [*chart.lines(areas, top), *below]:
                 terminal.verbatim(line)
         terminal.say()
     if any(plan.demand or plan.jobs for plan in plans.plans):
@@ -46,6 +52,25 @@ def print_plans(plans: Plans) -> None:
         terminal.say(wording.REHEARSED, QUIET)
 
 
+def _label(name: str) -> Text:
+    if len(name) > NAME_WIDTH + 1:  # its end tells it from its siblings
+        name = f"{name[:8]}…{name[8 - NAME_WIDTH :]}"
+    return plain(name.ljust(NAME_WIDTH + 2))
+
+
+def _curtailments(plan: EnvelopePlan, window: TimeGrid) -> list[Text]:
+    """A line for each name and limit, so that repeats share one."""
+    lines: dict[tuple[str, float], list[str]] = {}
+    for each, start, end in window.curtailments(plan):
+        cells = lines.setdefault((each.name, each.limit_watts), [" "] * window.columns)
+        for column in range(int(start * len(cells) + 1e-6), math.ceil(end * len(cells) - 1e-6)):
+            cells[column] = CURTAILED
+    return [
+        _label(name) + Text(f"{''.join(cells)} at most {watts(limit)}", NOTICE)
+        for (name, limit), cells in lines.items()
+    ]
+
+
 def _jobs(plan: EnvelopePlan, plans: Plans, window: TimeGrid) -> list[Text]:
     if not plan.jobs:
         return []
@@ -54,11 +79,8 @@ def _jobs(plan: EnvelopePlan, plans: Plans, window: TimeGrid) -> list[Text]:
     )
     lines = [Text(heading, QUIET)]
     for job in wording.foremost(plan, MOST_JOBS):
-        name = job.pod
-        if len(name) > NAME_WIDTH + 1:  # its end tells it from its siblings
-            name = f"{name[:8]}…{name[8 - NAME_WIDTH :]}"
         start, _, due = wording.times(job, plans)
-        line = plain(name.ljust(NAME_WIDTH + 2)) + _bar(job, window)
+        line = _label(job.pod) + _bar(job, window)
         line.append(f" {start:>{TIME_WIDTH}} ")
         line.append(f"{due:>{TIME_WIDTH}}", BAD if job.late else "")
         lines.append(line)
@@ -84,6 +106,7 @@ def _bar(job: PlannedJob, window: TimeGrid) -> Text:
 def _legend(plans: Plans) -> Text:
     batteries = [plan for plan in plans.plans if plan.has_battery]
     rehearsed = any(plan.grid for plan in batteries)
+    curtailed = any(plan.curtailments for plan in plans.plans)
     power = Text.assemble(
         ("█", GREEN),
         " renewable or battery  " if rehearsed else " renewable  ",
@@ -94,6 +117,7 @@ def _legend(plans: Plans) -> Text:
     )
     return Text.assemble(
         power if any(plan.demand for plan in plans.plans) else "",
+        Text.assemble((CURTAILED, NOTICE), " curtailed  ") if curtailed else "",
         ("··", QUIET),
         " waits  ",
         ("━━", RUNS),

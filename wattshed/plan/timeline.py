@@ -12,6 +12,7 @@ from pydantic import AwareDatetime, Field
 from controller.api.base import Model
 from controller.api.envelope import PowerPoint
 from policies.model.arrays import Floats
+from policies.model.envelope import Curtailment
 from policies.model.series import Series
 from simulator.report.axis import round_step
 
@@ -27,6 +28,13 @@ class PlannedJob(Model):
     late: bool = False
     node: str | None = None
     reason: str | None = None
+
+
+class PlannedCurtailment(Model):
+    name: str
+    start: AwareDatetime = Field(alias="from")
+    until: AwareDatetime
+    limit_watts: float
 
 
 class RehearsedCurtailment(Model):
@@ -64,6 +72,8 @@ class EnvelopePlan(Model):
     # With Pods it is one namespace's jobs, under that name. The last two are rehearsed.
     origin: Literal["Operator", "Pods", "InForce", "Candidate"]
     grid_limit_watts: float | None = None
+    curtailments: tuple[PlannedCurtailment, ...] = ()  # those not over, of about a week
+    month_peak_watts: float | None = None  # of the grid so far, if there is a demand charge
     has_battery: bool = False
     demand: tuple[PowerPoint, ...] = ()
     supply: tuple[PowerPoint, ...] = ()
@@ -120,6 +130,14 @@ class TimeGrid:
         """Below 0 before the window, and above 1 after it."""
         return (moment.timestamp() - self.start) / (self.step * self.columns)
 
+    def curtailments(self, plan: EnvelopePlan) -> list[tuple[PlannedCurtailment, float, float]]:
+        """Those in view, each with the shares at which it begins and ends there."""
+        return [
+            (each, max(self.share(each.start), 0.0), min(self.share(each.until), 1.0))
+            for each in plan.curtailments
+            if self.share(each.start) < 1
+        ]
+
     def power(self, plan: EnvelopePlan) -> Power:
         supply, demand = self._means(plan.supply), self._means(plan.demand)
         green = np.minimum(supply, demand)
@@ -157,6 +175,19 @@ def moment(seconds: float) -> datetime:
 
 def maybe_moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else moment(seconds)
+
+
+def planned_curtailments(
+    windows: Sequence[Curtailment], now: float
+) -> tuple[PlannedCurtailment, ...]:
+    return tuple(
+        PlannedCurtailment.model_validate(
+            {"from": moment(each.start), "until": moment(each.end)}
+            | {"name": each.name, "limitWatts": each.limit_watts}
+        )
+        for each in sorted(windows, key=lambda each: each.key)
+        if now < each.end
+    )
 
 
 def by_start(jobs: Sequence[PlannedJob]) -> tuple[PlannedJob, ...]:

@@ -8,10 +8,8 @@ from policies.model.wording import clock, count
 from wattshed.plan.timeline import EnvelopePlan, PlannedJob, Plans, TimeGrid
 from wattshed.terminal.wording import length, watts
 
-REHEARSED = (
-    "Modelled: forecasts come true, jobs take their likely time, and no new work arrives. "
-    "Nothing was changed."
-)
+MODELLED = "Modelled: forecasts come true, jobs take their likely time, and no new work arrives."
+REHEARSED = f"{MODELLED} Nothing was changed."
 FINE_COLUMNS = 2000
 
 
@@ -27,6 +25,8 @@ def setting(plan: EnvelopePlan) -> str:
     grid = (
         "no grid limit" if limit is None else f"grid limit {watts(limit)}" if limit else "off-grid"
     )
+    if plan.month_peak_watts:
+        grid += f", month's peak so far {watts(plan.month_peak_watts)}"
     return f"policy {plan.policy}, {grid}" if plan.policy else "invalid"
 
 
@@ -44,6 +44,16 @@ def summary(plan: EnvelopePlan, plans: Plans) -> str:
     rest = "the grid or the battery" if plan.has_battery and not plan.grid else "the grid"
     share = np.sum(power.grid) / np.sum(power.demand)
     return f"{text} The draw peaks at {watts(power.demand.max())}; {share:.0%} is from {rest}."
+
+
+def misses(plan: EnvelopePlan, plans: Plans) -> list[str]:
+    """A sentence for each curtailment that a rehearsal does not meet."""
+    return [
+        f"{each.name}, from {clock(each.start.timestamp(), plans.time.timestamp())}, is missed: "
+        f"the grid draw peaks at {watts(each.peak_watts)}."
+        for each in (plan.figures.curtailments if plan.figures else ())
+        if not each.met
+    ]
 
 
 def times(job: PlannedJob, plans: Plans) -> tuple[str, str, str]:
