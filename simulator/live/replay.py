@@ -54,6 +54,8 @@ class LiveReplay:
     def __init__(self, scenario: Scenario, admin: Admin, fleet: Fleet, speed: float) -> None:
         if scenario.battery or scenario.usage or scenario.objective is not Objective.GRID_ENERGY:
             raise UserError("a live replay covers neither a battery, a usage table nor a tariff")
+        if scenario.curtailments or scenario.demand_charge_per_kw:
+            raise UserError("a live replay covers neither curtailments nor a demand charge")
         self.scenario, self.admin, self.fleet = scenario, admin, fleet
         for group in scenario.nodes:
             admin.create(objects.profile(group, speed))

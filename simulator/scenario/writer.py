@@ -11,9 +11,10 @@ from typing import Any
 import yaml
 from pydantic.alias_generators import to_camel
 
+from controller.api.base import format_duration
 from policies.model.envelope import Objective
 from simulator.scenario.cells import format_number, format_phases, format_resources
-from simulator.scenario.model import GRID_ONLY, Job, NodeGroup, Scenario, Service
+from simulator.scenario.model import GRID_ONLY, Announced, Job, NodeGroup, Scenario, Service
 from simulator.scenario.reader import SETTINGS_FILE
 
 Rows = Iterator[Sequence[object]]
@@ -54,16 +55,13 @@ def write_tables(scenario: Scenario, folder: Path) -> None:
 def settings_text(scenario: Scenario) -> str:
     """The cluster and the site. Rules for policies, such as `nodePower`, are the user's to add."""
     settings: dict[str, Any] = {
-        "start": f"{datetime.fromtimestamp(scenario.start, UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "start": _time(scenario.start),
         "hours": scenario.hours,
         "pue": scenario.pue,
         "nodes": [_group(group) for group in scenario.nodes],
     }
-    if math.isfinite(scenario.grid_limit_watts):
-        settings["grid"] = {"limitWatts": scenario.grid_limit_watts}
-    if scenario.demand_charge_per_kw is not None:
-        charge = {"demandCharge": {"perKW": scenario.demand_charge_per_kw}}
-        settings["grid"] = settings.get("grid", {}) | charge
+    if grid := _grid(scenario):
+        settings["grid"] = grid
     if scenario.objective is not Objective.GRID_ENERGY:
         settings["objective"] = scenario.objective.value
     if scenario.battery:
@@ -72,6 +70,34 @@ def settings_text(scenario: Scenario) -> str:
         settings["room"] = _camel(scenario.room)
     settings |= {name: f"{name}.csv" for name in table_names(scenario)}
     return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=100)
+
+
+def _grid(scenario: Scenario) -> dict[str, Any]:
+    grid: dict[str, Any] = {}
+    if math.isfinite(scenario.grid_limit_watts):
+        grid["limitWatts"] = scenario.grid_limit_watts
+    if scenario.demand_charge_per_kw is not None:
+        grid["demandCharge"] = {"perKW": scenario.demand_charge_per_kw}
+    if scenario.curtailments:
+        grid["curtailments"] = [_curtailment(each) for each in scenario.curtailments]
+    return grid
+
+
+def _curtailment(told: Announced) -> dict[str, Any]:
+    window = told.window
+    described = {
+        "name": window.name,
+        "from": _time(window.start),
+        "until": _time(window.end),
+        "limitWatts": window.limit_watts,
+        "evictBelowPriority": window.evict_below_priority,
+        "notice": format_duration(window.start - told.at) if math.isfinite(told.at) else None,
+    }
+    return {key: value for key, value in described.items() if value is not None}
+
+
+def _time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _group(group: NodeGroup) -> dict[str, Any]:

@@ -1,15 +1,18 @@
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from controller.errors import UserError
-from policies.model.envelope import Battery, Objective
+from policies.model.envelope import Battery, Curtailment, Objective
+from simulator.live.replay import LiveReplay
 from simulator.scenario import tables
 from simulator.scenario.bundled import bundled_scenario
-from simulator.scenario.model import Job, Service
+from simulator.scenario.model import DEFAULT_START, Announced, Job, Scenario, Service
 from simulator.scenario.reader import read_scenario
 from simulator.scenario.writer import write_scenario
+from tests.simulator.scenarios import nodes
 
 SETTINGS = """\
 start: 2027-01-01
@@ -117,3 +120,19 @@ def test_what_is_written_reads_back_the_same(tmp_path):
     assert again.grid_limit_watts == 900
     assert np.allclose(again.usage.cores, scenario.usage.cores)
     assert np.allclose(again.supply.forecast_price_per_kwh, scenario.supply.price_per_kwh)
+
+
+def test_curtailments_are_written_with_their_notice(tmp_path):
+    window = Curtailment(DEFAULT_START + 600, DEFAULT_START + 1200, 150, "dr")
+    told = (
+        Announced(window, -math.inf),
+        Announced(replace(window, name="sudden", evict_below_priority=0), window.start),
+        Announced(replace(window, name="early"), window.start - 7200),
+    )
+    write_scenario(Scenario(1, nodes(), curtailments=told), tmp_path)
+    assert read_scenario(tmp_path).curtailments == told
+
+
+def test_a_live_replay_refuses_what_it_would_leave_out():
+    with pytest.raises(UserError, match="neither curtailments nor a demand charge"):
+        LiveReplay(Scenario(1, nodes(), demand_charge_per_kw=14), None, None, speed=60)
