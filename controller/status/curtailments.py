@@ -122,7 +122,8 @@ class CurtailmentRecords:
         # A draw that leaves nodes out can show a breach, but not that there was none.
         if not power.uncounted_nodes or power.grid > window.limit_watts:
             record.seen.add(window, max(since, record.announced_at), now, power.grid)
-            record.basis = power.basis if record.basis in (None, power.basis) else "Mixed"
+            if record.seen.seen_seconds:
+                record.basis = power.basis if record.basis in (None, power.basis) else "Mixed"
 
     def _end(self, record: _Record) -> None:
         window, seen = record.window, record.seen

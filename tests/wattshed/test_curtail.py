@@ -1,12 +1,15 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.api.contract import Curtailment
 from controller.errors import UserError
+from tests.support import manifests
+from tests.support.commands import Commands
 from wattshed.curtail.order import Order
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -80,3 +83,25 @@ def test_repeats_are_the_same_whichever_stretch_is_asked_for(hour, hours, since,
     whole = made.windows(BERLIN, 0, start.timestamp() + 600 * 86_400)
     reaching = [each for each in whole if since < each.end and each.start <= since + week]
     assert list(made.windows(BERLIN, since, since + week)) == reaching
+
+
+def test_the_command_says_when_nothing_will_be_shed(cluster):
+    cluster.add(manifests.envelope(mode="Observe", policy="spread"))
+    far_off = f"--from={datetime.now(UTC) + timedelta(days=20):%Y-%m-%dT17:00}"
+    told = Commands(cluster.kubeconfig).text("curtail", "--to=1kW", far_off, "--for=1h")
+    assert "nothing is held or shed until the mode is Enforce" in told
+    assert "spread keeps to no limit" in told
+
+
+def test_the_status_shows_the_curtailment_under_way_among_many(cluster):
+    def record(hours, outcome):
+        start = datetime.now(UTC) + timedelta(hours=hours)
+        times = {"from": start, "until": start + timedelta(hours=2), "announcedAt": start}
+        return {"name": f"in-{hours}h", "limitWatts": 1, "outcome": outcome} | times
+
+    cluster.add(manifests.envelope())
+    records = [record(0, "Active"), *(record(hours, "Pending") for hours in range(3, 23))]
+    patch = orjson.dumps({"status": {"observedGeneration": 1, "curtailments": records}}).decode()
+    cluster.kubectl("patch", "penv", "site", "--subresource=status", "--type=merge", "-p", patch)
+    shown = Commands(cluster.kubeconfig).run("status").stdout
+    assert "in-0h" in shown and "in-3h" in shown and "in-22h" not in shown

@@ -9,15 +9,16 @@ from controller.api.envelope import PowerEnvelopeSpec
 from controller.kube.client import Api
 from policies.model.estimator import DAY_SECONDS
 from policies.model.wording import count
+from policies.presets import DEFAULT_POLICY, build_policy
 from wattshed.inspection.leadership import find_operator
 from wattshed.plan.candidates import Candidate
 from wattshed.plan.rehearsing import rehearse
 from wattshed.plan.timeline import Figures, RehearsedCurtailment
+from wattshed.plan.wording import MODELLED
 from wattshed.terminal.printer import BAD, GOOD, NOTICE, QUIET, Terminal
 from wattshed.terminal.wording import length, watts
 
 REHEARSED_SECONDS = 6 * DAY_SECONDS
-MODELLED = "Modelled: forecasts come true, jobs take their likely time, and no new work arrives."
 
 
 class Preview(Model):
@@ -95,6 +96,12 @@ def _remarks(spec: PowerEnvelopeSpec, new: Curtailment, now: float) -> Iterator[
     limit, own = spec.grid.limit_watts, list(new.windows(spec.zone, now, now + REHEARSED_SECONDS))
     if limit is not None and limit <= new.limit_watts:
         yield f"It changes nothing, as grid.limitWatts is {watts(limit)} already."
+    if spec.mode == "Observe":
+        yield "The draw will only be recorded: nothing is held or shed until the mode is Enforce."
+    if not build_policy(spec.policy).keeps_envelope:
+        yield f"The policy {spec.policy} keeps to no limit, so the draw will only be recorded."
+    elif spec.policy != DEFAULT_POLICY:
+        yield f"Unlike {DEFAULT_POLICY}, {spec.policy} may start jobs that cannot stop in time."
     overlapped = {
         other.name
         for other in spec.curtailments(now)

@@ -76,6 +76,12 @@ def test_a_cancelled_curtailment_is_judged_so_far_or_forgotten_if_it_had_not_beg
     assert (status.name, status.until.timestamp(), status.over_wh) == ("begun", 370, 10)
 
 
+def test_no_peak_is_stated_before_any_time_has_been_seen():
+    records, _ = records_of(Curtailment(0, 900, 100, "dr"))
+    follow(records, 50, 51, 200)
+    assert [(each.outcome, each.peak_watts) for each in records.status()] == [("Active", None)]
+
+
 def listing(*windows):
     times = ({"from": start, "until": until} for start, until in windows)
     listed = [{"name": "dr", "limitWatts": 100} | each for each in times]

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from rich.text import Text
@@ -76,7 +76,7 @@ def _print_envelope(terminal: Terminal, envelope: EnvelopeOverview) -> None:
     if curtailments := envelope.status.curtailments:
         terminal.say()
         terminal.say("Curtailments", "bold", indent=2)
-        terminal.columns(map(_curtailment, curtailments[-MOST_ROWS:]), indent=4)
+        terminal.columns(map(_curtailment, _nearest(curtailments)), indent=4)
     for title, rows in (
         ("May be late", envelope.at_risk),
         ("Kept on", _by_nodes(envelope.kept_on)),
@@ -112,6 +112,17 @@ def _figures(envelope: EnvelopeOverview) -> Iterator[tuple[str, str]]:
     if status.observation:
         yield "Under Enforce", _would(status.observation)
         yield from _assumptions(status.observation)
+
+
+def _nearest(windows: Sequence[CurtailmentStatus]) -> list[CurtailmentStatus]:
+    """Those under way, then those closest to the present, in their own order."""
+    now = time.time()
+
+    def distance(window: CurtailmentStatus) -> float:
+        return max(window.start.timestamp() - now, now - window.until.timestamp())
+
+    nearest = sorted(windows, key=distance)[:MOST_ROWS]
+    return [each for each in windows if each in nearest]
 
 
 def _curtailment(window: CurtailmentStatus) -> tuple[Cell, ...]:
