@@ -1,13 +1,16 @@
 """`wattshed report` on stored days whose sums are known. tests/e2e has it with an operator."""
 
 import csv
+import random
 from datetime import date, datetime
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from controller.api.accounts import Curtailed, Day, Peak, Tenant, Usage
 from controller.errors import UserError
+from wattshed.report import wording
 from wattshed.report.page import render
 from wattshed.report.period import DAY, midnight, read_period
 from wattshed.report.printing import csv_of, print_report
@@ -78,6 +81,26 @@ def test_rows_days_and_envelopes_add_up_to_the_bill():
     assert (found.total.measured_kwh, found.total.modelled_kwh) == (25, 75)
     assert (found.saved.total.cost, found.saved.total.grid_kwh) == (4, 2)
     assert found.would_have_saved is None
+
+
+@pytest.mark.parametrize("most_kwh", [0.01, 0.3, 40])
+def test_the_tables_add_up_as_they_are_printed(most_kwh):
+    draw, on = random.Random(1), date(2027, 10, 1)
+    rows = [(f"team-{index}", {}, used(draw.uniform(0, most_kwh))) for index in range(40)]
+    saving = {"saved.power_off.cost": 1.004, "saved.sizing.cost": 1.004}
+    saving |= {"saved.shifting.cost": -0.996}
+    found = report(Book("site", packed=dict([day(on, rows, saving=saving)])))
+    groups, [(_, _, saved)] = wording.group_table(found), wording.savings(found)
+    for table, index in ((groups, 1), (groups, 2), (groups, 4), (saved, 3)):
+        *parts, whole = (Decimal(row[index]) for row in table[1:])
+        assert sum(parts) == whole > 0
+    for cells, row in zip(groups[1:], found.rows, strict=False):
+        assert abs(float(cells[1]) - row.energy_kwh) < 0.1
+
+
+def test_a_label_that_no_namespace_had_is_named():
+    assert "No namespace had the label app" in " ".join(wording.notes(report(by="label:app")))
+    assert "No namespace had" not in " ".join(wording.notes(report(by="label:team")))
 
 
 def test_a_label_counts_as_it_was_at_the_time_and_idle_is_shared_within_its_day():

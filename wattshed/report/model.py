@@ -6,13 +6,16 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, Field
 
 
-class Figures(BaseModel):
-    """The fields are the columns of `-o csv`."""
-
+class Amounts(BaseModel):
     energy_kwh: float
     grid_kwh: float
     cost: float | None
     carbon_kg: float | None
+
+
+class Figures(Amounts):
+    """The fields are the columns of `-o csv`."""
+
     renewable_kwh: float
     battery_kwh: float
     green_share: float | None
@@ -56,13 +59,6 @@ class EnvelopeRow(Figures):
     gap_seconds: float
     curtailments: list[Curtailment]
     unread: list[str]
-
-
-class Amounts(BaseModel):
-    energy_kwh: float
-    grid_kwh: float
-    cost: float | None
-    carbon_kg: float | None
 
 
 class Saving(BaseModel):

@@ -14,6 +14,7 @@ from simulator.report.html import render_page
 from wattshed.report import wording
 from wattshed.report.model import DayRow, Report
 from wattshed.report.period import midnight
+from wattshed.report.suggesting import observe_notes
 
 LEAST_DAYS = 7  # on a chart, whose axis would otherwise show hours
 
@@ -48,6 +49,7 @@ def render(report: Report, caption: str = "") -> str:
         report=report,
         caption=caption,
         wording=wording,
+        observe_notes=observe_notes(report),
         energy=energy,
         others=[each for each in others if each.chart.layers],
         most_kwh=max((row.energy_kwh for row in report.rows), default=0.0) or 1.0,

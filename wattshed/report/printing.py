@@ -5,6 +5,7 @@ import io
 
 from wattshed.report import wording
 from wattshed.report.model import Figures, Report
+from wattshed.report.suggesting import observe_notes
 from wattshed.terminal.printer import NOTICE, QUIET, Terminal
 
 FORMULA_SIGNS = tuple("=+-@\t\r")
@@ -29,7 +30,7 @@ def print_report(report: Report) -> None:
         terminal.heading(title)
         terminal.say(baseline)
         terminal.table(table, bold="Total")
-    for note in wording.saving_notes(report):
+    for note in observe_notes(report):
         terminal.say(note)
     terminal.say()
     for warning in wording.warnings(report):

@@ -1,19 +1,20 @@
 """A report's words and tables, which the terminal and the page share."""
 
 import calendar
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time
+from itertools import repeat
 from typing import NamedTuple
 
-from controller.api.accounts import IDLE, MAX_ROWS, OTHER
+from controller.api.accounts import IDLE, MAX_ROWS, OTHER, QUANTITIES
 from policies.model.wording import some
 from wattshed.report.model import Amounts, DayRow, EnvelopeRow, Figures, Report, Saving
-from wattshed.report.suggesting import observe_notes
-from wattshed.report.summing import DEMAND_CHARGE
+from wattshed.report.rounding import UNKNOWN, adding_up, number
+from wattshed.report.summing import DEMAND_CHARGE, UNLABELLED
 from wattshed.terminal.wording import length, watts
 
 Table = list[list[str]]  # under a row of headings
-UNKNOWN, PARTLY = "unknown", "*"
+PARTLY = "*"
 # Less is left unmentioned: the seconds of a handover, or those before a forecast is first read.
 NOTABLE_GAP_SECONDS, NOTABLE_SHARE = 60.0, 0.001
 LEVERS = {
@@ -28,15 +29,6 @@ class Card(NamedTuple):
     value: str
     unit: str = ""
     detail: str = ""
-
-
-def number(amount: float | None, places: int = 1) -> str:
-    """With more places for an amount that would otherwise read as nothing."""
-    if amount is None:
-        return UNKNOWN
-    if 0.0005 <= abs(amount) < 10**-places / 2:
-        places = 3
-    return f"{round(amount, places) + 0.0:,.{places}f}"
 
 
 def period(report: Report) -> str:
@@ -69,9 +61,7 @@ def headline(report: Report) -> str:
 
 
 def basis(report: Report) -> str:
-    total = report.total
-    share = total.measured_kwh / total.energy_kwh if total.energy_kwh else 0.0
-    if not share:
+    if not (share := _measured(report.total)):
         return "No node has a meter, so all of this is modelled from the nodes' profiles."
     parts = f"{_percent(share)} measured and {_percent(1 - share)} modelled from profiles"
     return f"The energy is {parts}. Its split between pods and any saving are modelled."
@@ -81,15 +71,16 @@ def cards(report: Report) -> list[Card]:
     total, charge = report.total, report.demand_charge
     bill = f"{number(charge, 2)} of it for the peak" if charge else ""
     unit = "" if total.cost is None else report.currency or ""
+    carbon = _marked(number(total.carbon_kg), total, "unrated_kwh")
     found = [
-        Card("Bill", _cost(total), unit, bill),
+        Card("Bill", _marked(number(total.cost, 2), total, "unpriced_kwh"), unit, bill),
         Card(
             "Green share",
             _percent(total.green_share),
             "",
             f"{number(total.grid_kwh)} kWh from the grid",
         ),
-        Card("Carbon", _carbon(total), "" if total.carbon_kg is None else "kg CO₂"),
+        Card("Carbon", carbon, "" if total.carbon_kg is None else "kg CO₂"),
         _peak(report),
     ]
     if due := total.due_dates_met + total.due_dates_missed:
@@ -105,12 +96,15 @@ def group_heading(report: Report) -> str:
 
 
 def group_table(report: Report) -> Table:
-    rows = [(row.group, row) for row in report.rows]
-    return _table(group_heading(report), report.currency, [*rows, ("Total", report.total)])
+    rows = {row.group: row for row in report.rows}
+    return _table(group_heading(report), report.currency, rows, report.total)
 
 
 def day_table(report: Report) -> Table:
-    head, *body = _table("day", report.currency, [(_day(row.day), row) for row in report.days])
+    rows, total = {str(row.day): row for row in report.days}, report.total
+    of_energy = total.cost and total.cost - (report.demand_charge or 0.0)
+    total = total.model_copy(update={"cost": of_energy})
+    head, *body, _ = _table("day", report.currency, rows, total)
     for cells, row in zip(body, report.days, strict=True):
         if not row.counted_seconds:
             cells[1:] = ["-"] * (len(cells) - 1)
@@ -119,7 +113,8 @@ def day_table(report: Report) -> Table:
 
 
 def envelope_table(report: Report) -> Table:
-    head, *body = _table("envelope", None, [(row.name, row) for row in report.envelopes])
+    rows = {row.name: row for row in report.envelopes}
+    head, *body, _ = _table("envelope", None, rows, report.total)
     for cells, row in zip(body, report.envelopes, strict=True):
         cells += [_kilowatts(row.peak_watts), row.currency or "-", row.time_zone]
     return [[*head, "peak kW", "currency", "time zone"], *body]
@@ -132,10 +127,6 @@ def savings(report: Report) -> Iterator[tuple[str, str, Table]]:
             baseline = f"Modelled, against {saving.baseline}."
             baseline += " It leaves out the demand charge." * bool(report.demand_charge)
             yield title, baseline, _saving_table(saving, report.currency)
-
-
-def saving_notes(report: Report) -> list[str]:
-    return list(observe_notes(report))
 
 
 def warnings(report: Report) -> Iterator[str]:
@@ -174,6 +165,8 @@ def notes(report: Report) -> Iterator[str]:
         yield f"{IDLE} is what nodes drew for CPUs and devices that no pod held, or while off."
     if OTHER in groups:
         yield f"{OTHER} sums the smallest namespaces, of which a day keeps {MAX_ROWS} at most."
+    if UNLABELLED in groups and all(name.startswith("(") for name in groups):
+        yield f"No namespace had the label {group_heading(report)}. Pods' labels do not count."
     if DEMAND_CHARGE in groups:
         yield f"{DEMAND_CHARGE} is for as much of each month's peak as these days added."
     if total.cost is None and not report.mixed_currencies:
@@ -204,54 +197,52 @@ def _peak(report: Report) -> Card:
     return Card("Grid peak", value, unit, f"15 min from {_moment(row.peak_at)}{where}")
 
 
-def _table(heading: str, currency: str | None, rows: Sequence[tuple[str, Figures]]) -> Table:
-    dated = any(row.due_dates_met + row.due_dates_missed for _, row in rows)
-    head = [
-        heading,
-        "energy kWh",
-        "grid kWh",
-        "green",
-        f"cost {currency or ''}".strip(),
-        "carbon kg",
-    ]
-    table = [[*head, "measured", "due dates met"]]
-    for name, row in rows:
-        due = row.due_dates_met + row.due_dates_missed
-        measured = row.measured_kwh / row.energy_kwh if row.energy_kwh else None
-        energy = [number(row.energy_kwh), number(row.grid_kwh), _percent(row.green_share)]
-        met = f"{row.due_dates_met:,} of {due:,}" if due else "-"
-        table.append([name, *energy, _cost(row), _carbon(row), _percent(measured), met])
-    return table if dated else [cells[:-1] for cells in table]
+def _table(
+    heading: str, currency: str | None, rows: Mapping[str, Figures], total: Figures
+) -> Table:
+    """The last row is the total."""
+    every = [*rows.values(), total]
+    energy, grid, cost, carbon = _amounts(rows.values(), total)
+    columns = {
+        "energy kWh": energy,
+        "grid kWh": grid,
+        "green": [_percent(row.green_share) for row in every],
+        f"cost {currency or ''}".strip(): [*map(_marked, cost, every, repeat("unpriced_kwh"))],
+        "carbon kg": [*map(_marked, carbon, every, repeat("unrated_kwh"))],
+        "measured": [_percent(_measured(row)) for row in every],
+    }
+    if total.due_dates_met + total.due_dates_missed:
+        columns["due dates met"] = [_due_dates(row) for row in every]
+    return [[heading, *columns], *map(list, zip([*rows, "Total"], *columns.values(), strict=True))]
 
 
 def _saving_table(saving: Saving, currency: str | None) -> Table:
-    rows: list[tuple[str, Amounts]] = [(name, getattr(saving, key)) for key, name in LEVERS.items()]
-    rows.append(("Total", saving.total))
-    if saving.needs_drivers:
-        rows.append(("Of which needs drivers", saving.needs_drivers))
+    columns = _amounts([getattr(saving, key) for key in LEVERS], saving.total)
+    rows = [*map(list, zip([*LEVERS.values(), "Total"], *columns, strict=True))]
+    if part := saving.needs_drivers:
+        rows.append(["Of which needs drivers", *(each[-1] for each in _amounts([], part))])
+    return [["by", "energy kWh", "grid kWh", f"cost {currency or ''}".strip(), "carbon kg"], *rows]
+
+
+def _amounts(rows: Collection[Amounts], total: Amounts) -> list[list[str]]:
+    """A column for each of QUANTITIES, with its total at the foot."""
     return [
-        ["by", "energy kWh", "grid kWh", f"cost {currency or ''}".strip(), "carbon kg"],
-        *(
-            [
-                name,
-                number(row.energy_kwh),
-                number(row.grid_kwh),
-                number(row.cost, 2),
-                number(row.carbon_kg),
-            ]
-            for name, row in rows
-        ),
+        adding_up([getattr(row, key) for row in rows], getattr(total, key), 1 + (key == "cost"))
+        for key in QUANTITIES
     ]
 
 
-def _cost(row: Figures) -> str:
-    partly = row.cost is not None and notable(row.unpriced_kwh, row)
-    return number(row.cost, 2) + PARTLY * partly
+def _marked(figure: str, row: Figures, left_out: str) -> str:
+    return figure + PARTLY * (figure != UNKNOWN and notable(getattr(row, left_out), row))
 
 
-def _carbon(row: Figures) -> str:
-    partly = row.carbon_kg is not None and notable(row.unrated_kwh, row)
-    return number(row.carbon_kg) + PARTLY * partly
+def _measured(row: Figures) -> float | None:
+    return row.measured_kwh / row.energy_kwh if row.energy_kwh else None
+
+
+def _due_dates(row: Figures) -> str:
+    due = row.due_dates_met + row.due_dates_missed
+    return f"{row.due_dates_met:,} of {due:,}" if due else "-"
 
 
 def notable(left_out_kwh: float, row: Figures) -> bool:
