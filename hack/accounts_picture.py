@@ -19,6 +19,7 @@ from controller.scheduler.sites.site import Site
 from controller.status.accounts import Accounts
 from controller.status.balance import balance
 from controller.status.books import Books
+from controller.status.peak import PeakRecord
 from controller.status.survey import survey
 from hack.screenshot import IMAGES, screenshot
 from policies.cycle import Cycle
@@ -61,12 +62,14 @@ def accounted(scenario: Scenario) -> Book:
     site, books = Site("office"), InMemory()
     site.adopt(PowerEnvelopeSpec.model_validate(SPEC))
     accounts, step, end_step = Accounts(site, books, {}), run._step, World.end_step
+    peak = PeakRecord(site, None, accounts.quarter_hour_ended)
 
     def counted_step(world: World, cycle: Cycle, snapshot: Snapshot, **options: bool) -> Any:
         plan = step(world, cycle, snapshot, **options)
         found = survey(snapshot, accounts.saving.sample)
         ended = replace(snapshot, now=snapshot.now + STEP_SECONDS)
-        accounts.count(ended, balance(snapshot), found, STEP_SECONDS)
+        accounts.count(ended, power := balance(snapshot), found, STEP_SECONDS)
+        peak.follow(snapshot.now, ended.now, power)
         return plan
 
     def counted_ends(world: World) -> Any:

@@ -141,8 +141,7 @@ class LeaderTerm:
             try:
                 await self._loop.run(self._tick)
             finally:
-                self._reporters.close()
-                await self._leave_in_order()
+                await self._leave_in_order(self._reporters.close())
 
     def _tick(self) -> None:
         with contained("expire"):
@@ -178,10 +177,11 @@ class LeaderTerm:
     def _stale_kinds(self) -> list[str]:
         return [*self._watches.stale_kinds(), *(["powerenvelopes"] if self._custom.stale else [])]
 
-    async def _leave_in_order(self) -> None:
+    async def _leave_in_order(self, reporters: list[Reporter]) -> None:
         if self._api.may_write():
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(FAREWELL_SECONDS):
                     leaving = [self._registration.leave()] if self._registration else []
+                    leaving += [each.write_status() for each in reporters]
                     saving = self._books.save(), self._models.save(), self._events.flush()
                     await asyncio.gather(*saving, *leaving, return_exceptions=True)

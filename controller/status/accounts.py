@@ -23,7 +23,6 @@ from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
-from policies.power.peak import QuarterHours
 
 JOULES_PER_KWH = 3.6e6
 MAX_NAMESPACES = 500
@@ -39,7 +38,7 @@ class Accounts:
         """`labels` follows those of every namespace."""
         self.name = name = metrics.label(site.name)
         self._site, self._books, self._labels = site, books, labels
-        self._quarters, self.saving = QuarterHours(), SavingAccount(site)
+        self.saving = SavingAccount(site)
         self._last: tuple[Snapshot, Balance, Survey] | None = None
         self._namespaces: set[str] = set()
         self._counted_at = time.monotonic()
@@ -67,19 +66,16 @@ class Accounts:
         day = self._day(start)
         day.cover(start, snapshot.now)
         self._share_out(day, _usage(snapshot, power, seconds), survey.namespaces)
-        self._count_peaks(self._quarters.add(start, snapshot.now, power.grid))
-        self.add_saving(start, self.saving.amounts(survey.sample, snapshot, seconds))
+        day.add_saving(self.saving.amounts(survey.sample, snapshot, seconds))
 
     def close(self) -> None:
-        """Count what is left: the time since the last record, and the open quarter hour."""
+        """Count the time since the last record."""
         if self._last:
             snapshot, power, survey = self._last
             self.count(replace(snapshot, now=time.time()), power, survey, self._elapsed())
-        self._count_peaks(self._quarters.close())
 
-    def add_saving(self, now: float, amounts: Mapping[str, float]) -> None:
-        """Add to the day's saving, key by key. An amount may be negative."""
-        self._day(now).add_saving(amounts)
+    def quarter_hour_ended(self, start: float, watts: float) -> None:
+        self._day(start).reach(Peak(watts, start))
 
     def curtailment_ended(self, name: str, met: bool | None, over_joules: float) -> None:
         self._day(time.time()).curtailments.append(
@@ -204,10 +200,6 @@ class Accounts:
             metrics.NAMESPACE_ENERGY.labels(*labels).inc(joules)
             if rated:
                 metrics.NAMESPACE_CARBON.labels(*labels).inc(share.drawn * used.carbon_kg * 1000)
-
-    def _count_peaks(self, quarters: list[tuple[float, float]]) -> None:
-        for start, watts in quarters:
-            self._day(start).reach(Peak(watts, start))
 
     def _elapsed(self) -> float:
         """By the monotonic clock, so that a step of the other neither makes nor loses energy."""

@@ -60,7 +60,7 @@ class Reporter:
         self._survey, self._surveying = Survey(), Pace(REPORTING)
         self._stored, self._stored_at = site.stored_status, -math.inf
         self._status, self._followed_at = self._stored, math.inf
-        self._peak = PeakRecord(site, self._stored.peak)
+        self._peak = PeakRecord(site, self._stored.peak, self.accounts.quarter_hour_ended)
         self._curtailments = CurtailmentRecords(
             site, self._stored.curtailments or (), events, self.accounts.curtailment_ended
         )
@@ -70,11 +70,17 @@ class Reporter:
         """Measure and write in separate loops, so that metrics outlast an API server outage."""
         steps: list[Callable[[], Awaitable[None]]] = [self._measure_or_doubt]
         if self._site.name is not None:
-            steps += [partial(_while_wanted, self._write_status)]
+            steps += [partial(_while_wanted, self.write_status)]
             steps += [partial(_while_wanted, self._write_decisions)]
         async with asyncio.TaskGroup() as tasks:
             for step in steps:
                 tasks.create_task(repeat("report", step, TICK_SECONDS, self.accounts.name))
+
+    def close(self) -> None:
+        """Count what is left, once `run` has been cancelled."""
+        self.accounts.close()
+        self._peak.close()
+        self._status = self._with_records(self._status)
 
     async def _measure_or_doubt(self) -> None:
         """Measure, or else turn every condition Unknown: an old status would pass for health."""
@@ -147,7 +153,8 @@ class Reporter:
         ]
         return [each for each in found if each is not None]
 
-    async def _write_status(self) -> None:
+    async def write_status(self) -> None:
+        """If it has changed enough."""
         status, now = self._status, time.monotonic()
         drifted = status != self._stored and now - self._stored_at >= FIGURES_SECONDS
         if drifted or _state(status) != _state(self._stored):

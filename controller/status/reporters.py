@@ -50,16 +50,19 @@ class Reporters:
         if pod.is_batch and pod.control is not Control.NONE and site in self._reporters:
             self._reporters[site][0].accounts.job_ended(pod, outcome)
 
-    def close(self) -> None:
+    def close(self) -> list[Reporter]:
+        """Returns those of envelopes, whose last status is still to be written."""
+        named = [reporter for site, (reporter, _) in self._reporters.items() if site.name]
         for site in list(self._reporters):
             self._dismiss(site)
         metrics.STALE.set(0)
+        return named
 
     def _dismiss(self, site: Site) -> None:
         reporter, task = self._reporters.pop(site)
         task.cancel()
         with contained("report", site.name):
-            reporter.accounts.close()
+            reporter.close()
         metrics.drop(reporter.accounts.name)
 
     def _count_nodes(self) -> None:

@@ -52,11 +52,15 @@ def test_each_second_is_counted_once_and_billed_to_its_team(
         return wattshed.json("report", *period)["total"]["energy_kwh"] * 3.6e6
 
     first, second = start_operator("--lease-seconds", "6"), start_operator("--lease-seconds", "6")
-    eventually(lambda: joules(first) > 3000)
+    eventually(lambda: first.metric("wattshed_month_peak_watts") >= 0)  # it has warmed up
+    warm = joules(first)
+    eventually(lambda: joules(first) > warm + 3000)
     counted = joules(first)
     first.stop()
     handed_over = stored_joules()
     assert handed_over >= counted
+    peak = wattshed.json("report", *period)["envelopes"][0]["peak_watts"]
+    assert cluster.get("PowerEnvelope", "site")["status"]["peak"]["watts"] == peak > 0
 
     # The second saves by itself, and is killed with some seconds unsaved.
     eventually(lambda: stored_joules() > handed_over)

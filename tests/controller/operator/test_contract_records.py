@@ -133,9 +133,13 @@ def test_the_list_is_bounded_and_has_only_the_next_of_each_name():
 def test_the_peak_starts_afresh_with_the_month_of_the_sites_zone():
     site = Site("site", spec=PowerEnvelopeSpec(time_zone="Asia/Kathmandu"))
     midnight = datetime(2027, 3, 1, tzinfo=ZoneInfo("Asia/Kathmandu")).timestamp()
-    record = PeakRecord(site, None)
+    ended = {}
+    record = PeakRecord(site, None, ended.__setitem__)
     follow(record, midnight - 2700, midnight - 1800, 3000)
     follow(record, midnight - 1800, midnight, 1000)
     assert (site.peak.watts, site.peak.period_end) == (3000, midnight)
     follow(record, midnight, midnight + 910, 500)
     assert (site.peak.watts, site.peak.period_end) == (500, midnight + 31 * 86_400)
+    follow(record, midnight + 900, midnight + 1510, 800)
+    record.close()
+    assert ended[midnight + 900] == record.status.watts == 800

@@ -72,7 +72,6 @@ def test_the_days_follow_the_zone_and_add_up_to_the_counters(bench):
     assert counter("cost_total", direction="paid") == pytest.approx(0.05)
     teams = {each.label("team"): row.energy_kwh for each, row in bench.days[JULY].rows.items()}
     assert teams == pytest.approx({"red": 0.065, "blue": 0.065})
-    assert bench.days[JUNE].peak == (200, MIDNIGHT - 1800)
 
 
 def test_a_freeze_is_a_gap_a_clock_step_makes_no_energy_and_a_stop_loses_nothing(bench):
@@ -84,17 +83,16 @@ def test_a_freeze_is_a_gap_a_clock_step_makes_no_energy_and_a_stop_loses_nothing
     bench.accounts.close()
     assert bench.days[JUNE].seconds == 20.5
     assert bench.used(JUNE).energy_kwh == pytest.approx(260 * 20.5 / 3.6e6)
-    assert bench.days[JUNE].peak.watts == pytest.approx(200 * 10.5 / 450)
 
 
-def test_due_dates_curtailments_and_the_saving_go_to_their_day(bench):
+def test_due_dates_curtailments_and_peaks_go_to_their_day(bench):
     pod = job("web/j", 1, due=MIDNIGHT / 3600, node="n0", namespace="web")
     for at, succeeded in ((-1, True), (1, True), (2, False)):
         bench.accounts.job_ended(pod, Outcome(succeeded, MIDNIGHT + at, ""))
     bench.accounts.curtailment_ended("dr", False, 7.2e6)
-    for amount in (3.0, -1.0):
-        bench.accounts.add_saving(MIDNIGHT, {"saved.sizing.cost": amount})
+    for before, watts in ((1800, 300), (900, 200), (0, 100)):
+        bench.accounts.quarter_hour_ended(MIDNIGHT - before, watts)
     rows = [bench.days[on].rows[Tenant.of("web", {"team": "red"})] for on in (JUNE, JULY)]
     assert [(row.on_time, row.late) for row in rows] == [(1, 0), (0, 1)]
     assert bench.days[JUNE].curtailments == [("dr", False, 2.0)]
-    assert bench.days[JULY].saving["saved.sizing.cost"] == 2.0
+    assert [bench.days[on].peak for on in (JUNE, JULY)] == [(300, MIDNIGHT - 1800), (100, MIDNIGHT)]
