@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from controller.api.accounts import ASSUMED, LEVERS, NEEDS_DRIVERS, QUANTITIES, SAVED, WOULD_SAVE
 from controller.saving.meter import Meter
 from controller.saving.sample import Sample, Sampler
-from controller.scheduler.sites.shadow import Shadow
 from controller.scheduler.sites.site import Site
 from policies.model.estimator import DAY_SECONDS
 from policies.model.snapshot import Snapshot
@@ -18,7 +17,7 @@ NAMED_AT_ONCE, NAMED_IN_A_DAY = 10, 100
 class SavingAccount:
     def __init__(self, site: Site) -> None:
         self._site, self._sampler, self._meter = site, Sampler(), Meter()
-        self._shadow: Shadow | None = None  # whose past the meter holds
+        self._terms: object = None  # on which the meter's past was counted
         self._day, self._named = 0.0, set[str]()
 
     def sample(self, snapshot: Snapshot) -> Sample | None:
@@ -27,9 +26,12 @@ class SavingAccount:
 
     def amounts(self, real: Sample | None, snapshot: Snapshot, seconds: float) -> dict[str, float]:
         """What the last `seconds` add, by the keys of `Day.saving`."""
-        shadow = self._site.shadow
-        if shadow is not self._shadow or not seconds:  # another mode, or a gap
-            self._shadow, self._meter = shadow, Meter()
+        shadow, envelope = self._site.shadow, snapshot.envelope
+        # An unknown price counts as nothing, so a wait from a known one into it would seem to pay.
+        rates = envelope.price, envelope.carbon
+        terms = shadow, [each is not None and each.covers(snapshot.now) for each in rates]
+        if terms != self._terms or not seconds:  # or a gap
+            self._terms, self._meter = terms, Meter()
         sample, kind = (shadow.sample, WOULD_SAVE) if shadow else (real, SAVED)
         if sample is None or not seconds:
             return {}

@@ -24,7 +24,7 @@ from policies.power.ledger import Ledger
 FOR_POWER = (Wait.GREEN_POWER, Wait.ENVELOPE)
 
 
-@dataclass
+@dataclass(eq=False)
 class Shadow:
     cycle: Cycle
     since: float = 0.0  # jobs that had started by then are left running
