@@ -87,7 +87,7 @@ class Sampler:
         unswitched = cluster.by_row(dict.fromkeys(driverless, 1)) > 0
         return Sample(
             draws=_draws(snapshot, up, declared_cores, unswitched),
-            curve=np.array([_evenly(snapshot, members, load * cores) for load in LOADS]),
+            curve=np.array([evenly(snapshot, members, load * cores) for load in LOADS]),
             cores=cores,
             load=float(cluster.load[up].sum()) / cores,
             room=1 - max(others, float(memory) / (size[MEMORY] or np.inf)),
@@ -120,7 +120,7 @@ def _draws(snapshot: Snapshot, up: Mask, declared_cores: float, driverless: Mask
 
     def also_on(nodes: Mask) -> float:
         asleep = ledger.total(ledger.modelled_by_node * nodes)
-        added = _evenly(snapshot, up | nodes, load) - _evenly(snapshot, up, load)
+        added = evenly(snapshot, up | nodes, load) - evenly(snapshot, up, load)
         return actual + (added - asleep)
 
     down, cores = members & ~up, cluster.allocatable[CPU]
@@ -130,7 +130,7 @@ def _draws(snapshot: Snapshot, up: Mask, declared_cores: float, driverless: Mask
     return Draws(actual, unsized, all_on, also_on(down & driverless))
 
 
-def _evenly(snapshot: Snapshot, nodes: Mask, load: float) -> float:
+def evenly(snapshot: Snapshot, nodes: Mask, load: float) -> float:
     """What these nodes draw with `load` cores spread over them, as kube-scheduler would."""
     cores = snapshot.cluster.allocatable[CPU]
     watts = watts_when_on(snapshot.cluster, cores * max(load, 0.0) / max(cores[nodes].sum(), 1e-9))

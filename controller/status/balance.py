@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.api.status import Basis
-from policies.model.arrays import Floats
-from policies.model.cluster import CPU
+from controller.saving.sample import evenly
 from policies.model.node import NO_PROFILE
 from policies.model.snapshot import Snapshot
-from policies.power.curves import watts_when_on
 from policies.power.ledger import Ledger
 
 
@@ -57,7 +55,7 @@ def balance(snapshot: Snapshot) -> Balance:
         draw=draw,
         measured=ledger.total(np.nan_to_num(ledger.measured_by_node)),
         modelled=ledger.modelled_watts,
-        baseline=ledger.total(_spread_watts(snapshot)),
+        baseline=evenly(snapshot, members, float(snapshot.cluster.load[members].sum())),
         renewable=snapshot.renewable_watts,
         battery=min(deficit, can_give),
         grid_limit=ledger.grid_limit_watts,
@@ -65,11 +63,3 @@ def balance(snapshot: Snapshot) -> Balance:
         basis=basis if has_meter.any() else "Modelled",
         uncounted_nodes=int(np.count_nonzero((members & ~has_meter)[unprofiled])),
     )
-
-
-def _spread_watts(snapshot: Snapshot) -> Floats:
-    """With every node on and equally loaded, as kube-scheduler alone would have them."""
-    cluster, members = snapshot.cluster, snapshot.members
-    cores = cluster.allocatable[CPU]
-    share = cluster.load[members].sum() / max(cores[members].sum(), 1e-9)
-    return watts_when_on(cluster, cores * max(share, 0.0))
