@@ -82,7 +82,7 @@ class Usage:
     carbon_kg: float = 0.0
     unrated_kwh: float = 0.0  # likewise for `carbon_kg`
     on_time: int = 0  # pods that succeeded by their due date
-    late: int = 0
+    late: int = 0  # and that succeeded or failed after it
 
     def add(self, other: "Usage", share: float = 1) -> None:
         for name in _FIGURES:
@@ -136,6 +136,7 @@ class Day(BaseModel):
     first: Moment | None = None  # when counting began and ended
     last: Moment | None = None
     peak: Peak | None = None
+    uncounted_nodes: int = 0  # the most at one time that had neither a profile nor a meter
     curtailments: list[Curtailed] = Field(default_factory=list)
     saving: dict[str, float] = Field(default_factory=dict)
     rows: Rows = Field(default_factory=dict)
@@ -159,6 +160,7 @@ class Day(BaseModel):
         """The sum of both, with this one's settings."""
         both = self.model_copy(update={"rows": {}, "saving": dict(self.saving)})
         both.seconds += earlier.seconds
+        both.uncounted_nodes = max(self.uncounted_nodes, earlier.uncounted_nodes)
         times = [each for each in (self.first, self.last, earlier.first, earlier.last) if each]
         both.first, both.last = min(times, default=None), max(times, default=None)
         if earlier.peak:

@@ -10,6 +10,7 @@ import numpy as np
 from controller import metrics
 from controller.api.accounts import IDLE, OTHER, Curtailed, Day, Peak, Tenant, Usage
 from controller.cache.pod.record import Outcome
+from controller.saving.meter import JOULES_PER_KWH
 from controller.scheduler.sites.site import Site
 from controller.status.balance import Balance
 from controller.status.books import Books
@@ -19,13 +20,15 @@ from controller.status.survey import Survey
 from policies.estimate.score import Report
 from policies.model import value
 from policies.model.actions import Wait
+from policies.model.estimator import DAY_SECONDS
 from policies.model.node import NodeState
 from policies.model.pod import Pod
 from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 
-JOULES_PER_KWH = 3.6e6
 MAX_NAMESPACES = 500
+# Each set of labels takes a row, so a namespace that changes them more often keeps the last.
+MAX_LABEL_SETS_A_DAY = 10
 # After a longer pause, such as a frozen process, nobody knows what was drawn. It is left a gap.
 MAX_STEP_SECONDS = 60.0
 OUTCOMES = ("on_time", "late", "no_due_date", "failed", "interrupted")
@@ -41,6 +44,9 @@ class Accounts:
         self.saving = SavingAccount(site)
         self._last: tuple[Snapshot, Balance, Survey] | None = None
         self._namespaces: set[str] = set()
+        # By namespace: its labels as last seen, its Tenant, and how many it has had today.
+        self._tenants: dict[str, tuple[object, Tenant, int]] = {}
+        self._today = 0.0
         self._counted_at = time.monotonic()
         # A counter that appears with its first event hides that event from rate().
         metrics.POWER_OFFS.labels(name)
@@ -65,6 +71,9 @@ class Accounts:
         self._count_value(survey, seconds)
         day = self._day(start)
         day.cover(start, snapshot.now)
+        day.uncounted_nodes = max(day.uncounted_nodes, power.uncounted_nodes)
+        if start // DAY_SECONDS != self._today:
+            self._today, self._tenants = start // DAY_SECONDS, {}
         self._share_out(day, _usage(snapshot, power, seconds), survey.namespaces)
         day.add_saving(self.saving.amounts(survey.sample, snapshot, seconds))
 
@@ -86,8 +95,9 @@ class Accounts:
         name, site, ended_at = self.name, self._site, outcome.at or time.time()
         ending = _outcome(pod, outcome, ended_at)
         metrics.JOBS.labels(name, ending).inc()
-        if ending in ("on_time", "late"):
-            ended = Usage(on_time=int(ending == "on_time"), late=int(ending == "late"))
+        overdue = pod.final_due_at is not None and ended_at > pod.final_due_at
+        if ending == "on_time" or (overdue and ending != "interrupted"):
+            ended = Usage(on_time=int(not overdue), late=int(overdue))
             self._day(ended_at).row(self._tenant(pod.namespace)).add(ended)
         if not outcome.succeeded:
             return
@@ -218,7 +228,12 @@ class Accounts:
         return day
 
     def _tenant(self, namespace: str) -> Tenant:
-        return Tenant.of(namespace, self._labels.get(namespace, {}))
+        labels = self._labels.get(namespace)
+        seen, tenant, sets = self._tenants.get(namespace) or (None, Tenant(namespace), 0)
+        if labels is not seen and sets < MAX_LABEL_SETS_A_DAY:
+            before, tenant = tenant, Tenant.of(namespace, labels or {})
+            self._tenants[namespace] = labels, tenant, sets + (tenant != before)
+        return tenant
 
 
 def _usage(snapshot: Snapshot, power: Balance, seconds: float) -> Usage:

@@ -57,6 +57,7 @@ class EnvelopeRow(Figures):
     peak_at: AwareDatetime | None
     demand_charge: float
     gap_seconds: float
+    uncounted_nodes: int  # the most at one time that had neither a profile nor a meter
     curtailments: list[Curtailment]
     unread: list[str]
 

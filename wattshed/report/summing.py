@@ -180,6 +180,7 @@ def _envelope(book: Book, days: dict[date, Day], gaps: dict[date, float]) -> mod
         peak_at=local(peak.at if peak else None),
         demand_charge=charge,
         gap_seconds=sum(gaps.values()),
+        uncounted_nodes=max(day.uncounted_nodes for day in days.values()),
         curtailments=[
             model.Curtailment(day=on, **each._asdict())
             for on, day in days.items()

@@ -148,6 +148,11 @@ def warnings(report: Report) -> Iterator[str]:
     for row in report.envelopes:
         if row.begins and (row.begins.date(), row.begins.time()) > (report.first_day, time()):
             yield f"The accounts of {row.name} begin on {_moment(row.begins)}."
+        if row.uncounted_nodes:
+            yield (
+                f"Up to {row.uncounted_nodes:,} of {row.name}'s nodes had neither a "
+                "NodePowerProfile nor a meter, and their energy is left out."
+            )
         for each in row.curtailments:
             if each.met is False:
                 over = number(each.over_kwh)
