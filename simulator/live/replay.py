@@ -140,7 +140,7 @@ class LiveReplay:
             for packed in month["binaryData"].values():
                 whole.add_saving(Day.unpacked(packed).saving)
         figures = [[whole.saving[f"{kind}.{a}.{b}"] for b in QUANTITIES] for a in LEVERS]
-        return np.array(figures) * self.clock.speed
+        return np.asarray(np.array(figures) * self.clock.speed, dtype=np.float64)
 
     def outcome(self, until_s: float) -> Totals:
         edges_s = np.arange(0.0, until_s + 1, STEP_SECONDS)
