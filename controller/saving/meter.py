@@ -112,8 +112,8 @@ class Meter:
         actual, unsized, all_on, driverless = slots[:, DRAWS].T
         # From the baseline to the actual draw, one lever at a time.
         steps = all_on + moved, unsized + moved, actual + moved, actual
-        *figures, driverless = map(self._figures, (*steps, driverless))
-        return np.vstack([-np.diff(figures, axis=0), driverless - figures[-1]])
+        *figures, driverless = map(self._figures, (*steps, driverless + moved))
+        return np.vstack([-np.diff(figures, axis=0), driverless - figures[-2]])
 
     def _figures(self, joules: Floats) -> Floats:
         """QUANTITIES for a draw: renewable power first, then the battery, then the grid."""

@@ -33,7 +33,7 @@ class SavingAccount:
         if terms != self._terms or not seconds:  # or a gap
             self._terms, self._meter = terms, Meter()
         sample, kind = (shadow.sample, WOULD_SAVE) if shadow else (real, SAVED)
-        if sample is None or not seconds:
+        if sample is None or not (seconds and snapshot.members.any()):
             return {}
         saved = self._meter.read(sample, snapshot, seconds)
         rows = dict(zip(LEVERS, saved.parts, strict=True))

@@ -69,7 +69,7 @@ def observe_notes(report: Report) -> Iterator[str]:
         return
     yield "This is what Enforce would have done while the envelope was in Observe mode."
     if report.would_have_saved.needs_drivers:
-        yield "Nodes whose NodePowerProfile has no driver are taken to have one."
+        yield "Nodes with no driver are taken to have one, for that much of power-off and sizing."
     if ASSUMED not in report.saving_figures:
         return
     yield (
@@ -80,8 +80,8 @@ def observe_notes(report: Report) -> Iterator[str]:
         settings = " and ".join(f"{key}: {value}" for key, value in found.defaults.items())
         yield (
             f"A WorkloadPolicy with {settings} for {some(found.namespaces)} would save the most: "
-            f"{found.share:.0%} of what those assumptions bring. "
-            "`wattshed report --suggest` prints it."
+            f"{found.share:.0%} of what sizing and shifting can. "
+            "Print it with: wattshed report --suggest"
         )
     else:
         yield f"No WorkloadPolicy is suggested: {_why_none(report)}."

@@ -40,6 +40,15 @@ class Shadow:
 
     def look(self, real: Snapshot, assumed: Assumed | None = None) -> Transaction:
         """One round, on a Cluster that it may keep. Returns the actions that are worth an Event."""
+        try:
+            return self._look(real, assumed)
+        except Exception:
+            # Half a round is no basis for the next, and its last figures must not go on counting.
+            self._twin = self.sample = self.plan = None
+            self.since = real.now
+            raise
+
+    def _look(self, real: Snapshot, assumed: Assumed | None) -> Transaction:
         ledger = Ledger(real)
         unmodelled = ledger.drawn_watts - ledger.modelled_watts
         twin = self._twin = self._twin or Twin(real, self.since)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from controller.cache.assumed import Assumed
 from policies.framework.disruption import TIGHTEST_FIT, tenants
-from policies.model.actions import Action, Evict, SetCap
+from policies.model.actions import Action, Evict, PowerOff, SetCap
 from policies.model.arrays import Mask
 from policies.model.cluster import Cluster
 from policies.model.estimator import DAY_SECONDS
@@ -57,6 +57,8 @@ class Twin:
         self.assumed: set[str] = set()  # pods that are taken to be under a WorkloadPolicy
         self.evicted: set[str] = set()
         self._since, self._assuming = since, False
+        # Nodes that are unneeded from the start go off at once, as Enforce would have had its time.
+        self._settling = True
         self._pods: dict[str, Pod] = {}  # the real ones, as last seen
         self._nodes: dict[str, Node] = {}  # likewise
         self._runs: dict[str, _Run] = {}  # by job
@@ -102,7 +104,9 @@ class Twin:
         readings = replace(real.readings, node_watts={})
         rules = real.envelope.node_power
         share = min(rules.max_draining, MAX_DRAINS / max(int(real.members.sum()), 1))
-        envelope = replace(real.envelope, node_power=replace(rules, max_draining=share))
+        idle_after = 0.0 if self._settling else rules.idle_after_seconds
+        rules = replace(rules, max_draining=share, idle_after_seconds=idle_after)
+        envelope = replace(real.envelope, node_power=rules)
         snapshot = replace(real, cluster=cluster, envelope=envelope, readings=readings)
         return replace(snapshot, assigned=None, planning=False)
 
@@ -124,6 +128,7 @@ class Twin:
     def carry_out(self, snapshot: Snapshot, actions: list[Action]) -> None:
         """Finish the caps, evictions and drains that have been begun."""
         cluster, now = self.cluster, snapshot.now
+        self._settling &= snapshot.stale or any(isinstance(each, PowerOff) for each in actions)
         for node in [cluster.node(each.node) for each in actions if isinstance(each, SetCap)]:
             if node.cap:
                 cluster.put_node(replace(node, cap=replace(node.cap, in_force=node.cap.watts)))

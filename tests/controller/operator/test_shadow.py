@@ -1,6 +1,8 @@
 """Observe mode's shadow, and what it assumes about nodes and pods that nobody has set up."""
 
+import random
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -55,6 +57,17 @@ def test_nodes_without_a_driver_would_be_off_unless_something_else_keeps_them_on
     )
 
 
+def test_idle_nodes_count_from_the_start_but_one_that_falls_idle_later_waits_its_time():
+    nodes = [node(f"n{index}", stays_on=NO_DRIVER) for index in range(15)]
+    shadow, rules = Shadow(Cycle(build_policy("adaptive"))), NodePower(min_on=0)
+    for second in range(12):
+        shadow.look(site([service("web", 4, node="n0")], nodes, now=second, node_power=rules))
+    assert (shadow.observation.nodes_off, shadow.observation.watts_needing_drivers) == (14, 1400)
+    for second, off in ((20, 14), (600, 14), (621, 15)):
+        shadow.look(site([], nodes, now=second, node_power=rules))
+        assert shadow.observation.nodes_off == off
+
+
 def test_another_schedulers_pod_wakes_a_node_only_if_it_fits_on_none_that_is_on():
     shadow, pods = Shadow(Cycle(build_policy("autoscale"))), []
     for index, off in enumerate([2, 2, 1]):
@@ -63,6 +76,44 @@ def test_another_schedulers_pod_wakes_a_node_only_if_it_fits_on_none_that_is_on(
         assert shadow.observation.nodes_off == off
     shadow.look(site(pods[:1], 1, node_power=AT_ONCE))
     assert (shadow.observation.nodes_off, shadow.sample.load) == (0, 0.5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_under_churn_it_keeps_every_real_pod_and_none_on_a_node_that_is_off(seed):
+    draw, shadow = random.Random(seed), Shadow(Cycle(build_policy("autoscale")))
+    nodes, pods = {}, {}
+    for step in range(150):
+        name, key, now = f"n{draw.randrange(5)}", f"p{draw.randrange(12)}", step * 100.0
+        fields = {"node": name, "uid": str(step), "started_at": now, "interruptible": step % 2}
+        fields["control"] = draw.choice(list(Control))
+        match draw.randrange(8):
+            case 0:
+                nodes.pop(name, None)
+            case 1 | 2:
+                nodes[name] = node(name, envelope=draw.choice([None, None, None, "other"]))
+            case 3:
+                pods.pop(key, None)
+            case 4 if key in pods:
+                pods[key] = replace(pods[key], control=fields["control"])
+            case _:
+                pods[key] = draw.choice([job, service])(key, draw.randint(1, 9), **fields)
+        real = site(pods.values(), list(nodes.values()), now=now, node_power=AT_ONCE)
+        looked = shadow.look(real)
+        own = looked.snapshot.cluster
+        assert not looked.error and own.rows.keys() == nodes.keys()
+        assert all(own.pods[key].uid == pod.uid for key, pod in pods.items())
+        assert all(pod.is_batch for key, pod in own.pods.items() if key not in pods or not pod.node)
+        assert not any(own.pods_on(each.name) for each in own.nodes if each.is_down)
+
+
+def test_a_round_that_fails_counts_for_nothing_and_the_next_starts_afresh():
+    shadow, running = Shadow(Cycle(FALLBACK)), site([job("j", 4, node="n0")])
+    shadow.look(site([]))
+    with pytest.raises(ZeroDivisionError):
+        shadow.look(running, Mock(side_effect=ZeroDivisionError))
+    assert shadow.sample is None
+    shadow.look(running)
+    assert shadow.sample.load == 0.25
 
 
 def unedited(namespace="default", **more):
