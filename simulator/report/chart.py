@@ -1,13 +1,14 @@
 """Quantities over time as SVG paths that stretch to any width, with axes in shares of the frame."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from policies.model.arrays import Floats
+from policies.model.envelope import Curtailment
 from simulator.report.axis import Tick, round_step, time_ticks
 from simulator.scenario.model import STEP_SECONDS, Scenario
 
@@ -32,6 +33,14 @@ class Drawn(NamedTuple):
     values: list[float]
 
 
+class Band(NamedTuple):
+    """A curtailment, in percentages of the frame."""
+
+    left: float
+    width: float
+    label: str
+
+
 @dataclass(frozen=True)
 class Chart:
     unit: str
@@ -42,6 +51,18 @@ class Chart:
     start: float
     point_seconds: int
     height: int = HEIGHT
+    bands: tuple[Band, ...] = ()
+
+    def curtailed(self, windows: Iterable[Curtailment]) -> Self:
+        """With those of the windows shaded that reach into it."""
+        bands, seconds = [], self.points * self.point_seconds
+        for each in windows:
+            shares = np.clip((np.array([each.start, each.end]) - self.start) / seconds, 0, 1)
+            left, right = (100 * shares).tolist()
+            if left < right:
+                label = f"{each.name}: {each.limit_watts:,.0f} W"
+                bands.append(Band(round(left, 2), round(right - left, 2), label))
+        return replace(self, bands=tuple(bands))
 
 
 def chart(scenario: Scenario, unit: str, layers: Sequence[Layer]) -> Chart:

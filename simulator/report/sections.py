@@ -81,7 +81,8 @@ def power_chart(comparison: Comparison) -> Chart:
     ]
     scale, unit = (1000, "kW") if ours.draw_watts.max() >= 1000 else (1, "W")
     scaled = [layer._replace(values=layer.values / scale) for layer in layers]
-    return chart(comparison.scenario, unit, scaled)
+    windows = (each.window for each in comparison.scenario.curtailments)
+    return chart(comparison.scenario, unit, scaled).curtailed(windows)
 
 
 def rate_chart(comparison: Comparison) -> Chart | None:

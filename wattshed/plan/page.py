@@ -6,7 +6,6 @@ from simulator.report.chart import MAX_POINTS, Chart, Layer, chart_from
 from simulator.report.html import render_page
 from wattshed.plan import wording
 from wattshed.plan.timeline import EnvelopePlan, PlannedJob, Plans, Power, TimeGrid
-from wattshed.terminal.wording import watts
 
 MOST_JOBS = 500
 
@@ -21,20 +20,11 @@ class Bar(NamedTuple):
     times: tuple[str, str, str]
 
 
-class Band(NamedTuple):
-    """A curtailment, likewise."""
-
-    start: float
-    end: float
-    label: str
-
-
 class Section(NamedTuple):
     plan: EnvelopePlan
     setting: str
     summary: str
     chart: Chart
-    bands: list[Band]
     misses: list[str]
     bars: list[Bar]
 
@@ -51,11 +41,9 @@ def render(plans: Plans) -> str:
             plan=plan,
             setting=wording.setting(plan),
             summary=wording.summary(plan, plans),
-            chart=chart_from(window.start, window.step, "kW", layers, top),
-            bands=[
-                Band(_percent(start), _percent(end), f"{each.name}: {watts(each.limit_watts)}")
-                for each, start, end in window.curtailments(plan)
-            ],
+            chart=chart_from(window.start, window.step, "kW", layers, top).curtailed(
+                each.window for each in plan.curtailments
+            ),
             misses=wording.misses(plan, plans),
             bars=[_bar(job, plans, window) for job in wording.foremost(plan, MOST_JOBS)],
         )

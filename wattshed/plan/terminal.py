@@ -1,7 +1,5 @@
 """Plans in block characters, which also read without colour. Power and jobs share one axis."""
 
-import math
-
 import numpy as np
 from rich.text import Text
 
@@ -61,9 +59,10 @@ def _label(name: str) -> Text:
 def _curtailments(plan: EnvelopePlan, window: TimeGrid) -> list[Text]:
     """A line for each name and limit, so that repeats share one."""
     lines: dict[tuple[str, float], list[str]] = {}
-    for each, start, end in window.curtailments(plan):
-        cells = lines.setdefault((each.name, each.limit_watts), [" "] * window.columns)
-        for column in range(int(start * len(cells) + 1e-6), math.ceil(end * len(cells) - 1e-6)):
+    starts, ends = window.edges[:-1], window.edges[1:]
+    for each in (planned.window for planned in plan.curtailments):
+        for column in np.flatnonzero((starts < each.end) & (ends > each.start)):
+            cells = lines.setdefault((each.name, each.limit_watts), [" "] * window.columns)
             cells[column] = CURTAILED
     return [
         _label(name) + Text(f"{''.join(cells)} at most {watts(limit)}", NOTICE)

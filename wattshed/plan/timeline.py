@@ -36,6 +36,11 @@ class PlannedCurtailment(Model):
     until: AwareDatetime
     limit_watts: float
 
+    @property
+    def window(self) -> Curtailment:
+        times = self.start.timestamp(), self.until.timestamp()
+        return Curtailment(*times, self.limit_watts, self.name)
+
 
 class RehearsedCurtailment(Model):
     name: str
@@ -129,14 +134,6 @@ class TimeGrid:
     def share(self, moment: datetime) -> float:
         """Below 0 before the window, and above 1 after it."""
         return (moment.timestamp() - self.start) / (self.step * self.columns)
-
-    def curtailments(self, plan: EnvelopePlan) -> list[tuple[PlannedCurtailment, float, float]]:
-        """Those in view, each with the shares at which it begins and ends there."""
-        return [
-            (each, max(self.share(each.start), 0.0), min(self.share(each.until), 1.0))
-            for each in plan.curtailments
-            if self.share(each.start) < 1
-        ]
 
     def power(self, plan: EnvelopePlan) -> Power:
         supply, demand = self._means(plan.supply), self._means(plan.demand)

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from policies.model.envelope import Objective
+from policies.model.envelope import Curtailment, Objective
 from simulator.compare.comparison import Comparison
 from simulator.compare.figures import headline, percent
 from simulator.replay.run import replay_preset
 from simulator.report.page import render
-from simulator.scenario.model import Job, Scenario
+from simulator.scenario.model import DEFAULT_START, Announced, Job, Scenario
 from tests.simulator.scenarios import morning, nodes, played, supply
 
 NAME = "<img src=x onerror=alert(1)> & Söhne"
@@ -97,3 +97,9 @@ def test_a_saving_from_work_left_undone_is_called_out():
 
 def test_only_the_whole_is_written_as_a_hundred_percent():
     assert (percent(0.99999, 1), percent(1.0, 1)) == ("99.9%", "100%")
+
+
+def test_the_power_chart_shades_curtailments():
+    inside = Curtailment(DEFAULT_START + 1800, DEFAULT_START + 9000, 1500, "dr")
+    page = render(compared(Scenario(2, nodes(), curtailments=(Announced(inside, 0),))))
+    assert 'style="left:25.0%;width:75.0%" title="Curtailment dr: 1,500 W"' in page
