@@ -122,8 +122,10 @@ class Forecasts:
         if fault := needed.fault(now):
             reason, message = fault
             effect = "pods are placed at once"
-            if spec.grid.limit_watts is not None:
+            if spec.grid.limit_watts is not None or self.curtailments(now):
                 effect = "pods are placed as soon as the envelope has room for them"
+            if spec.grid.demand_charge:
+                effect = "pods wait only to keep the peak down, or for room in the envelope"
             if needed.usable(now) is None:
                 message = f"{message}, so {effect}"
             return condition(CONDITION, False, reason, message)

@@ -111,6 +111,19 @@ def test_nothing_is_shed_for_a_curtailment_that_was_over_when_it_came():
     assert steered(Site("site"), T + 3660, listing((T, T + 3600))) == math.inf
 
 
+@pytest.mark.parametrize(
+    ("spec", "effect"),
+    [
+        (listing((T, T + 60)), "as soon as the envelope has room"),
+        (PowerEnvelopeSpec(grid={"demandCharge": {"perKW": 14}}), "to keep the peak down"),
+    ],
+)
+def test_with_no_forecast_a_contract_still_makes_pods_wait(spec, effect):
+    site = Site("site")
+    site.adopt(spec)
+    assert effect in site.forecasts.condition(spec, T).message
+
+
 def test_a_plan_is_awaited_from_an_edit_until_one_that_saw_it_is_made():
     planning = Planning()
     planning.begin()
