@@ -12,6 +12,7 @@ from policies.adaptive import adaptive
 from policies.cycle import Cycle
 from policies.model.actions import Bind, Hold
 from policies.model.envelope import Curtailment, Objective
+from policies.model.pod import Control
 from policies.power.compliance import Compliance, compliance_of
 from policies.power.peak import QuarterHours
 from simulator.replay.run import replay_preset
@@ -61,6 +62,24 @@ def test_no_job_starts_by_a_plan_that_has_not_seen_a_curtailment(has_a_plan):
 
     assert placed() == [Bind]
     assert placed(Curtailment(600, 1200, 120)) == [Hold]
+
+
+def test_a_gang_waits_although_one_of_its_pods_would_fit_the_limit():
+    gang = job("gang", submit=1.5, gang=True, completions=2, parallelism=2)
+    result = curtailed([gang], 2, 3, watts=300)
+    assert starts(result)["gang"] >= 3
+    assert (result.summary["curtailments_met"], result.summary["jobs_unfinished"]) == (1, 0)
+
+
+@pytest.mark.parametrize("control", [Control.BIND, Control.GATE])
+def test_a_job_is_held_for_a_curtailment_whichever_scheduler_binds_it(control):
+    def placed(start):
+        pod = sites.job("a", 8, due=None, control=control)
+        snapshot = sites.site([pod], curtailments=(Curtailment(start, start + 600, 120),))
+        cycle = Cycle(adaptive())
+        return [type(each) for each in cycle.place(cycle.planned(snapshot)).actions]
+
+    assert (placed(HOUR / 2), placed(2 * HOUR)) == ([Hold], [Bind])
 
 
 def test_a_job_that_is_due_within_a_curtailment_runs_before_it():
