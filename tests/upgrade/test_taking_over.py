@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from controller.api.accounts import MONTH_LABEL
 from controller.cache.pod.notes import GATE, GATED_CONDITION
 from controller.cache.quantities import quantity
 from policies.estimate.learned import Learned
@@ -86,4 +87,5 @@ def test_nodes_off_jobs_held_pods_throttled_and_models_saved_are_taken_over(
         eventually(lambda: cpu_limit(cluster, "render") == 4)
         eventually(lambda: cluster.phase(held) == cluster.phase("gated") == "Running")
         assert states(kubelets) == ["on", "on"]
+        eventually(lambda: cluster.list("ConfigMap", OPERATOR_NAMESPACE, MONTH_LABEL))
         assert "Traceback" not in new.log()
