@@ -94,6 +94,9 @@ class Reporter:
             status = PowerEnvelopeStatus(observed_generation=generation, conditions=unknown)
             self._status = self._with_records(status)
             raise
+        await self._rest_if_large()
+
+    async def _rest_if_large(self) -> None:
         await asyncio.sleep(len(self._sites.cluster.nodes) / NODES_PER_SECOND - TICK_SECONDS)
 
     async def _measure(self) -> None:
@@ -171,6 +174,7 @@ class Reporter:
         work = partial(decisions_json, site, self._sites.cluster.pods)
         text = await in_thread(partial(self._publishing.timed, work))
         if text == self._decisions:
+            await self._rest_if_large()
             return
         name = decisions.config_map_name(site.name)
         owner = {"apiVersion": ENVELOPES.api_version, "kind": ENVELOPES.kind}
