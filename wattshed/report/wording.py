@@ -263,7 +263,7 @@ def _percent(share: float | None) -> str:
 
 
 def _kilowatts(amount: float | None) -> str:
-    return "-" if amount is None else number(amount / 1000)
+    return "-" if amount is None else number(amount / 1000, 2)
 
 
 def _day(day: date) -> str:
