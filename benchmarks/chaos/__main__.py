@@ -1,6 +1,6 @@
 """Break the operator's world in every way in turn, and check that it does no harm.
 
-python -m benchmarks.chaos [--seed 1] [--clusters 1] [--rounds 15] [--logs DIR]
+python -m benchmarks.chaos [--seed 1] [--clusters 1] [--rounds 15] [--passes 1] [--logs DIR]
 
 Each cluster has a process and a seed of its own, and takes about a third of a core.
 """
@@ -26,7 +26,7 @@ def play(options, seed):
     with Stage(replicas=2, lease_seconds=6) as stage:
         say(f"kubeconfig {stage.control_plane.kubeconfig}")
         try:
-            return Run(stage, seed, options.gap_seconds, say).play(options.rounds)
+            return Run(stage, seed, options.gap_seconds, say).play(options.rounds, options.passes)
         finally:
             if options.logs:
                 stage.save_logs(options.logs / f"seed-{seed}")
@@ -36,7 +36,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=1, help="the first cluster's")
     parser.add_argument("--clusters", type=int, default=1, help="how many run side by side")
-    parser.add_argument("--rounds", type=int, default=15, help=f"of {len(FAULTS)} faults each")
+    parser.add_argument("--rounds", type=int, default=15, help="it settles after each")
+    parser.add_argument(
+        "--passes", type=int, default=1, help=f"of {len(FAULTS)} faults, in a round"
+    )
     parser.add_argument("--gap-seconds", type=float, default=3, help="between faults")
     parser.add_argument("--logs", type=Path, help="keep the operators' logs and the history here")
     options = parser.parse_args()

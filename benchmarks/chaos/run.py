@@ -48,13 +48,14 @@ class Run:
     def __init__(self, stage, seed, gap_seconds, say):
         self._stage, self._seed, self._gap_seconds, self._say = stage, seed, gap_seconds, say
         self._outcome = Outcome()
-        self._active = {}  # each fault, and when it is to be mended
+        self._active = {}  # by kind: the fault, and when it is to be mended
         self._workload = self._units = self._team = None
 
-    def play(self, rounds):
+    def play(self, rounds, passes=1):
+        """A round has every kind of fault `passes` times."""
         stage, outcome = self._stage, self._outcome
         try:
-            self._play(rounds)
+            self._play(rounds, passes)
             stage.replicas.stop()
             stage.history.catch_up()
             outcome.problems += misreports(stage.report(), stage.history.changes())
@@ -66,7 +67,7 @@ class Run:
         outcome.problems += [f"the operator raised {each}" for each in stage.replicas.exceptions()]
         return outcome
 
-    def _play(self, rounds):
+    def _play(self, rounds, passes):
         stage = self._stage
         self._workload = Workload(stage.cluster, Random(self._seed))
         # However short the run, its faults then meet nodes that have to be woken.
@@ -77,7 +78,7 @@ class Run:
             stage.policy, stage.cloudy = POLICIES[(number - 1) % len(POLICIES)], True
             self._say(f"round {number} of {rounds}, under {stage.policy}")
             stage.apply_envelope()
-            self._round(Random(f"{self._seed} {number}"))
+            self._round(Random(f"{self._seed} {number}"), passes)
             stage.cloudy = False
             stage.apply_envelope()
             self._settle(f"after round {number}", may_be_off=True)
@@ -92,23 +93,28 @@ class Run:
         verdict.violations += miscounts(changes, truth, self._stage.began, verdict.seen)
         return verdict
 
-    def _round(self, random):
-        for kind in random.sample(FAULTS, len(FAULTS)):
+    def _round(self, random, passes):
+        for kind in [kind for _ in range(passes) for kind in random.sample(FAULTS, len(FAULTS))]:
             seconds = self._gap_seconds * random.uniform(SHORTEST, LONGEST)
+            if kind in self._active:
+                self._mend(kind)
             fault = kind(self._stage, random)
             name = kind.__name__.replace("_", " ")
             self._say(f"  {name} {next(fault)}, for {seconds:.0f} s")
-            self._active[fault] = time.monotonic() + seconds
+            self._active[kind] = fault, time.monotonic() + seconds
             self._outcome.faults[name] += 1
             self._work_until(time.monotonic() + self._gap_seconds)
-        self._work_until(max(self._active.values(), default=0))
+        self._work_until(max((until for _, until in self._active.values()), default=0))
+
+    def _mend(self, kind):
+        fault, _ = self._active.pop(kind)
+        next(fault, None)
 
     def _work_until(self, end):
         while True:
             now = time.monotonic()
-            for fault in [fault for fault, until in self._active.items() if until <= now]:
-                del self._active[fault]
-                next(fault, None)
+            for kind in [kind for kind, (_, until) in self._active.items() if until <= now]:
+                self._mend(kind)
             self._stage.replicas.replenish()
             if now >= end:
                 return
@@ -118,15 +124,16 @@ class Run:
             time.sleep(min(CHANGE_SECONDS, end - now))
 
     def _settle(self, when, may_be_off):
-        began = time.monotonic()
+        began, last = time.monotonic(), ["nothing"]
         while left := self._amiss(may_be_off):
+            last = left
             if time.monotonic() - began > SETTLE_SECONDS:
                 self._outcome.problems += [f"{when}: {each}" for each in left]
                 break
             self._stage.replicas.replenish()
             time.sleep(0.5)
         self._outcome.settle_seconds.append(time.monotonic() - began)
-        state = f"not settled ({'; '.join(left)})" if left else "settled"
+        state = f"not settled ({'; '.join(left)})" if left else f"settled (last: {last[0]})"
         self._say(f"  {state} in {self._outcome.settle_seconds[-1]:.0f} s")
         verdict = self._judge()
         self._say(f"  so far, { {what: round(number) for what, number in verdict.seen.items()} }")
