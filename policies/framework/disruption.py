@@ -1,6 +1,7 @@
 """Whether pods may be evicted, and whether they would have somewhere to go."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from policies.model.cluster import CPU, Cluster
 from policies.model.node import NodeState
@@ -15,6 +16,7 @@ TIGHTEST_FIT = Policy(
     order=lambda pod, snapshot: (-pod.cpu_request, -pod.memory_bytes),
     score=lambda pod, snapshot: snapshot.cluster.free(CPU),
 )
+MOST_PLACED_ANEW = 500  # pods; see Room
 
 
 def why_pinned(pod: Pod) -> Reason | None:
@@ -58,24 +60,71 @@ def tenants(cluster: Cluster, node: str) -> list[Pod]:
     return [pod for pod in cluster.pods_on(node) if not pod.daemon and not pod.terminating]
 
 
-def why_not_drainable(snapshot: Snapshot, node: str) -> Reason | None:
+class Room:
+    """Whether a node's pods fit elsewhere. Drains that are under way have first call on the room.
+
+    Placing their pods anew for each node takes the square of the time. So once that has grown dear,
+    they are placed on a copy of the Cluster, which serves until anything but a drain changes.
+    """
+
+    def __init__(self) -> None:
+        self._placed_anew = 0  # pods, since there last was a copy
+        self._copy: Cluster | None = None
+        self._version = 0  # of the Cluster that the copy stands for
+        self._stuck: Pod | None = None  # one of theirs that found no node there
+
+    def homeless(self, snapshot: Snapshot, node: str) -> Pod | None:
+        """A pod that would have nowhere to go if this node were drained too."""
+        cluster = snapshot.cluster
+        if self._copy and self._version != cluster.version:
+            self._copy, self._placed_anew = None, 0
+        if self._copy is None:
+            earlier = _on_their_way(snapshot, node)
+            if self._placed_anew < MOST_PLACED_ANEW:
+                self._placed_anew += len(earlier)
+                leaving = tenants(cluster, node)
+                with cluster.what_if():
+                    return _move(snapshot, earlier, node) or _move(snapshot, leaving, node)
+            self._copy, self._version = cluster.copy(), cluster.version
+            self._stuck = _move(replace(snapshot, cluster=self._copy), earlier)
+        with self._copy.what_if():
+            return self._stuck or _empty(replace(snapshot, cluster=self._copy), node)
+
+    def take(self, snapshot: Snapshot, node: str) -> None:
+        """Follow a drain that has begun, straight after `homeless` found room for it."""
+        if self._copy:
+            self._stuck = _empty(replace(snapshot, cluster=self._copy), node)
+            self._copy.put_node(snapshot.cluster.node(node))
+            self._version = snapshot.cluster.version
+
+
+def why_not_drainable(snapshot: Snapshot, node: str, room: Room | None = None) -> Reason | None:
     """Why a node cannot be emptied. The operator asks again before each step of a drain."""
-    cluster = snapshot.cluster
-    leaving = tenants(cluster, node)
-    if reason := why_protected(leaving, cluster):
+    leaving = tenants(snapshot.cluster, node)
+    if reason := why_protected(leaving, snapshot.cluster):
         return reason
     if member := next((pod for pod in leaving if pod.gang), None):
         return Why.PART_OF_GANG(pod=member.key)
-    # Drains that are under way have first call on the room.
-    draining = snapshot.nodes(cluster.in_state[NodeState.DRAINING])
-    earlier = [
-        pod for other in draining if other.name != node for pod in tenants(cluster, other.name)
-    ]
-    if not (leaving or earlier):
-        return None
-    others = cluster.available & cluster.in_state[NodeState.ON]
-    others[cluster.rows[node]] = False
-    scheduler = Scheduler(TIGHTEST_FIT, snapshot)
-    with cluster.what_if():
-        homeless = scheduler.reschedule(earlier, others) or scheduler.reschedule(leaving, others)
+    homeless = (room or Room()).homeless(snapshot, node)
     return Why.NOWHERE_TO_GO(pod=homeless.key) if homeless else None
+
+
+def _on_their_way(snapshot: Snapshot, but: str) -> list[Pod]:
+    cluster = snapshot.cluster
+    draining = snapshot.nodes(cluster.in_state[NodeState.DRAINING] & ~snapshot.empty())
+    return [pod for node in draining if node.name != but for pod in tenants(cluster, node.name)]
+
+
+def _empty(snapshot: Snapshot, node: str) -> Pod | None:
+    return _move(snapshot, tenants(snapshot.cluster, node), node)
+
+
+def _move(snapshot: Snapshot, pods: list[Pod], avoiding: str | None = None) -> Pod | None:
+    """Put pods on nodes that are on. Returns one that finds none."""
+    if not pods:
+        return None
+    cluster = snapshot.cluster
+    others = cluster.available & cluster.in_state[NodeState.ON]
+    if avoiding is not None:
+        others[cluster.rows[avoiding]] = False
+    return Scheduler(TIGHTEST_FIT, snapshot).reschedule(pods, others)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from policies.estimate.heat.ceiling import cool_enough, most_cpu, most_watts
-from policies.framework.disruption import why_not_drainable, why_protected
+from policies.framework.disruption import Room, why_not_drainable, why_protected
 from policies.model.actions import (
     Action,
     Bind,
@@ -36,7 +36,7 @@ from policies.scheduling.filters.fit import ROUNDING, feasible, why_not
 ROUNDING_WATTS = 1e-3
 
 
-def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
+def why_unsafe(action: Action, snapshot: Snapshot, room: Room | None = None) -> Reason | None:
     """All but the envelope, which some policies do not keep."""
     cluster = snapshot.cluster
     if isinstance(action, NodeAction):
@@ -48,7 +48,7 @@ def why_unsafe(action: Action, snapshot: Snapshot) -> Reason | None:
             return _why_not_on(node, snapshot)
         if isinstance(action, SetCap):
             return _why_not_capped(node, action.watts, snapshot)
-        return _why_needed(node, action) or _why_not_off(node, snapshot)
+        return _why_needed(node, action) or _why_not_off(node, snapshot, room)
     pod = cluster.pods.get(action.pod)
     if pod is None or pod.terminating:
         return Why.GONE(pod=action.pod)
@@ -157,7 +157,7 @@ def _why_needed(node: Node, action: PowerOff) -> Reason | None:
     return Why.ABOUT(subject="it", cause=node.stays_on or node.needed)
 
 
-def _why_not_off(node: Node, snapshot: Snapshot) -> Reason | None:
+def _why_not_off(node: Node, snapshot: Snapshot, room: Room | None) -> Reason | None:
     rules, now = snapshot.envelope.node_power, snapshot.now
     if node.state is not NodeState.ON:
         return Why.WRONG_STATE(state=node.state)
@@ -177,7 +177,7 @@ def _why_not_off(node: Node, snapshot: Snapshot) -> Reason | None:
     draining = _drains_ahead_of(node, snapshot)
     if draining >= math.ceil(rules.max_draining * np.count_nonzero(snapshot.members) - ROUNDING):
         return Why.DRAIN_BUDGET(draining=draining)
-    return why_not_drainable(snapshot, node.name)
+    return why_not_drainable(snapshot, node.name, room)
 
 
 def _drains_ahead_of(node: Node, snapshot: Snapshot) -> int:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
+from policies.framework.disruption import Room
 from policies.framework.guard import why_in_part, why_over_envelope, why_unsafe
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, SetCap
 from policies.model.node import NodeState
@@ -34,6 +35,7 @@ class Transaction:
         self.next_to_go: frozenset[str] = frozenset()  # nodes that other schedulers should avoid
         self.over_envelope: Reason | None = None  # what keeps the draw above the envelope
         self.error: Exception | None = None  # a step raised this, and the fallback took it over
+        self._room = Room()
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -94,7 +96,7 @@ class Transaction:
             self.groups[before:] = [joined]
 
     def _refusal(self, action: Action) -> Reason | None:
-        reason = why_unsafe(action, self.snapshot)
+        reason = why_unsafe(action, self.snapshot, self._room)
         if reason is None and self.keeps_envelope:
             return why_over_envelope(action, self.ledger)
         return reason
@@ -125,3 +127,4 @@ class Transaction:
             case PowerOff():
                 node = cluster.node(action.node)
                 cluster.put_node(replace(node, state=NodeState.DRAINING, state_since=now))
+                self._room.take(self.snapshot, node.name)

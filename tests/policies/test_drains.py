@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from policies.cycle import Cycle
+from policies.framework import disruption
 from policies.framework.transaction import Transaction
 from policies.model.actions import Bind, Evict, PowerOff
 from policies.model.constraints import Taint
@@ -16,6 +17,7 @@ from policies.nodes.idle import IdleFor
 from policies.policy import Policy
 from policies.presets import build_policy
 from policies.scheduling.queue import by_arrival
+from policies.scheduling.scheduler import Scheduler
 from policies.scheduling.scores import fullest
 from tests.policies.sites import job, node, service, site
 
@@ -151,3 +153,45 @@ def test_replacements_open_a_second_node_when_the_first_is_full_and_count_on_no_
     nodes = [node(f"n{i}") for i in range(6)]
     cores = {each.name: 5 for each in nodes}
     assert consolidate(drains_all(), [control, *nodes], cores) == ([0, 0, 1, 1, 1, 1], 2)
+
+
+def quarter_full(nodes):
+    pods = [service(f"s{i}-{j}", 2, node=f"n{i}") for i in range(nodes) for j in range(2)]
+    return site(pods, nodes=nodes)
+
+
+def test_many_drains_in_one_round_place_each_pod_only_a_few_times(monkeypatch):
+    placed, schedule_one = [], Scheduler.schedule_one
+
+    def counted(scheduler, pod, among):
+        placed.append(pod.key)
+        return schedule_one(scheduler, pod, among)
+
+    monkeypatch.setattr(Scheduler, "schedule_one", counted)
+    transaction = Transaction(quarter_full(120))
+    drained = [transaction.propose(PowerOff(f"n{i}", WHY)) for i in reversed(range(120))]
+    assert drained == [True] * 90 + [False] * 30
+    assert {reason.why for _, reason in transaction.refused} == {Why.NOWHERE_TO_GO}
+    assert len(placed) < disruption.MOST_PLACED_ANEW + 3 * 240  # anew each time, over 13,000
+    assert all(
+        pod.node == "n" + key[1:-2] for key, pod in transaction.snapshot.cluster.pods.items()
+    )
+
+
+@pytest.mark.parametrize("most_anew", [0, 1, 1000])
+def test_the_room_for_drains_follows_all_else_that_a_round_does(monkeypatch, most_anew):
+    monkeypatch.setattr(disruption, "MOST_PLACED_ANEW", most_anew)
+    snapshot = quarter_full(4)
+    snapshot.cluster.put_pod(service("new", 2))
+    transaction = Transaction(snapshot)
+
+    def drains(*nodes):
+        return [transaction.propose(PowerOff(name, WHY)) for name in nodes]
+
+    with transaction.trial():
+        assert drains("n0", "n1", "n2") == [True] * 3
+    assert drains("n3", "n2") == [True] * 2
+    with transaction.trial():
+        assert transaction.propose(Bind("new", "n0", WHY))
+        assert drains("n1") == [False]
+    assert drains("n0") == [True]

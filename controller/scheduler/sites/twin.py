@@ -16,8 +16,6 @@ from policies.scheduling.scheduler import Scheduler
 
 # Past this many jobs that wait, new ones run as they really do. One is given up after a week.
 MAX_WAITING, MAX_WAIT_SECONDS = 5000, 7 * DAY_SECONDS
-# In one round. Each drain is checked against all that are under way, and here they end at once.
-MAX_DRAINS = 10
 # What the twin decides about a pod. The rest follows the real one.
 OWN_FIELDS = (
     "node",
@@ -103,9 +101,7 @@ class Twin:
         # The meters describe the real nodes, not these.
         readings = replace(real.readings, node_watts={})
         rules = real.envelope.node_power
-        share = min(rules.max_draining, MAX_DRAINS / max(int(real.members.sum()), 1))
-        idle_after = 0.0 if self._settling else rules.idle_after_seconds
-        rules = replace(rules, max_draining=share, idle_after_seconds=idle_after)
+        rules = replace(rules, idle_after_seconds=0.0) if self._settling else rules
         envelope = replace(real.envelope, node_power=rules)
         snapshot = replace(real, cluster=cluster, envelope=envelope, readings=readings)
         return replace(snapshot, assigned=None, planning=False)
