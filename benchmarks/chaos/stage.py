@@ -108,6 +108,10 @@ class Stage:
         folder.mkdir(parents=True, exist_ok=True)
         for number, replica in enumerate(self.replicas.started):
             (folder / f"operator-{number}.log").write_text(replica.log())
+        truth, seconds = self.true_draw(), range(int(self.began), int(time.time()))
+        (folder / "watts.log").write_text(
+            "".join(f"{at} {truth.watts_at(at):.0f}\n" for at in seconds)
+        )
         (folder / "history.log").write_text("\n".join(map(str, self.history.changes())))
 
     def _start(self, enter):

@@ -141,9 +141,9 @@ def test_it_reports_a_cap_that_is_too_low_overrides_the_admins_or_stays():
         annotations = {OWN_CAP: "180"} | ({CAP: str(watts)} if watts else {})
         return read_node(manifests.node("a", annotations=annotations))
 
-    assert violations(*map(capped, (180, 130, 180, 129, None))) == [
-        "the cap of a was set to 129 W, outside 130 to 180 W",
-        "the cap of a was set to inf W, outside 130 to 180 W",
+    assert violations(*map(capped, (180, 150, 180, 149, None))) == [
+        "the cap of a was set to 149 W, outside 150 to 180 W",
+        "the cap of a was set to inf W, outside 150 to 180 W",
     ]
     assert list(unsettled({"a": capped(180)}, may_be_off=False)) == []
     assert list(unsettled({"a": capped(150)}, may_be_off=False)) == ["a is still capped"]

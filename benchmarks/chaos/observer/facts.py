@@ -8,7 +8,7 @@ from benchmarks.chaos.observer.units import Part, read_part
 
 POWER = "wattshed.dev/simulated-power"  # set by the BMC, and obeyed by the machine
 CAP = "wattshed.dev/simulated-power-cap"  # likewise
-OWN_CAP, LEAST_CAP_WATTS = "chaos.wattshed.dev/own-cap", 130
+OWN_CAP, LEAST_CAP_WATTS = "chaos.wattshed.dev/own-cap", 150
 ADMINS_CORDON = "chaos.wattshed.dev/cordoned"
 AGENT_DOWN = "chaos.wattshed.dev/agent-down"  # a taint that comes while a node is off
 REPLICAS = "chaos.wattshed.dev/replicas"
