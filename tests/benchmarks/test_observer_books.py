@@ -49,11 +49,12 @@ def test_it_reports_energy_that_the_machines_did_not_draw(second_save, found):
     assert violations(*changes) == [f"of mon {found}"] * bool(found)
 
 
-def test_it_reports_an_error_that_no_single_save_shows():
-    assert violations(saved(180, mon=(180, 27_000, 0))) == []
-    assert violations(saved(180, mon=(180, 28_000, 0))) == [
-        "hold 28000 J where the machines drew 25000 J"
-    ]
+@pytest.mark.parametrize(
+    ("joules", "is_wrong"), [(22_000, 1), (23_000, 0), (31_000, 0), (31_500, 1)]
+)
+def test_it_reports_an_error_that_no_single_save_shows(joules, is_wrong):
+    found = [f"hold {joules} J where the machines drew 25000 J"] * is_wrong
+    assert violations(saved(180, mon=(180, joules, 0))) == found
 
 
 def test_it_reports_seconds_that_are_counted_twice():
