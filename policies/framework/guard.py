@@ -21,7 +21,6 @@ from policies.model.actions import (
 )
 from policies.model.cluster import CPU
 from policies.model.envelope import Precedence
-from policies.model.estimator import DAY_SECONDS
 from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
 from policies.model.reasons import Reason, Why
@@ -169,7 +168,7 @@ def _why_not_off(node: Node, snapshot: Snapshot, room: Room | None) -> Reason | 
         return Why.STALE()
     if now < node.retry_at:
         return Why.LEFT_ON(until=node.retry_at, now=now)
-    cycles = sum(now - time < DAY_SECONDS for time in node.powered_off_at)
+    cycles = len(node.recent_power_offs(now))
     if cycles >= rules.max_cycles_per_day:
         return Why.CYCLES_USED(cycles=cycles)
     if np.count_nonzero(snapshot.usable()) <= rules.min_on:

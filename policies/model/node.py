@@ -11,6 +11,7 @@ import numpy as np
 
 from policies.model.arrays import Floats
 from policies.model.constraints import Taint
+from policies.model.estimator import DAY_SECONDS
 from policies.model.reasons import Reason, Why
 
 # The shares of full speed at which the draw of a capped node is worked out.
@@ -165,6 +166,14 @@ class Node:
 
     def is_starting_up(self, now: float) -> bool:
         return self.start_up is not None and now < self.start_up.expected_until
+
+    def recent_power_offs(self, now: float) -> tuple[float, ...]:
+        """Those that count towards `nodePower.maxCyclesPerDay`."""
+        return tuple(time for time in self.powered_off_at if now - time < DAY_SECONDS)
+
+    def with_cap_confirmed(self) -> Self:
+        """As it is once its BMC has done what was last asked."""
+        return replace(self, cap=self.cap and replace(self.cap, in_force=self.cap.watts))
 
     def ready_at(self, now: float) -> float:
         """The earliest time at which it could take a pod, if it were woken now."""

@@ -95,7 +95,7 @@ class Rehearsal:
         cluster = self._snapshot.cluster
         for node in list(cluster.capped.values()):
             if node.cap and node.cap.in_force != node.cap.watts:
-                cluster.put_node(replace(node, cap=replace(node.cap, in_force=node.cap.watts)))
+                cluster.put_node(node.with_cap_confirmed())
         note_slowed_pods(cluster, self._snapshot.now)
 
     def _plan(self) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from policies.model.actions import Action, Bind, Evict, PowerOff, PowerOn, Resize, SetCap
 from policies.model.cluster import CPU, Cluster
-from policies.model.estimator import DAY_SECONDS
 from policies.model.node import NodeState
 from policies.model.pod import Control, Pod
 from policies.model.reasons import Why
@@ -230,9 +229,7 @@ class World:
             self._machines.claim_devices(self.cluster.rows[pod.node], spec, -1)
 
     def _set_cap(self, name: str, watts: float) -> None:
-        node = self.cluster.node(name)
-        assert node.cap is not None  # the guard saw to it
-        self.cluster.put_node(replace(node, cap=replace(node.cap, in_force=watts)))
+        self.cluster.put_node(self.cluster.node(name).with_cap_confirmed())
         self._machines.caps[self.cluster.rows[name]] = watts
         self._workload.cap_changed()
         shown = float(watts) if watts < math.inf else None
@@ -253,9 +250,8 @@ class World:
             self._evict(pod.key)
         self._machines.power_off(self.cluster.rows[name], self.step)
         self._switched = True
-        recent = [time for time in node.powered_off_at if self.now - time < DAY_SECONDS]
-        stopping = replace(node, state=NodeState.STOPPING, powered_off_at=(*recent, self.now))
-        self.cluster.put_node(stopping)
+        offs = (*node.recent_power_offs(self.now), self.now)
+        self.cluster.put_node(replace(node, state=NodeState.STOPPING, powered_off_at=offs))
         self._log.append(Logged(self.time_s, "power_off", node=name))
 
     def _settle_nodes(self) -> None:

@@ -125,9 +125,8 @@ class Twin:
         """Finish the caps, evictions and drains that have been begun."""
         cluster, now = self.cluster, snapshot.now
         self._settling &= snapshot.stale or any(isinstance(each, PowerOff) for each in actions)
-        for node in [cluster.node(each.node) for each in actions if isinstance(each, SetCap)]:
-            if node.cap:
-                cluster.put_node(replace(node, cap=replace(node.cap, in_force=node.cap.watts)))
+        for name in [action.node for action in actions if isinstance(action, SetCap)]:
+            cluster.put_node(cluster.node(name).with_cap_confirmed())
         for key in {action.pod for action in actions if isinstance(action, Evict)}:
             self.evicted.add(key)
             cluster.put_pod(cluster.pods[key].successor(now))
@@ -142,8 +141,8 @@ class Twin:
             for pod in paused:
                 cluster.put_pod(pod.successor(now))
             self.evicted.update(pod.key for pod in leaving)
-            recent = (time for time in node.powered_off_at if now - time < DAY_SECONDS)
-            self._set(replace(node, powered_off_at=(*recent, now)), NodeState.OFF, now)
+            offs = (*node.recent_power_offs(now), now)
+            self._set(replace(node, powered_off_at=offs), NodeState.OFF, now)
         self.place_the_rest(snapshot)
 
     def _follow_nodes(self, real: Snapshot) -> None:

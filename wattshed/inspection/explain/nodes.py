@@ -30,7 +30,7 @@ from wattshed.inspection.envelopes import StoredEnvelope, owner_of
 from wattshed.inspection.explain.context import ExplainContext, envelope_fact
 from wattshed.inspection.explain.explanation import Explanation, events_of
 from wattshed.inspection.objects import powered_node, read_assignments, read_pods
-from wattshed.terminal.wording import DAY_SECONDS, length, sentence, watts, when
+from wattshed.terminal.wording import length, sentence, watts, when
 
 MOST_BLOCKERS = 3
 # By the reason for which a node is needed for a while: what ends that.
@@ -309,7 +309,7 @@ def _add_facts(case: _NodeCase) -> None:
     longest = case.envelope.spec.node_power.max_off if case.envelope and case.envelope.spec else 0
     if longest and case.machine.record.step is Step.OFF:
         facts["Next check"] = f"{when(case.machine.record.since + longest)}, by nodePower.maxOff"
-    cycles = sum(time.time() - at < DAY_SECONDS for at in case.node.powered_off_at)
+    cycles = len(case.node.recent_power_offs(time.time()))
     if cycles and case.envelope and case.envelope.spec:
         allowed = case.envelope.spec.node_power.max_cycles_per_day
         facts["Power-offs"] = f"{cycles} in the last 24 hours, of {allowed} allowed"
