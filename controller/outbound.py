@@ -70,6 +70,11 @@ class Reply:
     body: bytes = field(repr=False)
 
 
+def bearer(token: str | None) -> dict[str, str]:
+    """The header that presents a token, if there is one."""
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
 async def access_to(
     url: str, secret: SecretRef | None, secrets: Secrets, login: str | None = None
 ) -> Access:

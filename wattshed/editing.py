@@ -1,7 +1,6 @@
 """Changing a PowerEnvelope by what it holds, without losing a change that comes in between."""
 
 from collections.abc import Callable
-from http import HTTPStatus
 
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
@@ -19,7 +18,7 @@ async def edit_envelope(api: Api, name: str, patch_for: Callable[[Raw], Raw]) ->
         try:
             await api.patch(path, patch_for(stored) | unchanged)
         except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT:
+            if not error.conflict:
                 raise
         else:
             return

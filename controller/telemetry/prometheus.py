@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from controller.outbound import Access, RemoteError, Request, send
+from controller.outbound import Access, RemoteError, Request, bearer, send
 
 QUERY_SECONDS = 10.0
 RANGE_SECONDS = 60.0
@@ -48,7 +48,7 @@ class Prometheus:
         return tracks
 
     async def _get(self, endpoint: str, params: dict[str, str], seconds: float) -> Any:
-        headers = {"Authorization": f"Bearer {self.access.token}"} if self.access.token else {}
+        headers = bearer(self.access.token)
         request = Request(f"{self.url.rstrip('/')}/api/v1/{endpoint}", params, headers)
         reply = await send(request, self.access.tls, seconds, MAX_REPLY_MIB)
         match reply.document:

@@ -4,7 +4,6 @@ import csv
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import yaml
 from pydantic.alias_generators import to_camel
 
 from controller.api.base import format_duration
+from controller.kube.times import timestamp
 from policies.model.envelope import Objective
 from simulator.scenario.cells import format_number, format_phases, format_resources
 from simulator.scenario.model import GRID_ONLY, Announced, Job, NodeGroup, Scenario, Service
@@ -55,7 +55,7 @@ def write_tables(scenario: Scenario, folder: Path) -> None:
 def settings_text(scenario: Scenario) -> str:
     """The cluster and the site. Rules for policies, such as `nodePower`, are the user's to add."""
     settings: dict[str, Any] = {
-        "start": _time(scenario.start),
+        "start": timestamp(scenario.start),
         "hours": scenario.hours,
         "pue": scenario.pue,
         "nodes": [_group(group) for group in scenario.nodes],
@@ -87,17 +87,13 @@ def _curtailment(told: Announced) -> dict[str, Any]:
     window = told.window
     described = {
         "name": window.name,
-        "from": _time(window.start),
-        "until": _time(window.end),
+        "from": timestamp(window.start),
+        "until": timestamp(window.end),
         "limitWatts": window.limit_watts,
         "evictBelowPriority": window.evict_below_priority,
         "notice": format_duration(window.start - told.at) if math.isfinite(told.at) else None,
     }
     return {key: value for key, value in described.items() if value is not None}
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _group(group: NodeGroup) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from controller.api.sources import File, OpenAdr, Solcast, Source
 from controller.errors import UserError
 from controller.files import MIB
 from controller.forecasts.fetching import download
-from controller.forecasts.fetching.vtn import CLIENT_ID, Vtn
+from controller.forecasts.fetching.vtn import CLIENT_ID, REFUSED, Vtn
 from controller.forecasts.services import catalogue, openadr, solcast
 from controller.forecasts.services.replies import seconds
 from controller.kube.secrets import Secrets
@@ -44,7 +44,7 @@ async def fetch(source: Source, access: Access, now: float) -> Series:
     else:
         request = catalogue.request(source, access.token, now)
     reply = await _send(source, access, now, request)
-    if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+    if reply.status in REFUSED:
         raise RemoteError(f"the service answered HTTP {reply.status}; check the token")
     if reply.status != HTTPStatus.OK:
         raise RemoteError(f"the service answered HTTP {reply.status}")

@@ -10,13 +10,12 @@ from controller.api.sources import File
 from controller.errors import UserError
 from controller.files import Received
 from controller.forecasts.units import Quantity
-from controller.outbound import Request
+from controller.outbound import Request, bearer
 from policies.model.series import Series
 
 
 def request(spec: File, token: str | None) -> Request:
-    authorization = {"Authorization": f"Bearer {token}"} if token else {}
-    return Request(spec.url, headers={"Accept": "*/*", **authorization})
+    return Request(spec.url, headers={"Accept": "*/*", **bearer(token)})
 
 
 def read(spec: File, content: bytes, quantity: Quantity, max_bytes: int) -> Series:

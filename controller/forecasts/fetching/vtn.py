@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from controller.api.sources import OpenAdr
-from controller.outbound import Access, RemoteError, Reply, Request
+from controller.outbound import Access, RemoteError, Reply, Request, bearer
 
 PAGE = 50  # the most that the protocol allows
 MAX_EVENTS, MAX_MIB = 2000, 8
@@ -43,8 +43,7 @@ class Vtn:
         query = {**self.spec.query, "skip": str(skip), "limit": str(PAGE)}
 
         async def ask(token: str | None) -> Reply:
-            headers = {"Authorization": f"Bearer {token}"} if token else {}
-            return await send(Request(f"{self._base}/events", query, headers))
+            return await send(Request(f"{self._base}/events", query, bearer(token)))
 
         if CLIENT_ID not in access.secret:
             return _accepted(await ask(access.token))

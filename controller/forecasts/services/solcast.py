@@ -5,7 +5,7 @@ from typing import Any
 
 from controller.api.sources import Solcast
 from controller.forecasts.services.replies import from_periods, iso_duration, number, seconds
-from controller.outbound import Reply, Request
+from controller.outbound import Reply, Request, bearer
 from policies.model.series import Series
 
 ESTIMATES = {"P10": "pv_estimate10", "P50": "pv_estimate", "P90": "pv_estimate90"}
@@ -13,7 +13,7 @@ ESTIMATES = {"P10": "pv_estimate10", "P50": "pv_estimate", "P90": "pv_estimate90
 
 def request(spec: Solcast, base: str, token: str | None) -> Request:
     url = f"{base}/rooftop_sites/{spec.site}/forecasts"
-    return Request(url, {"format": "json", "hours": "72"}, {"Authorization": f"Bearer {token}"})
+    return Request(url, {"format": "json", "hours": "72"}, bearer(token))
 
 
 def is_merely_busy(reply: Reply) -> bool:
