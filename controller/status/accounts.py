@@ -1,11 +1,9 @@
-"""Turns one site's present figures into gauges, and integrates them into counters and days."""
+"""Integrates one site's present figures into counters and days."""
 
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
-
-import numpy as np
 
 from controller import metrics
 from controller.api.accounts import IDLE, OTHER, Curtailed, Day, Peak, Tenant, Usage
@@ -14,16 +12,13 @@ from controller.saving.meter import JOULES_PER_KWH
 from controller.scheduler.sites.site import Site
 from controller.status.balance import Balance
 from controller.status.books import Books
+from controller.status.gauges import present
 from controller.status.saving import SavingAccount
 from controller.status.shares import Share
 from controller.status.survey import Survey
-from policies.estimate.score import Report
 from policies.model import value
-from policies.model.actions import Wait
 from policies.model.estimator import DAY_SECONDS
-from policies.model.node import NodeState
 from policies.model.pod import Pod
-from policies.model.series import Series
 from policies.model.snapshot import Snapshot
 
 MAX_NAMESPACES = 500
@@ -59,15 +54,12 @@ class Accounts:
 
     def record(self, snapshot: Snapshot, power: Balance, survey: Survey) -> None:
         self._last = snapshot, power, survey
-        self._show_power(snapshot, power)
-        self._show_work(self._site, snapshot, survey)
-        self._show_forecasts(self._site, snapshot.now)
         self.count(snapshot, power, survey, self._elapsed())
 
     def count(self, snapshot: Snapshot, power: Balance, survey: Survey, seconds: float) -> None:
         """Count the seconds up to the snapshot's time, in the counters and in their day alike."""
         start = snapshot.now - seconds
-        self._count_energy(self._site, snapshot, power, seconds)
+        self._count_energy(power, seconds)
         self._count_value(survey, seconds)
         day = self._day(start)
         day.cover(start, snapshot.now)
@@ -110,68 +102,8 @@ class Accounts:
         waited = (pod.started_at or ended_at) - value.released_at(pod)
         metrics.JOB_WAIT.labels(name).observe(max(waited, 0.0))
 
-    def show_models(self, reports: list[Report]) -> None:
-        for report in reports:
-            labels = self.name, report.model
-            metrics.set_or_drop(metrics.MODEL_ERROR, report.error, *labels, report.unit)
-            metrics.set_or_drop(metrics.DECLARED_ERROR, report.declared_error, *labels, report.unit)
-            metrics.set_or_drop(metrics.MODEL_COVERAGE, report.coverage, *labels)
-            metrics.MODEL_IN_USE.labels(*labels).set(report.in_use)
-
-    def _show_power(self, snapshot: Snapshot, power: Balance) -> None:
-        envelope, readings, now = snapshot.envelope, snapshot.readings, snapshot.now
-        charge = readings.battery_wh
-        for gauge, amount in (
-            (metrics.POWER, power.draw),
-            (metrics.MEASURED, power.measured / power.draw if power.draw else 0.0),
-            (metrics.MODELLED, power.modelled),
-            (metrics.BASELINE, power.baseline),
-            (metrics.RENEWABLE, power.renewable),
-            (metrics.RENEWABLE_MEASURED, readings.renewable_watts is not None),
-            (metrics.RENEWABLE_FORECAST, _present(envelope.renewable, now)),
-            (metrics.GRID, power.grid),
-            (metrics.GRID_LIMIT, power.grid_limit),
-            (metrics.ENVELOPE, power.allowed),
-            (metrics.OVER_ENVELOPE, power.excess),
-            (metrics.BATTERY, None if charge is None else charge * 3600),
-            (metrics.GREEN_SHARE, power.green_share),
-            (metrics.CARBON_INTENSITY, _present(envelope.carbon, now)),
-            (metrics.PRICE, _present(envelope.price, now)),
-        ):
-            metrics.set_or_drop(gauge, amount, self.name)
-
-    def _show_work(self, site: Site, snapshot: Snapshot, survey: Survey) -> None:
-        name = self.name
-        for state, number in node_counts(snapshot).items():
-            metrics.NODES.labels(name, state).set(number)
-        for cause in Wait:
-            others = len(site.findings.unpowered) if cause is Wait.ENVELOPE else 0
-            metrics.WAITING.labels(name, cause).set(survey.waiting[cause] + others)
-        metrics.CAPPED_NODES.labels(name).set(survey.capped)
-        metrics.UNCAPPABLE_NODES.labels(name).set(survey.uncappable)
-        metrics.CAP_WITHHELD.labels(name).set(survey.capped_watts)
-        metrics.THROTTLED.labels(name).set(survey.throttled)
-        metrics.RELEASED_CORES.labels(name).set(survey.released_cores)
-        metrics.AT_RISK.labels(name).set(len(site.findings.at_risk))
-        if (standing := survey.standing) is not None:
-            metrics.QOS.labels(name).set(standing.service_qos)
-            metrics.EXPECTED_HEALTH.labels(name).set(standing.job_health)
-
-    def _show_forecasts(self, site: Site, now: float) -> None:
-        forecasts = site.forecasts
-        for kind, forecast in (
-            ("renewable", forecasts.renewable),
-            ("carbon", forecasts.carbon),
-            ("price", forecasts.price),
-        ):
-            fault, series = forecast.fault(now), forecast.series
-            stale = None if fault and fault[0] == "Missing" else float(fault is not None)
-            metrics.set_or_drop(metrics.FORECAST_STALE, stale, self.name, kind)
-            end = None if series is None else series.end
-            metrics.set_or_drop(metrics.FORECAST_END, end, self.name, kind)
-
-    def _count_energy(self, site: Site, snapshot: Snapshot, power: Balance, seconds: float) -> None:
-        name = self.name
+    def _count_energy(self, power: Balance, seconds: float) -> None:
+        name, site = self.name, self._site
         for source, watts in power.sources.items():
             metrics.ENERGY.labels(name, source).inc(watts * seconds)
         over = max(power.grid - power.grid_limit, 0.0)
@@ -239,7 +171,7 @@ class Accounts:
 def _usage(snapshot: Snapshot, power: Balance, seconds: float) -> Usage:
     kwh_per_watt, envelope = seconds / JOULES_PER_KWH, snapshot.envelope
     grid_kwh, midway = power.grid * kwh_per_watt, snapshot.now - seconds / 2
-    price, intensity = _present(envelope.price, midway), _present(envelope.carbon, midway)
+    price, intensity = present(envelope.price, midway), present(envelope.carbon, midway)
     return Usage(
         energy_kwh=power.draw * kwh_per_watt,
         battery_kwh=power.battery * kwh_per_watt,
@@ -249,15 +181,6 @@ def _usage(snapshot: Snapshot, power: Balance, seconds: float) -> Usage:
         carbon_kg=grid_kwh * (intensity or 0.0) / 1000,
         unrated_kwh=grid_kwh if intensity is None else 0.0,
     )
-
-
-def node_counts(snapshot: Snapshot) -> dict[NodeState, int]:
-    in_state = snapshot.cluster.in_state.items()
-    return {state: int(np.count_nonzero(mask & snapshot.members)) for state, mask in in_state}
-
-
-def _present(series: Series | None, now: float) -> float | None:
-    return series.at(now) if series is not None and series.covers(now) else None
 
 
 def _outcome(pod: Pod, outcome: Outcome, ended_at: float) -> str:

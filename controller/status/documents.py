@@ -12,8 +12,8 @@ from controller.api.decisions import Decisions, PlannedStart
 from controller.api.envelope import PowerPoint
 from controller.api.status import MAX_DEMAND_POINTS, NodeCounts, PodCounts, PowerEnvelopeStatus
 from controller.scheduler.sites.site import Site
-from controller.status.accounts import node_counts
 from controller.status.balance import Balance
+from controller.status.gauges import node_counts
 from controller.status.survey import Survey
 from policies.model.actions import Wait
 from policies.model.plan import Plan

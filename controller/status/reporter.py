@@ -26,6 +26,7 @@ from controller.status.accounts import Accounts
 from controller.status.balance import Balance, balance
 from controller.status.curtailments import CurtailmentRecords
 from controller.status.documents import decisions_json, status_of
+from controller.status.gauges import show_models, show_site
 from controller.status.peak import PeakRecord
 from controller.status.survey import Survey, survey
 from policies.estimate.learned import Learned
@@ -100,7 +101,7 @@ class Reporter:
         await asyncio.sleep(len(self._sites.cluster.nodes) / NODES_PER_SECOND - TICK_SECONDS)
 
     async def _measure(self) -> None:
-        site = self._site
+        site, name = self._site, self.accounts.name
         if self._surveying.due(self._changes.count):
             snapshot = self._sites.snapshot(site)
             copy = replace(snapshot, cluster=snapshot.cluster.copy())
@@ -109,10 +110,11 @@ class Reporter:
         snapshot = self._sites.snapshot(site, ())
         power = balance(snapshot)
         site.surplus_watts = power.renewable - power.draw
+        show_site(name, site, snapshot, power, self._survey)
         self.accounts.record(snapshot, power, self._survey)
         if isinstance(self._sites.learned, Learned):
-            self.accounts.show_models(self._sites.learned.scores(site.name))
-        self.accounts.show_models(site.thermometry.reports())
+            show_models(name, self._sites.learned.scores(site.name))
+        show_models(name, site.thermometry.reports())
         if site.name is not None:
             self._follow_contract(snapshot, power)
             dated = self._dated(self._conditions(snapshot, power))
