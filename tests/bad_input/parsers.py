@@ -47,6 +47,7 @@ from tests.controller.cache import objects
 from tests.support import replies
 from wattshed.plan.candidates import read_candidates
 from wattshed.report import period, reading, summing, wording
+from wattshed.report.tables import day_table
 
 MAX_MESSAGE_CHARACTERS = 1000
 # Values that have broken parsers, to be put in place of any word or number.
@@ -265,7 +266,7 @@ def _accounts(content, _):
         raise UserError(str(error)) from None
     book = reading.Book("site", packed={date(2027, 6, 1): packed})
     report = summing.summed([book], period.Period(), "label:team", True, START)
-    return wording.cards(report), wording.day_table(report), [*wording.notes(report)]
+    return wording.cards(report), day_table(report), [*wording.notes(report)]
 
 
 PARSERS = {

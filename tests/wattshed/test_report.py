@@ -10,7 +10,7 @@ import pytest
 
 from controller.api.accounts import Curtailed, Day, Peak, Tenant, Usage
 from controller.errors import UserError
-from wattshed.report import wording
+from wattshed.report import tables, wording
 from wattshed.report.page import render
 from wattshed.report.period import DAY, midnight, read_period
 from wattshed.report.printing import csv_of, print_report
@@ -91,7 +91,7 @@ def test_the_tables_add_up_as_they_are_printed(most_kwh):
     saving = {"saved.power_off.cost": 1.004, "saved.sizing.cost": 1.004}
     saving |= {"saved.shifting.cost": -0.996}
     found = report(Book("site", packed=dict([day(on, rows, saving=saving)])))
-    groups, [(_, _, saved)] = wording.group_table(found), wording.savings(found)
+    groups, [(_, _, saved)] = tables.group_table(found), tables.savings(found)
     for table, index in ((groups, 1), (groups, 2), (groups, 4), (saved, 3)):
         *parts, whole = (Decimal(row[index]) for row in table[1:])
         assert sum(parts) == whole > 0

@@ -11,9 +11,10 @@ import numpy as np
 from simulator.report.axis import DAY
 from simulator.report.chart import Chart, Layer, chart_from
 from simulator.report.html import render_page
-from wattshed.report import wording
+from wattshed.report import tables, wording
 from wattshed.report.model import DayRow, Report
 from wattshed.report.period import midnight
+from wattshed.report.rounding import has_gap, notable
 from wattshed.report.suggesting import observe_notes
 
 LEAST_DAYS = 7  # on a chart, whose axis would otherwise show hours
@@ -49,6 +50,7 @@ def render(report: Report, caption: str = "") -> str:
         report=report,
         caption=caption,
         wording=wording,
+        tables=tables,
         observe_notes=observe_notes(report),
         energy=energy,
         others=[each for each in others if each.chart.layers],
@@ -83,6 +85,6 @@ def _daily(
     lacking = [
         index
         for index, day in enumerate(days)
-        if wording.has_gap(day) or (left_out and wording.notable(getattr(day, left_out), day))
+        if has_gap(day) or (left_out and notable(getattr(day, left_out), day))
     ]
     return Daily(title, replace(chart, layers=drawn), lacking)

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from wattshed.report import wording
+from wattshed.report import tables, wording
 from wattshed.report.model import Figures, Report
 from wattshed.report.suggesting import observe_notes
 from wattshed.terminal.printer import NOTICE, QUIET, Terminal
@@ -22,11 +22,11 @@ def print_report(report: Report) -> None:
         for card in wording.cards(report)
     )
     terminal.say()
-    terminal.table(wording.group_table(report), bold="Total")
+    terminal.table(tables.group_table(report), bold="Total")
     if len(report.envelopes) > 1:
         terminal.say()
-        terminal.table(wording.envelope_table(report))
-    for title, baseline, table in wording.savings(report):
+        terminal.table(tables.envelope_table(report))
+    for title, baseline, table in tables.savings(report):
         terminal.heading(title)
         terminal.say(baseline)
         terminal.table(table, bold="Total")

@@ -1,27 +1,26 @@
-"""A report's words and tables, which the terminal and the page share."""
+"""A report's words, which the terminal and the page share."""
 
 import calendar
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from datetime import date, datetime, time
-from itertools import repeat
 from typing import NamedTuple
 
-from controller.api.accounts import IDLE, MAX_ROWS, OTHER, QUANTITIES
+from controller.api.accounts import IDLE, MAX_ROWS, OTHER
 from policies.model.wording import some
-from wattshed.report.model import Amounts, DayRow, EnvelopeRow, Figures, Report, Saving
-from wattshed.report.rounding import UNKNOWN, adding_up, number
+from wattshed.report.model import EnvelopeRow, Report
+from wattshed.report.rounding import (
+    PARTLY,
+    UNKNOWN,
+    has_gap,
+    marked,
+    measured,
+    notable,
+    number,
+    percent,
+)
 from wattshed.report.summing import DEMAND_CHARGE, UNLABELLED
+from wattshed.report.tables import group_heading
 from wattshed.terminal.wording import length, watts
-
-Table = list[list[str]]  # under a row of headings
-PARTLY = "*"
-# Less is left unmentioned: the seconds of a handover, or those before a forecast is first read.
-NOTABLE_GAP_SECONDS, NOTABLE_SHARE = 60.0, 0.001
-LEVERS = {
-    "power_off": "Powering nodes off",
-    "sizing": "Sizing pods",
-    "shifting": "Shifting in time",
-}
 
 
 class Card(NamedTuple):
@@ -49,7 +48,7 @@ def setting(report: Report) -> str:
 
 def headline(report: Report) -> str:
     total = report.total
-    used = f"{_whole(total.energy_kwh)} kWh used, {_percent(total.green_share)} of it green"
+    used = f"{_whole(total.energy_kwh)} kWh used, {percent(total.green_share)} of it green"
     saving = report.saved or report.would_have_saved
     if saving is None:
         return used
@@ -61,9 +60,9 @@ def headline(report: Report) -> str:
 
 
 def basis(report: Report) -> str:
-    if not (share := _measured(report.total)):
+    if not (share := measured(report.total)):
         return "No node has a meter, so all of this is modelled from the nodes' profiles."
-    parts = f"{_percent(share)} measured and {_percent(1 - share)} modelled from profiles"
+    parts = f"{percent(share)} measured and {percent(1 - share)} modelled from profiles"
     return f"The energy is {parts}. Its split between pods and any saving are modelled."
 
 
@@ -71,12 +70,12 @@ def cards(report: Report) -> list[Card]:
     total, charge = report.total, report.demand_charge
     bill = f"{number(charge, 2)} of it for the peak" if charge else ""
     unit = "" if total.cost is None else report.currency or ""
-    carbon = _marked(number(total.carbon_kg), total, "unrated_kwh")
+    carbon = marked(number(total.carbon_kg), total, "unrated_kwh")
     found = [
-        Card("Bill", _marked(number(total.cost, 2), total, "unpriced_kwh"), unit, bill),
+        Card("Bill", marked(number(total.cost, 2), total, "unpriced_kwh"), unit, bill),
         Card(
             "Green share",
-            _percent(total.green_share),
+            percent(total.green_share),
             "",
             f"{number(total.grid_kwh)} kWh from the grid",
         ),
@@ -89,44 +88,6 @@ def cards(report: Report) -> list[Card]:
         unseen = f"{asked.count(None)} could not be judged" if None in asked else ""
         found.append(Card("Curtailments kept", str(asked.count(True)), f"of {len(asked)}", unseen))
     return found
-
-
-def group_heading(report: Report) -> str:
-    return report.by.removeprefix("label:")
-
-
-def group_table(report: Report) -> Table:
-    rows = {row.group: row for row in report.rows}
-    return _table(group_heading(report), report.currency, rows, report.total)
-
-
-def day_table(report: Report) -> Table:
-    rows, total = {str(row.day): row for row in report.days}, report.total
-    of_energy = total.cost and total.cost - (report.demand_charge or 0.0)
-    total = total.model_copy(update={"cost": of_energy})
-    head, *body, _ = _table("day", report.currency, rows, total)
-    for cells, row in zip(body, report.days, strict=True):
-        if not row.counted_seconds:
-            cells[1:] = ["-"] * (len(cells) - 1)
-        cells += [_kilowatts(row.peak_watts), length(row.gap_seconds) if has_gap(row) else "-"]
-    return [[*head, "peak kW", "not counted"], *body]
-
-
-def envelope_table(report: Report) -> Table:
-    rows = {row.name: row for row in report.envelopes}
-    head, *body, _ = _table("envelope", None, rows, report.total)
-    for cells, row in zip(body, report.envelopes, strict=True):
-        cells += [_kilowatts(row.peak_watts), row.currency or "-", row.time_zone]
-    return [[*head, "peak kW", "currency", "time zone"], *body]
-
-
-def savings(report: Report) -> Iterator[tuple[str, str, Table]]:
-    """The heading, the baseline and the table of each."""
-    for title, saving in (("Saved", report.saved), ("Would have saved", report.would_have_saved)):
-        if saving is not None:
-            baseline = f"Modelled, against {saving.baseline}."
-            baseline += " It leaves out the demand charge." * bool(report.demand_charge)
-            yield title, baseline, _saving_table(saving, report.currency)
 
 
 def warnings(report: Report) -> Iterator[str]:
@@ -189,10 +150,6 @@ def notes(report: Report) -> Iterator[str]:
             yield f"{row.name} was counted until {_moment(row.ends)}."
 
 
-def has_gap(row: DayRow) -> bool:
-    return row.gap_seconds >= NOTABLE_GAP_SECONDS
-
-
 def _peak(report: Report) -> Card:
     row: EnvelopeRow = max(report.envelopes, key=lambda each: each.peak_watts or 0.0)
     if row.peak_watts is None or row.peak_at is None:
@@ -202,68 +159,8 @@ def _peak(report: Report) -> Card:
     return Card("Grid peak", value, unit, f"15 min from {_moment(row.peak_at)}{where}")
 
 
-def _table(
-    heading: str, currency: str | None, rows: Mapping[str, Figures], total: Figures
-) -> Table:
-    """The last row is the total."""
-    every = [*rows.values(), total]
-    energy, grid, cost, carbon = _amounts(rows.values(), total)
-    columns = {
-        "energy kWh": energy,
-        "grid kWh": grid,
-        "green": [_percent(row.green_share) for row in every],
-        f"cost {currency or ''}".strip(): [*map(_marked, cost, every, repeat("unpriced_kwh"))],
-        "carbon kg": [*map(_marked, carbon, every, repeat("unrated_kwh"))],
-        "measured": [_percent(_measured(row)) for row in every],
-    }
-    if total.due_dates_met + total.due_dates_missed:
-        columns["due dates met"] = [_due_dates(row) for row in every]
-    return [[heading, *columns], *map(list, zip([*rows, "Total"], *columns.values(), strict=True))]
-
-
-def _saving_table(saving: Saving, currency: str | None) -> Table:
-    columns = _amounts([getattr(saving, key) for key in LEVERS], saving.total)
-    rows = [*map(list, zip([*LEVERS.values(), "Total"], *columns, strict=True))]
-    if part := saving.needs_drivers:
-        rows.append(["Of which needs drivers", *(each[-1] for each in _amounts([], part))])
-    return [["by", "energy kWh", "grid kWh", f"cost {currency or ''}".strip(), "carbon kg"], *rows]
-
-
-def _amounts(rows: Collection[Amounts], total: Amounts) -> list[list[str]]:
-    """A column for each of QUANTITIES, with its total at the foot."""
-    return [
-        adding_up([getattr(row, key) for row in rows], getattr(total, key), 1 + (key == "cost"))
-        for key in QUANTITIES
-    ]
-
-
-def _marked(figure: str, row: Figures, left_out: str) -> str:
-    return figure + PARTLY * (figure != UNKNOWN and notable(getattr(row, left_out), row))
-
-
-def _measured(row: Figures) -> float | None:
-    return row.measured_kwh / row.energy_kwh if row.energy_kwh else None
-
-
-def _due_dates(row: Figures) -> str:
-    due = row.due_dates_met + row.due_dates_missed
-    return f"{row.due_dates_met:,} of {due:,}" if due else "-"
-
-
-def notable(left_out_kwh: float, row: Figures) -> bool:
-    return left_out_kwh > NOTABLE_SHARE * row.grid_kwh
-
-
 def _whole(amount: float) -> str:
     return number(amount, 0 if abs(amount) >= 10 else 2)
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{max(share, 0.0):.0%}"
-
-
-def _kilowatts(amount: float | None) -> str:
-    return "-" if amount is None else number(amount / 1000, 2)
 
 
 def _day(day: date) -> str:
