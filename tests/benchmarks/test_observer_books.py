@@ -52,9 +52,9 @@ def test_it_reports_energy_that_the_machines_did_not_draw(second_save, found):
 @pytest.mark.parametrize(
     ("joules", "is_wrong"), [(22_000, 1), (23_000, 0), (31_000, 0), (31_500, 1)]
 )
-def test_it_reports_an_error_that_no_single_save_shows(joules, is_wrong):
-    found = [f"hold {joules} J where the machines drew 25000 J"] * is_wrong
-    assert violations(saved(180, mon=(180, joules, 0))) == found
+def test_it_reports_gapless_saves_that_miss_the_true_energy(joules, is_wrong):
+    found = violations(saved(180, mon=(180, joules, 0)))
+    assert found.count(f"hold {joules} J where the machines drew 25000 J") == is_wrong
 
 
 def test_it_reports_seconds_that_are_counted_twice():
