@@ -1,6 +1,6 @@
 """Churn pods, jobs and nodes under one operator, and follow its resident memory.
 
-python -m benchmarks.soak [--minutes 30] [--pods-per-second 2] [--logs DIR]
+python -m benchmarks.soak [--minutes 30] [--pods-per-second 8] [--logs DIR]
 """
 
 import argparse
@@ -15,7 +15,8 @@ from benchmarks.chaos.workload import Workload
 
 CHANGE_SECONDS = 1.0
 PARTS = 6
-# The solver loads and the caches fill in the first third. Flat is what follows.
+# Flat is judged after the first third. By then the stores of the last 4,000 ended jobs and 4,096
+# Events must be full, which takes about 7 pods a second in a run of 30 minutes.
 FLAT_SHARE = 0.02
 
 
@@ -36,7 +37,7 @@ def churn(stage, workload, seconds, pods_per_second):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--pods-per-second", type=float, default=2)
+    parser.add_argument("--pods-per-second", type=float, default=8)
     parser.add_argument("--logs", type=Path, help="keep the operator's log and the history here")
     options = parser.parse_args()
     minutes, medians = options.minutes / PARTS, []
