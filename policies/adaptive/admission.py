@@ -9,7 +9,7 @@ import numpy as np
 from policies.adaptive.packing import Packer, Packing
 from policies.adaptive.parameters import PARAMETERS
 from policies.adaptive.plan import CapacityPlan, JobPlan, Prices
-from policies.adaptive.work import least_cores
+from policies.adaptive.work import last_moment, least_cores
 from policies.estimate.slack import boot_seconds
 from policies.model.actions import Wait
 from policies.model.arrays import Floats, Mask
@@ -114,7 +114,7 @@ class JobQueue:
         packing = self.packer.of_plan(snapshot)
         if packing is None or packing.plan.peak_watts == math.inf or not pod.may_wait:
             return None
-        if packing.job(pod, snapshot).latest <= snapshot.now:
+        if max(packing.job(pod, snapshot).latest, last_moment(pod, snapshot)) <= snapshot.now:
             return None
         ledger = Ledger(snapshot)
         spare = packing.plan.peak_watts + ledger.own_watts - ledger.committed_watts

@@ -14,7 +14,7 @@ import numpy as np
 from policies.adaptive.packing import Packer, Packing
 from policies.adaptive.parameters import PARAMETERS
 from policies.adaptive.plan import JobPlan
-from policies.adaptive.work import may_give_way, slows, unbroken_seconds
+from policies.adaptive.work import last_moment, may_give_way, slows, unbroken_seconds
 from policies.model.cluster import CPU
 from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
@@ -22,9 +22,12 @@ from policies.model.snapshot import Snapshot
 from policies.policy import Pause, Policy, Size
 from policies.power.gauge import LAG_SECONDS
 from policies.power.ledger import Ledger
+from policies.resize.shedding import SHED_TO
 
 # A job that uses this share of its limit may want any amount more.
 AT_LIMIT = 0.98
+# The price of cores that a job gives up only for the peak. Those with the most time left go first.
+NEVER_PAYS = 1e4
 
 
 class _Offer(NamedTuple):
@@ -107,20 +110,22 @@ def _paces(snapshot: Snapshot, packing: Packing) -> dict[str, _Pace]:
     if snapshot.envelope.battery:
         green = grid = min(float(prices.watt[0]), grid)
     paces = {}
-    # The grid watts above this would raise the peak.
-    peak = packing.plan.peak_watts + ledger.own_watts - snapshot.renewable_watts
+    # Cuts aim a little under the peak, since each wobble above it would raise it for good.
+    peak = packing.plan.peak_watts * SHED_TO + ledger.own_watts - snapshot.renewable_watts
     for cut in sorted(cuts):
         share = 1.0 if cut.price < green else min(grid_watts / pue / cut.watts, 1.0)
         if not (pays := cut.price < max(grid, green)):
-            share = min((grid_watts - peak) / pue / cut.watts, 1.0)
+            share = (grid_watts - peak) / pue / cut.watts
+            worth_a_resize = 2 * PARAMETERS.least_resize * cluster.pods[cut.key].cpu / cut.cores
+            share = min(max(share, worth_a_resize), 1.0) if share > 0 else 0.0
         if share <= 0:
             break
         left[cut.key] -= share * cut.cores
         grid_watts -= share * cut.watts * pue
         pod = cluster.pods[cut.key]
         cause = Why.PAST_BEST_LOAD(node=pod.node) if cut.past_best_load else prices.why
-        cause = cause if pays else Why.KEEPS_PEAK()
-        paces[cut.key] = _Pace(round(left[cut.key], 3), packing.job(pod, snapshot).latest, cause)
+        until = packing.job(pod, snapshot).latest if pays else last_moment(pod, snapshot)
+        paces[cut.key] = _Pace(round(left[cut.key], 3), until, cause if pays else Why.KEEPS_PEAK())
     return paces
 
 
@@ -136,13 +141,23 @@ def _wants(pod: Pod, snapshot: Snapshot) -> float:
 
 def _offer(pod: Pod, wants: float, snapshot: Snapshot, packing: Packing) -> _Offer | None:
     job, now = packing.job(pod, snapshot), snapshot.now
-    if now >= job.latest or pod.terminating or not may_give_way(pod, now):
+    if pod.terminating or not may_give_way(pod, now):
         return None
+    spare = wants - (pod.least_cpu or 0.0) if slows(pod) else 0.0
+    if now >= job.latest:
+        if spare <= 0 or packing.plan.peak_watts == math.inf:
+            return None
+        hours_left = (last_moment(pod, snapshot) - now) / 3600
+        return (
+            _Offer(NEVER_PAYS * (1 + 1 / (1 + hours_left)), pod.key, spare)
+            if hours_left > 0
+            else None
+        )
     price = job.later_price * (1 if pod.throttled else 1 + PARAMETERS.least_gain)
     sits_out = min(job.turn, job.latest) - now >= PARAMETERS.least_pause_seconds
     if sits_out and unbroken_seconds(pod, now) == 0:
         return _Offer(price, pod.key, wants)
-    if not slows(pod) or (spare := wants - (pod.least_cpu or 0.0)) <= 0:
+    if spare <= 0:
         return None
     if not pod.interruptible:
         price += _keeping_on(job, packing.rows[pod.node or ""], packing)

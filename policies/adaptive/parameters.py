@@ -19,6 +19,8 @@ class Parameters:
     service_memory_seconds: float = 8 * HOUR
     # The room that a job of unknown length takes. It is never held for a better price.
     unknown_job_seconds: float = HOUR
+    # For this long after a curtailment, the backlog makes no new peak unless due dates need one.
+    catching_up_seconds: float = 6 * HOUR
     # Plan again early once unplanned jobs are this share of the work.
     news: float = 0.4
 
@@ -47,11 +49,15 @@ class Parameters:
     power_reserve: float = 0.7
     # Under strain a job that can be slowed or paused keeps this share of its slack, and others all.
     strained_slack: float = 0.4
-    # Under strain, putting work off by the whole horizon costs this much on top of `impatience`.
+    # Under strain or a demand charge, putting work off by the whole horizon costs this much on top
+    # of `impatience`: power that goes unused now is gone.
     haste: float = 0.5
-    # Under a demand charge this share of the peak is kept free a day ahead. A backlog that meets a
-    # burst of jobs raises the peak by far more than working it off early would have.
-    peak_reserve: float = 0.25
+    # Under a demand charge this share of the peak is kept free a day ahead, and this share of each
+    # job's slack. A backlog that meets a burst of jobs raises the peak by far more than working it
+    # off early would have, and jobs that run out of slack together must be able to take turns.
+    peak_reserve: float = 0.2
+    # The share of its slack that a job keeps even where spending it would keep the peak down.
+    last_slack: float = 0.02
     # Under strain a node is kept on only with the power for this share of its best load.
     useful_load: float = 0.8
     # A job that has been held for power this long past its last start lets no later job of its

@@ -81,7 +81,8 @@ class _Program:
         self.horizon = float(self.slots.elapsed[-1])
         self.lead = np.sqrt(np.minimum(self.slots.elapsed[:-1] / DAY_SECONDS, 1))
         self.core_watts = self.pue * problem.kinds[0].best_watts_per_core
-        impatience = PARAMETERS.impatience + PARAMETERS.haste * problem.strain
+        pressed = max(problem.strain, bool(snapshot.envelope.demand_charge_per_kw))
+        impatience = PARAMETERS.impatience + PARAMETERS.haste * pressed
         self.waited = impatience * self.slots.elapsed[:-1] / self.horizon
         # Work that is left when the horizon ends is charged as ordinary grid work.
         usual = float(self.slots.tariff @ self.slots.shares)

@@ -159,6 +159,11 @@ def least_cores(pod: Pod) -> float:
     return min(pod.peak_cpu, pod.least_cpu or math.inf)
 
 
+def last_moment(pod: Pod, snapshot: Snapshot) -> float:
+    """To start, or to go on at full speed, when the slack that the plan keeps is spent too."""
+    return _latest(pod, snapshot, PARAMETERS.last_slack)
+
+
 def _describe(
     pod: Pod, snapshot: Snapshot, strain: float, device_steps: dict[str, float]
 ) -> list[float]:
@@ -176,7 +181,9 @@ def _describe(
     release = now if pod.run_now else max(pod.not_before, now)
     # Power that is short now cannot be made up for, least of all by a job that cannot give way.
     rigidity = PARAMETERS.strained_slack if math.isfinite(unbroken) or least < cores else 1.0
-    latest = max(_latest(pod, snapshot, max(PARAMETERS.kept_slack, strain * rigidity)), release)
+    charged = snapshot.envelope.demand_charge_per_kw
+    kept = max(PARAMETERS.peak_reserve if charged else PARAMETERS.kept_slack, strain * rigidity)
+    latest = max(_latest(pod, snapshot, kept), release)
     return [cores, least, devices / cores, *seconds, longest, unbroken, release, latest]
 
 
