@@ -47,6 +47,14 @@ class CapUnsupported(CallRefused):
     """
 
 
+class PowersOff(CapUnsupported):
+    """The BMC is set to power the machine off for exceeding its cap, of these watts."""
+
+    def __init__(self, message: str, watts: float | None) -> None:
+        super().__init__(message)
+        self.watts = watts
+
+
 @dataclass(frozen=True, slots=True)
 class PowerCap:
     """A machine's power cap, as its BMC reports it."""

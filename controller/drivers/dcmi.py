@@ -12,6 +12,7 @@ from controller.drivers.base import (
     Document,
     DriverError,
     PowerCap,
+    PowersOff,
     positive,
 )
 
@@ -94,7 +95,8 @@ class Dcmi:
     async def _get(self) -> tuple[bool, Limit]:
         active, limit = self._parse(*await self.session(GET_LIMIT))
         if active and not limit.harmless:
-            raise CapUnsupported(f"{self.name}: {POWERS_OFF}; set its exception action to none")
+            message = f"{self.name}: {POWERS_OFF}; set its exception action to none"
+            raise PowersOff(message, positive(limit.watts))
         return active, limit
 
     def _parse(self, answer: Answer) -> tuple[bool, Limit]:

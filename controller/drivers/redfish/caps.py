@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from controller.drivers.base import POWERS_OFF, CapUnsupported, Document, PowerCap, positive
+from controller.drivers.base import (
+    POWERS_OFF,
+    CapUnsupported,
+    Document,
+    PowerCap,
+    PowersOff,
+    positive,
+)
 from controller.drivers.redfish.documents import dig, is_shared, link_in
 
 HARMLESS_ACTIONS = (None, "NoAction", "LogEventOnly")  # what "Oem" does is unknown
@@ -34,7 +41,7 @@ class PowerLimit:
             setting["dormant"] = 0
         if action not in HARMLESS_ACTIONS:
             if positive(raw):
-                raise self._powers_off()
+                raise self._powers_off(positive(raw))
             setting["LimitException"] = action
         return PowerCap(positive(raw), setting, None, positive(control.get("PowerCapacityWatts")))
 
@@ -43,7 +50,7 @@ class PowerLimit:
         if "LimitException" in (await self.read()).setting:
             await self._patch(LimitException="LogEventOnly")
             if await self.may_power_off():
-                raise self._powers_off()
+                raise self._powers_off(None)
         await self._patch(LimitInWatts=watts)
 
     async def put_back(self, setting: Document) -> None:
@@ -61,10 +68,9 @@ class PowerLimit:
     async def _patch(self, **limit: object) -> None:
         await self.bmc.patch(self.link, {"PowerControl": [{"PowerLimit": limit}]})
 
-    def _powers_off(self) -> CapUnsupported:
-        return CapUnsupported(
-            f"{self.link}: {POWERS_OFF}; set LimitException to NoAction, or try the IPMI driver"
-        )
+    def _powers_off(self, watts: float | None) -> PowersOff:
+        advice = "set LimitException to NoAction, or try the IPMI driver"
+        return PowersOff(f"{self.link}: {POWERS_OFF}; {advice}", watts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +82,12 @@ class Control:
     older: PowerLimit | None
 
     async def read(self) -> PowerCap:
-        if self.older and await self.older.may_power_off():
-            raise CapUnsupported(f"{self.older.link}: {POWERS_OFF}; set LimitException to NoAction")
         control = await self.bmc.get(self.link)
         mode, point = control.get("ControlMode"), positive(control.get("SetPoint"))
         watts = None if mode == "Disabled" else point
+        if self.older and await self.older.may_power_off():
+            message = f"{self.older.link}: {POWERS_OFF}; set LimitException to NoAction"
+            raise PowersOff(message, watts)
         return PowerCap(
             watts,
             {"watts": watts, "dormant": None if watts else point, "ControlMode": mode},

@@ -8,13 +8,19 @@ import contextlib
 import math
 import time
 
-from controller.drivers.base import CallRefused, CapUnsupported, DriverError, PowerCap
+from controller.drivers.base import CallRefused, CapUnsupported, DriverError, PowerCap, PowersOff
 from controller.drivers.client import DriverClient
 from controller.errors import UserError
 from controller.kube.client import ApiError, WritesStopped
 from controller.kube.events import Subject
 from controller.kube.resources import NODES
-from controller.nodepower.cap_record import CAP_ANNOTATION, CAPPED_LABEL, ROUNDING_WATTS, CapRecord
+from controller.nodepower.cap_record import (
+    CAP_ANNOTATION,
+    CAPPED_LABEL,
+    NEVER_CAPPED,
+    ROUNDING_WATTS,
+    CapRecord,
+)
 from controller.nodepower.identity import why_not_this_machine
 from controller.nodepower.record import MAX_REASON_LENGTH, Step
 from controller.nodepower.steps.managed import ManagedNode, PowerContext
@@ -125,6 +131,9 @@ class Capper:
         request, record = managed.cap_request, managed.cap_record
         watts = request.action.watts if request else record.watts or math.inf
         if self.wanted and watts < math.inf:
+            if (most := present.max_watts) and most < self._least_watts:
+                await self._put_back(present, Why.CAP_LIFTED(cause="as it is under minWatts"))
+                raise CapUnsupported(f"its BMC allows no cap above {most:g} W, under minWatts")
             watts = math.ceil(min(max(watts, self._least_watts), present.max_watts or math.inf))
         reason = request.action.reason if request else Why.CAP_LIFTED(cause=self._why_lifted())
         if not self.wanted or watts >= (record.own_watts or math.inf):
@@ -150,16 +159,30 @@ class Capper:
             if reason := why_not_this_machine(client.spec, status, machine, twin):
                 raise CallRefused(reason)
             self._identified = True
-        present, record = await client.read_cap(), self.managed.cap_record
+        present, record = await self._read_harmless(client), self.managed.cap_record
         self._read_at = time.monotonic()
         self._note(least_watts=present.min_watts or record.least_watts)
         if record.wrote(present.watts):
             self._note(watts=present.watts, writing=None)
-        elif record.taken and present.watts == record.own_watts:  # it is lost, or never came
-            self._note(watts=None, drawn=None)
+        elif record.earlier and present.watts == record.own_watts == record.earlier.get("watts"):
+            self._note(watts=None, drawn=None)  # it is lost, or never came
         else:  # an admin's, which from now on is the one to go back to
-            self._forget(present)
+            self._forget(present.watts)
         return present
+
+    async def _read_harmless(self, client: DriverClient) -> PowerCap:
+        """If a power-off has been attached to Wattshed's cap since, that cap is taken back."""
+        try:
+            return await client.read_cap()
+        except PowersOff as error:
+            record = self.managed.cap_record
+            if record.earlier is not None and record.wrote(error.watts):
+                self._note(watts=None, drawn=None, writing=error.watts)
+                await client.write_cap(record.earlier)  # the next pass reads it back
+                self._context.causes[CAP_WRITTEN][self._name] += 1
+            else:
+                self._forget(error.watts)
+            raise
 
     async def _set(self, watts: int, present: PowerCap, reason: str) -> None:
         record, cap = self.managed.cap_record, self.managed.cap
@@ -167,6 +190,10 @@ class Capper:
         await self._save()
         after = await self._write(watts, present)
         if after.watts == present.watts or not self.managed.cap_record.wrote(after.watts):
+            if after.watts not in (None, present.watts, record.own_watts):
+                # It went lower than asked. Left there, that would pass for an admin's cap.
+                self._note(watts=after.watts, writing=None)
+                await self._put_back(after, Why.CAP_LIFTED(cause="as its BMC set it too low"))
             shown = f"{after.watts:g} W" if after.watts else "none"
             raise CapUnsupported(f"its BMC accepted a cap of {watts} W, but reports {shown}")
         floor = after.watts if (after.watts or 0) > watts + ROUNDING_WATTS else record.least_watts
@@ -186,7 +213,7 @@ class Capper:
                 raise
         if record.watts and present.watts == record.watts:
             raise DriverError(f"its BMC keeps the cap of {record.watts:g} W")
-        self._forget(present)
+        self._forget(present.watts)
         if record.watts:
             self._context.events.normal(self._subject, "CapLifted", reason)
 
@@ -208,8 +235,10 @@ class Capper:
     def _driver(self) -> DriverClient:
         """A cap is put back through the driver that set it, even if the profile has a new one."""
         spec, client = self.managed.spec.driver, self._client
-        if spec and (client is None or (client.spec != spec and (self.wanted or self.failures))):
+        free = self.failures or not self.managed.cap_record.taken
+        if spec and (client is None or (client.spec != spec and free)):
             client = self._client = DriverClient(self._context.drivers, spec, self._name)
+            self._identified = False
         if client is None:
             raise CallRefused(f"it {self.managed.assignment.stays_on}")
         return client
@@ -232,8 +261,8 @@ class Capper:
         self._context.events.warning(self._subject, CAP_FAILED, problem)
         self._note(problem=problem[:MAX_REASON_LENGTH])
 
-    def _forget(self, present: PowerCap) -> None:
-        self._note(earlier=None, writing=None, watts=None, drawn=None, own_watts=present.watts)
+    def _forget(self, own_watts: float | None) -> None:
+        self._note(earlier=None, writing=None, watts=None, drawn=None, own_watts=own_watts)
 
     def _note(self, **changes: object) -> None:
         self.managed.cap_record = self.managed.cap_record.model_copy(update=changes)
@@ -241,7 +270,8 @@ class Capper:
 
     async def _save(self) -> None:
         annotation = self.managed.cap_record.annotation()
-        if annotation != self._stored and not self.gone:
+        removed = annotation and self.managed.machine.cap == NEVER_CAPPED  # by somebody else
+        if (annotation != self._stored or removed) and not self.gone:
             metadata = {
                 "uid": self.managed.machine.uid,
                 "annotations": {CAP_ANNOTATION: annotation},

@@ -8,7 +8,13 @@ from copy import deepcopy
 import pytest
 
 from controller.api.driver import DriverSpec
-from controller.drivers.base import CallRefused, CapUnsupported, DriverError, LoginRefused
+from controller.drivers.base import (
+    CallRefused,
+    CapUnsupported,
+    DriverError,
+    LoginRefused,
+    PowersOff,
+)
 from controller.drivers.ipmi import Ipmi
 from controller.drivers.redfish.driver import Redfish
 from controller.drivers.webhook import Webhook
@@ -140,7 +146,7 @@ async def test_dcmi_caps_without_a_power_off_and_puts_everything_back(processes,
 
     for state, watts, kind, message in (
         ({"fault": "stubborn"}, 220, CapUnsupported, "power the machine off"),
-        ({"active": True}, 220, CapUnsupported, "power the machine off"),
+        ({"active": True}, 220, PowersOff, "power the machine off"),
         ({"fault": "unlicensed"}, 220, CapUnsupported, "needs a licence"),
         ({"fault": "busy"}, 220, DriverError, "Busy"),
         ({}, 20, CallRefused, "watts as out of its range"),

@@ -118,6 +118,66 @@ def test_an_admins_cap_stays_whether_it_came_before_or_after(cluster, power):
         assert (bmc.watts, power.node("a").cap.watts) == (155, math.inf)
 
 
+@pytest.mark.parametrize(("form", "own"), [("Power", None), ("Power", 190), ("both", None)])
+def test_a_cap_is_taken_back_once_it_could_power_the_machine_off(cluster, power, form, own):
+    with CappingBmc(form) as bmc:
+        bmc.limit["LimitInWatts"] = own
+        install(cluster, power, bmc.driver("a"))
+        capped(power, 160)
+        eventually(lambda: machine(cluster, "a").cap.watts)
+        bmc.limit["LimitException"] = "HardPowerOff"
+        eventually(lambda: not machine(cluster, "a").cap.taken)
+        assert bmc.watts == own
+        assert "power the machine off" in power.node("a").cap.refusal
+
+
+def test_a_cap_that_a_bmc_rounds_far_down_does_not_pass_for_an_admins(cluster, power):
+    def round_down(watts):
+        bmc.limit["LimitInWatts"] = watts and watts // 25 * 25
+
+    with CappingBmc("Power", changed=round_down) as bmc:
+        install(cluster, power, bmc.driver("a"))
+        ask(power, 170)
+        eventually(lambda: "reports 150 W" in (power.node("a").cap.refusal or ""))
+        assert (bmc.watts, power.node("a").cap.own_watts) == (None, math.inf)
+
+
+def test_a_bmc_whose_range_ends_under_min_watts_is_not_capped(cluster, power, monkeypatch):
+    monkeypatch.setattr("tests.support.capping.HIGHEST", 110)
+    with CappingBmc("Power") as bmc:
+        install(cluster, power, bmc.driver("a"))
+        ask(power, 160)
+        eventually(lambda: "no cap above 110 W" in (power.node("a").cap.refusal or ""))
+        assert bmc.writes == []
+
+
+def test_a_cap_outlives_neither_a_change_of_driver_nor_the_loss_of_its_record(cluster, power):
+    with CappingBmc("Power") as old, CappingBmc("Webhook") as new:
+        install(cluster, power, old.driver("a"))
+        capped(power, 160)
+        eventually(lambda: machine(cluster, "a").cap.watts)
+        cluster.patch("Node", "a", {"metadata": {"annotations": {CAP_ANNOTATION: None}}})
+        eventually(lambda: machine(cluster, "a").cap.watts == 160)
+
+        driver = {**new.driver("a"), "secretRef": None, "addresses": None}
+        cluster.patch("NodePowerProfile", "a", {"spec": {"driver": driver}})
+        power.catch_up()
+        capped(power, math.inf)
+        eventually(lambda: annotation(cluster) is None)
+        capped(power, 170)
+        assert (old.watts, new.watts) == (None, 170)
+
+
+def test_a_forged_record_caps_no_machine(cluster, power):
+    forged = CapRecord(earlier={"watts": 150}, writing=150).annotation()
+    with CappingBmc("Power") as bmc:
+        power.stop()
+        cluster.add(quick_profile(driver=bmc.driver("a")), manifests.node("a"))
+        cluster.annotate_node("a", CAP_ANNOTATION, forged)
+        as_operator(cluster, restore_nodes)
+        assert (bmc.writes, annotation(cluster)) == ([], None)
+
+
 def test_a_bmcs_range_holds_and_a_cap_that_it_lost_stops_counting(cluster, power):
     with CappingBmc("Controls") as bmc:
         install(cluster, power, bmc.driver("a"))
