@@ -27,7 +27,7 @@ MAX_LABEL_SETS_A_DAY = 10
 # After a longer pause, such as a frozen process, nobody knows what was drawn. It is left a gap.
 MAX_STEP_SECONDS = 60.0
 OUTCOMES = ("on_time", "late", "no_due_date", "failed", "interrupted")
-NODE_STEPS = ("boot", "drain", "shutdown", "driver")
+NODE_STEPS = ("boot", "drain", "shutdown", "cap", "driver")
 EVICTED = "EvictionByEvictionAPI"
 
 

@@ -120,6 +120,7 @@ def test_a_failed_boot_is_reported_and_another_node_is_woken(cluster, kubelets, 
     assert eventually(lambda: cluster.node_of("web")) == "sound"
     eventually(lambda: causes(cluster, "broken")[-2:] == ["PoweringOn", "BootFailed"])
     eventually(lambda: operator.metric("wattshed_node_failures_total", step="boot") == 1)
+    assert operator.metric("wattshed_node_failures_total", step="cap") == 0
 
 
 def test_boots_are_staggered(cluster, kubelets):
