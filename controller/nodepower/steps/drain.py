@@ -12,7 +12,7 @@ from controller.kube.resources import PODS, Raw, Resource, key_of
 from controller.nodepower.machine import Machine
 from controller.nodepower.steps.managed import PowerContext
 from controller.workloads.eviction import evict
-from policies.framework.disruption import tenants, why_not_drainable, why_pinned, why_protected
+from policies.framework.disruption import tenants, why_pinned, why_protected
 from policies.framework.guard import why_unsafe
 from policies.model.actions import Evict
 from policies.model.cluster import Cluster
@@ -95,7 +95,7 @@ class Drain:
         # Budgets and replicas recover as the replacements become Ready, so that is worth a wait.
         if reason := why_protected(known, snapshot.cluster):
             return reason
-        if reason := why_not_drainable(snapshot, self._node):
+        if reason := self._context.room.why_not_drainable(snapshot, self._node):
             raise Blocked(reason)
         return None
 

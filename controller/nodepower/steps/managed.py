@@ -18,6 +18,7 @@ from controller.nodepower.cap_record import CAP_ANNOTATION, NEVER_CAPPED, CapRec
 from controller.nodepower.fields import why_unavailable, with_power_fields
 from controller.nodepower.machine import Machine
 from controller.nodepower.record import Record, Step
+from controller.nodepower.steps.room import SharedRoom
 from policies.model.actions import PowerOff, PowerOn, SetCap
 from policies.model.node import Cap, Node
 from policies.model.pod import Pod
@@ -208,3 +209,4 @@ class PowerContext:
     twin_of: Callable[[Machine], str | None]  # another node with the same system UUID
     causes: dict[str, Counter[str]]  # how often each node has taken an edge with each cause
     driver_errors: Counter[str]
+    room: SharedRoom = field(default_factory=SharedRoom)
