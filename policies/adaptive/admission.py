@@ -88,6 +88,10 @@ class JobQueue:
         exempt = is_exempt(pod, snapshot)
         if exempt and not (pod.is_batch and curtailed.any() and not is_due_first(pod, snapshot)):
             return None
+        job = planned.job(pod, snapshot).begun(snapshot.now, slots)
+        limited = np.isfinite(slots.limit_watts)
+        if not (limited[0] or (not pod.interruptible and job.at_worst @ limited)):
+            return None  # it takes no power that is limited, so it keeps none from another job
         at, starving = self._starving
         if at != snapshot.now:
             _, starving = self._starving = snapshot.now, _starving(snapshot, planned)
@@ -97,7 +101,6 @@ class JobQueue:
         if pod.interruptible:
             return None
         packing = self.packer.current(snapshot) or planned
-        job = packing.job(pod, snapshot).begun(snapshot.now, slots)
         # A curtailment binds from its first second, so there a job counts in full if at all.
         job = replace(job, at_worst=np.where(curtailed, job.at_worst > 0, job.at_worst))
         short = _least_watts(pod, job, snapshot, packing) > packing.plan.most_watts

@@ -50,6 +50,14 @@ def test_work_that_could_not_stop_in_time_waits_and_work_that_can_does_not():
     assert (result.summary["curtailments_met"], result.summary["jobs_unfinished"]) == (1, 0)
 
 
+def test_a_job_that_is_long_held_for_a_curtailment_holds_up_none_that_can_keep_out_of_it():
+    jobs = [job("first", hours=5), job("held", submit=0.1, hours=5)]
+    jobs.append(job("pausable", submit=2.5, hours=5, interruptible=True))
+    began = starts(curtailed(jobs, 4, 4.5, watts=250))
+    assert began["held"] >= 4.5
+    assert began["pausable"] < 2.7
+
+
 @pytest.mark.parametrize("has_a_plan", [True, False])
 def test_no_job_starts_by_a_plan_that_has_not_seen_a_curtailment(has_a_plan):
     cycle, snapshot = Cycle(adaptive()), sites.site([sites.job("undated", 8, due=None)])
