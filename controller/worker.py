@@ -29,7 +29,7 @@ IMPORT_POLL_SECONDS = 0.05
 
 _PR_SET_PDEATHSIG = 1
 _ANSWER = 3  # the file descriptor after stdin, stdout and stderr
-_prctl = ctypes.CDLL(None).prctl
+_LIBC = ctypes.CDLL(None)
 
 
 class WorkerLost(Exception):
@@ -130,7 +130,7 @@ def _serve(work: Callable[[], object], operator: int, descriptor: int) -> NoRetu
 def _detach(operator: int, descriptor: int) -> None:
     """Let go of all that is the operator's, and arrange to end when it does."""
     gc.freeze()  # a collection would touch, and so copy, every object
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != operator:
         os._exit(0)
     signal.set_wakeup_fd(-1)
