@@ -49,8 +49,8 @@ class Parameters:
     power_reserve: float = 0.7
     # Under strain a job that can be slowed or paused keeps this share of its slack, and others all.
     strained_slack: float = 0.4
-    # Under strain or a demand charge, putting work off by the whole horizon costs this much on top
-    # of `impatience`: power that goes unused now is gone.
+    # Under strain, from the limit or the peak, putting work off by the whole horizon costs this
+    # much on top of `impatience`: power that goes unused now is gone.
     haste: float = 0.5
     # Under a demand charge this share of the peak is kept free a day ahead, and this share of each
     # job's slack. A backlog that meets a burst of jobs raises the peak by far more than working it

@@ -154,8 +154,7 @@ class _Planning:
         services leave."""
         envelope = self.snapshot.envelope
         carried = envelope.grid_limit_watts / envelope.pue / self.fleet[0].best_watts_per_core
-        share = self.batch_cores / max(carried - self.usual_cores, 1e-9)
-        return min(max(4 * share - 1, 0.0), 1.0)
+        return program.strain_at(self.batch_cores, carried - self.usual_cores)
 
     def _service_cores(self) -> Floats:
         """Their present use, tending to their usual use; declared phases are followed."""

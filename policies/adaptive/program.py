@@ -61,6 +61,10 @@ class Solution:
     core_price: Floats  # of one more core in use, in such watts at its node
 
 
+def strain_at(work: float, room: float) -> float:
+    return min(max(4 * work / max(room, 1e-9) - 1, 0.0), 1.0)
+
+
 def solve(problem: Problem, snapshot: Snapshot) -> Solution:
     """Wattshed does not dispatch the battery. Under a flat tariff and no limit its own rule is the
     best there is. Otherwise the program, which would save it up, is held to that rule."""
@@ -81,7 +85,7 @@ class _Program:
         self.horizon = float(self.slots.elapsed[-1])
         self.lead = np.sqrt(np.minimum(self.slots.elapsed[:-1] / DAY_SECONDS, 1))
         self.core_watts = self.pue * problem.kinds[0].best_watts_per_core
-        pressed = max(problem.strain, bool(snapshot.envelope.demand_charge_per_kw))
+        pressed = max(problem.strain, self._peak_strain())
         impatience = PARAMETERS.impatience + PARAMETERS.haste * pressed
         self.waited = impatience * self.slots.elapsed[:-1] / self.horizon
         # Work that is left when the horizon ends is charged as ordinary grid work.
@@ -121,6 +125,16 @@ class _Program:
             watt_price=-optimum.prices[self.power] / shares,
             core_price=-optimum.prices[self.load] / shares / self.pue,
         )
+
+    def _peak_strain(self) -> float:
+        """From 0 to 1, as the jobs go from a quarter to half of what the peak leaves for them."""
+        problem, snapshot = self.problem, self.snapshot
+        if not snapshot.envelope.demand_charge_per_kw:
+            return 0.0
+        work = problem.committed + problem.blocks + problem.fluids
+        carried = (snapshot.peak.watts + self.slots.renewable_watts) / self.core_watts
+        room = float((carried - problem.service_cores) @ self.slots.seconds)
+        return strain_at(float(work.cores @ work.mean_seconds), room)
 
     def _sources(self) -> Ints:
         """Power in tiers of rising price.
