@@ -49,7 +49,8 @@ CASES = [
 
 def line_of(scenario, policy, result):
     counts = Counter(each.action for each in result.actions)
-    rounded = [[round(x, 2) if isinstance(x, float) else x for x in row] for row in result.actions]
+    rows = (row[:6] for row in result.actions)  # no node here may be capped
+    rounded = [[round(x, 2) if isinstance(x, float) else x for x in row] for row in rows]
     digest = hashlib.sha256(repr(rounded).encode()).hexdigest()[:8]
     figures = [f"{key}={result.summary[key]:.3f}" for key in ("grid_kwh", "over_limit_kwh")]
     figures += [f"late={result.summary['jobs_late']}"]
