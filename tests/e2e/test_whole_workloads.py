@@ -55,6 +55,7 @@ def test_a_job_is_planned_to_its_last_wave_and_freed_as_a_whole(cluster, kubelet
 
     eventually(lambda: "WaitingForGreenPower" in reasons(cluster, "later"))
     assert "WaitingForGreenPower" in cluster.kubectl("describe", "job", "later").stdout
+    eventually(lambda: explained(cluster, "job/later")["state"] == "WaitingForGreenPower")
     told = explained(cluster, "job/later")
     assert "2 more waves" in told["facts"]["Job"]
     assert explained(cluster, "job/paused")["state"] == "Suspended"

@@ -12,6 +12,8 @@ from tests.support import manifests
 from tests.support.commands import Commands
 from tests.support.waiting import eventually
 from wattshed.plan.candidates import read_candidates
+from wattshed.plan.terminal import _bar
+from wattshed.plan.timeline import PlannedJob, TimeGrid, moment
 
 HOUR = 3600
 HEAD = "kind: PowerEnvelope\nmetadata: {name: a}\n"
@@ -113,6 +115,12 @@ def test_a_bar_lies_under_the_power_that_it_runs_on(cluster, wattshed, tmp_path)
     assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
     assert "Curtailment evening: 50 W" in page and "Supply plus month" in page
     assert "http" not in page  # it loads nothing
+
+
+def test_a_bar_that_ends_on_an_edge_takes_no_column_more_whatever_the_width():
+    job = PlannedJob(pod="a", state="Waiting", starts_at=moment(13 * 900), ends_at=moment(29 * 900))
+    bars = {_bar(job, TimeGrid(0, 900, columns)).plain.rstrip() for columns in range(30, 200)}
+    assert bars == {"·" * 13 + "━" * 16}
 
 
 def test_an_envelope_without_a_plan_says_so(cluster, wattshed):

@@ -91,13 +91,13 @@ def _jobs(plan: EnvelopePlan, plans: Plans, window: TimeGrid) -> list[Text]:
 def _bar(job: PlannedJob, window: TimeGrid) -> Text:
     columns = window.columns
     cells = [(" ", "")] * columns
-    first = max(int(window.share(job.starts_at) * columns), 0) if job.starts_at else columns
-    end = int(np.ceil(window.share(job.ends_at) * columns)) if job.ends_at else first
+    first = max(int(window.column(job.starts_at)), 0) if job.starts_at else columns
+    end = int(np.ceil(window.column(job.ends_at))) if job.ends_at else first
     for column in range(min(max(end, first + 1), columns)):
         cells[column] = ("·", QUIET) if column < first else ("━", BAD if job.late else RUNS)
     if job.ends_at is None and first + 1 < columns:
         cells[first + 1] = ("?", QUIET)
-    if job.due_at and (due := max(int(window.share(job.due_at) * columns), 0)) < columns:
+    if job.due_at and (due := max(int(window.column(job.due_at)), 0)) < columns:
         cells[due] = ("!", BAD) if job.late else ("|", "")
     return Text.assemble(*cells)
 

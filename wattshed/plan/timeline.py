@@ -131,9 +131,13 @@ class TimeGrid:
     def edges(self) -> Floats:
         return self.start + self.step * np.arange(self.columns + 1.0)
 
+    def column(self, moment: datetime) -> float:
+        """A whole number on the edge between two."""
+        return (moment.timestamp() - self.start) / self.step
+
     def share(self, moment: datetime) -> float:
         """Below 0 before the window, and above 1 after it."""
-        return (moment.timestamp() - self.start) / (self.step * self.columns)
+        return self.column(moment) / self.columns
 
     def power(self, plan: EnvelopePlan) -> Power:
         supply, demand = self._means(plan.supply), self._means(plan.demand)

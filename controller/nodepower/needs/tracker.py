@@ -84,7 +84,11 @@ class Needs:
     def _put_pod(self, key: str, raw: Raw) -> None:
         metadata, owner = raw["metadata"], controller_of(raw)
         if reason := why_storage_pod(key, metadata.get("labels") or {}):
-            self._storage_pods[key] = Claim(target_node(raw["spec"]), reason)
+            claim = self._storage_pods[key] = Claim(target_node(raw["spec"]), reason)
+            managed = self._nodes.get(claim.node)
+            if managed and managed.storage is None:  # it could be off before the next look
+                managed.storage = reason
+                self._context.publish(managed)
         if has_cordoned(raw):
             self._cordoning_pods[key] = target_node(raw["spec"])
         if owner and owner["kind"] == "DaemonSet":

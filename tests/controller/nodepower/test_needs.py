@@ -265,6 +265,7 @@ def test_a_storage_pod_keeps_its_node_on_also_while_it_is_replaced(operator):
     for name in "ab":
         pod = manifests.pod(f"osd-{name}", labels={"app": "rook-ceph-osd"}, nodeName=name)
         operator.control.needs.put("Pod", stored(pod))
+    assert operator.model.node("a").stays_on.why is Why.SERVES_STORAGE  # before any look
     assert operator.needed() == dict.fromkeys("ab", Why.SERVES_STORAGE)
     must_run = {name: each.must_run for name, each in operator.control.nodes.items()}
     # The one that is off waits for the envelope.
