@@ -62,7 +62,13 @@ def all_sleep(cluster):
     """Wait until that is so, and the DaemonSet controller has made their pods again."""
     eventually(lambda: asleep(cluster) == SLEEPERS)
     eventually(lambda: cluster.get("DaemonSet", "agent")["status"]["numberReady"] == 2)
-    eventually(lambda: len(cluster.list("Pod", "default", "app=agent")) == 7)
+    alive = ("Pending", "Running")
+    eventually(
+        lambda: (
+            [pod["status"]["phase"] in alive for pod in cluster.list("Pod", "default")]
+            == [True] * 7
+        )
+    )
     eventually(lambda: all(pod["spec"]["nodeName"] for pod in cluster.list("Pod", "default")))
 
 

@@ -218,15 +218,17 @@ class Kubelet:
     async def _report_pods(self) -> None:
         for key, pod in list(self.pods.items()):
             try:
-                await self._report(key, pod["metadata"])
+                await self._report(key, pod)
             except ApiError as error:
                 if error.status not in (404, 409, 422):  # gone, or replaced by a namesake
                     raise
 
-    async def _report(self, key: str, metadata: Raw) -> None:
-        uid = metadata["uid"]
+    async def _report(self, key: str, pod: Raw) -> None:
+        metadata, uid = pod["metadata"], pod["metadata"]["uid"]
         status = self._wanted.get(uid)
-        if status is not None and self._posted.get(uid) != status:
+        # The node controller also marks pods unready that start just after their node has booted.
+        marked_down = status and (_ready(pod["status"]), _ready(status)) == ("False", "True")
+        if status is not None and (self._posted.get(uid) != status or marked_down):
             patch = {"metadata": {"uid": uid}, "status": status}
             await self._api.patch(PODS.path(key, "status"), patch, STRATEGIC)
             self._posted[uid] = status
@@ -237,6 +239,11 @@ class Kubelet:
     def _annotation(self, name: str) -> str | None:
         value: str | None = self.node["metadata"].get("annotations", {}).get(name)
         return value
+
+
+def _ready(status: Raw) -> str | None:
+    conditions = status.get("conditions") or ()
+    return next((each.get("status") for each in conditions if each["type"] == "Ready"), None)
 
 
 def _is_over(status: Raw) -> bool:

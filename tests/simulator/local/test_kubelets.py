@@ -38,6 +38,15 @@ def test_a_pod_that_does_not_fit_is_failed_and_a_deleted_one_makes_room(cluster)
     eventually(lambda: cluster.phase("third") == "Running")
 
 
+def test_a_running_pod_that_another_marks_unready_is_reported_ready_again(cluster):
+    cluster.add(manifests.node("n"), manifests.pod("a", nodeName="n"))
+    eventually(lambda: condition(cluster.pod("a"), "Ready")["status"] == "True")
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    marked = cluster.patch("Pod", "a", unready, subresource="status")
+    assert condition(marked, "Ready")["status"] == "False"
+    eventually(lambda: condition(cluster.pod("a"), "Ready")["status"] == "True")
+
+
 def test_a_resize_is_deferred_until_there_is_room(cluster):
     cluster.add(manifests.node("n", cpu=4))
     cluster.add(*(manifests.pod(name, cpu=2, nodeName="n") for name in "ab"))
