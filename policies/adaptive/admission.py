@@ -105,8 +105,10 @@ class JobQueue:
         job = replace(job, at_worst=np.where(curtailed, job.at_worst > 0, job.at_worst))
         short = _least_watts(pod, job, snapshot, packing) > packing.plan.most_watts
         short &= (job.at_worst > LIKELY) & (curtailed | (not exempt))
-        others = packing.committed.least_cores[snapshot.members].any(axis=0)
-        others |= curtailed
+        elsewhere = snapshot.members.copy()  # than where the first members of its gang are
+        for member in snapshot.cluster.gangs.running(pod) if pod.gang else ():
+            elsewhere[snapshot.cluster.rows[member.node or ""]] = False
+        others = packing.committed.least_cores[elsewhere].any(axis=0) | curtailed
         if (short & ~others).any() and not _is_ever_carried(pod, job, snapshot, packing):
             short &= others  # it goes when it has the site to itself, or it would never start
         lasts: Mask = np.logical_not(short.any(axis=1))

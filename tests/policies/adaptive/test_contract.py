@@ -12,7 +12,7 @@ from policies.adaptive import adaptive
 from policies.cycle import Cycle
 from policies.model.actions import Bind, Hold
 from policies.model.envelope import Curtailment, Objective
-from policies.model.pod import Control
+from policies.model.pod import Control, Gang
 from policies.power.compliance import Compliance, compliance_of
 from policies.power.peak import QuarterHours
 from simulator.replay.run import replay_preset
@@ -77,6 +77,13 @@ def test_a_gang_waits_although_one_of_its_pods_would_fit_the_limit():
     result = curtailed([gang], 2, 3, watts=300)
     assert starts(result)["gang"] >= 3
     assert (result.summary["curtailments_met"], result.summary["jobs_unfinished"]) == (1, 0)
+
+
+def test_a_gang_that_no_stretch_of_power_carries_goes_when_it_has_the_site_to_itself():
+    members = [sites.job(name, 12, hours=10, due=None, gang=Gang("g", 2)) for name in "ab"]
+    snapshot = sites.site(members, nodes=2, limit=150, renewable=sites.hourly(2000, *[0] * 40))
+    cycle = Cycle(adaptive())
+    assert [type(each) for each in cycle.place(cycle.planned(snapshot)).actions] == [Bind, Bind]
 
 
 @pytest.mark.parametrize("control", [Control.BIND, Control.GATE])
