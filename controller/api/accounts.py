@@ -50,6 +50,7 @@ NEEDS_DRIVERS = "needs_drivers"  # in a lever's place: the part that takes drive
 ASSUMED = "assumed"
 
 Moment = Annotated[float, Field(ge=0, le=1e11)]  # Unix seconds
+Figure = Annotated[float, Field(ge=-1e24, le=1e24)]  # so that no sum or product overflows
 
 
 class Tenant(NamedTuple):
@@ -73,14 +74,14 @@ class Tenant(NamedTuple):
 class Usage:
     """Every figure adds up, over rows, days and envelopes. Energy includes PUE."""
 
-    energy_kwh: float = 0.0
-    measured_kwh: float = 0.0  # the part that nodes' meters reported
-    battery_kwh: float = 0.0
-    grid_kwh: float = 0.0
-    cost: float = 0.0
-    unpriced_kwh: float = 0.0  # grid energy that `cost` leaves out, for want of a price
-    carbon_kg: float = 0.0
-    unrated_kwh: float = 0.0  # likewise for `carbon_kg`
+    energy_kwh: Figure = 0.0
+    measured_kwh: Figure = 0.0  # the part that nodes' meters reported
+    battery_kwh: Figure = 0.0
+    grid_kwh: Figure = 0.0
+    cost: Figure = 0.0
+    unpriced_kwh: Figure = 0.0  # grid energy that `cost` leaves out, for want of a price
+    carbon_kg: Figure = 0.0
+    unrated_kwh: Figure = 0.0  # likewise for `carbon_kg`
     on_time: int = 0  # pods that succeeded by their due date
     late: int = 0  # and that succeeded or failed after it
 
@@ -103,14 +104,14 @@ def total(usages: Iterable[Usage]) -> Usage:
 class Peak(NamedTuple):
     """The highest mean grid draw of a quarter hour."""
 
-    watts: float
+    watts: Figure
     at: Moment
 
 
 class Curtailed(NamedTuple):
     name: str
     met: bool | None  # None: too little of it was seen
-    over_kwh: float
+    over_kwh: Figure
 
 
 _PAIRS = list[tuple[Tenant, Usage]]
@@ -131,14 +132,14 @@ class Day(BaseModel):
     writer: str = ""  # tells a write that landed unanswered from another operator's
     time_zone: TimeZone = "UTC"
     currency: str = ""
-    demand_charge_per_kw: float = 0.0
-    seconds: float = 0.0  # that were counted; the rest of the day is a gap
+    demand_charge_per_kw: Figure = 0.0
+    seconds: Figure = 0.0  # that were counted; the rest of the day is a gap
     first: Moment | None = None  # when counting began and ended
     last: Moment | None = None
     peak: Peak | None = None
     uncounted_nodes: int = 0  # the most at one time that had neither a profile nor a meter
     curtailments: list[Curtailed] = Field(default_factory=list)
-    saving: dict[str, float] = Field(default_factory=dict)
+    saving: dict[str, Figure] = Field(default_factory=dict)
     rows: Rows = Field(default_factory=dict)
 
     def row(self, tenant: Tenant) -> Usage:

@@ -124,3 +124,10 @@ def test_due_dates_curtailments_and_peaks_go_to_their_day(bench):
     assert [(row.on_time, row.late) for row in rows] == [(1, 0), (0, 2)]
     assert bench.days[JUNE].curtailments == [("dr", False, 2.0)]
     assert [bench.days[on].peak for on in (JUNE, JULY)] == [(300, MIDNIGHT - 1800), (100, MIDNIGHT)]
+
+
+def test_a_figure_that_would_overflow_a_report_counts_as_damage():
+    day = Day()
+    day.row(Tenant("web")).energy_kwh = 1e308
+    with pytest.raises(ValueError, match="energy_kwh"):
+        Day.unpacked(day.packed())
