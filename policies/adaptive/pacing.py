@@ -83,7 +83,7 @@ class Pacer:
         if (packing := self.packer.of_plan(snapshot)) is None:
             return {}
         moment = packing.period(snapshot.now)
-        if _over_peak(packing, Ledger(snapshot)) > 0:
+        if _is_over_peak(packing, snapshot):  # then it looks again as soon as metrics allow
             moment = packing.plan.made_at, -(snapshot.now // LAG_SECONDS)
         if moment != self._set_for:
             self._set_for = moment
@@ -129,9 +129,11 @@ def _paces(snapshot: Snapshot, packing: Packing) -> dict[str, _Pace]:
     return paces
 
 
-def _over_peak(packing: Packing, ledger: Ledger) -> float:
-    peak = packing.plan.peak_watts
-    return ledger.committed_watts - ledger.own_watts - peak if peak < math.inf else 0.0
+def _is_over_peak(packing: Packing, snapshot: Snapshot) -> bool:
+    if packing.plan.peak_watts == math.inf:
+        return False
+    ledger = Ledger(snapshot)
+    return ledger.committed_watts - ledger.own_watts > packing.plan.peak_watts
 
 
 def _wants(pod: Pod, snapshot: Snapshot) -> float:
@@ -148,11 +150,9 @@ def _offer(pod: Pod, wants: float, snapshot: Snapshot, packing: Packing) -> _Off
         if spare <= 0 or packing.plan.peak_watts == math.inf:
             return None
         hours_left = (last_moment(pod, snapshot) - now) / 3600
-        return (
-            _Offer(NEVER_PAYS * (1 + 1 / (1 + hours_left)), pod.key, spare)
-            if hours_left > 0
-            else None
-        )
+        if hours_left <= 0:
+            return None
+        return _Offer(NEVER_PAYS * (1 + 1 / (1 + hours_left)), pod.key, spare)
     price = job.later_price * (1 if pod.throttled else 1 + PARAMETERS.least_gain)
     sits_out = min(job.turn, job.latest) - now >= PARAMETERS.least_pause_seconds
     if sits_out and unbroken_seconds(pod, now) == 0:

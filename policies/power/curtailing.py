@@ -56,8 +56,6 @@ def binding(snapshot: Snapshot) -> list[Curtailment]:
 
 def in_force(snapshot: Snapshot) -> list[Curtailment]:
     """Those that load is being shed for."""
-    if not snapshot.envelope.curtailments:
-        return []
     return [each for each in binding(snapshot) if each.start <= snapshot.now]
 
 

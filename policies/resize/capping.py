@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.estimate.heat.ceiling import most_watts
+from policies.framework.disruption import tenants
 from policies.framework.guard import overrides_limit
 from policies.framework.transaction import Transaction
 from policies.model.actions import SetCap
 from policies.model.envelope import Precedence
 from policies.model.node import SPEEDS, Node, NodeState
-from policies.model.pod import Pod
 from policies.model.reasons import Reason, Why
 from policies.model.snapshot import Snapshot
 from policies.model.value import HOUR_SECONDS, price
@@ -56,7 +56,7 @@ class CapStep:
 def steps_of(node: Node, snapshot: Snapshot) -> list[CapStep]:
     """Every step that a node allows, from the top, whether or not it has been taken."""
     cluster = snapshot.cluster
-    row, pods = cluster.rows[node.name], _tenants(node, snapshot)
+    row, pods = cluster.rows[node.name], tenants(cluster, node.name)
     limits = {pod.key: harmless_speed(pod, snapshot) for pod in pods if pod.is_batch}
     late = [pod for pod in pods if limits.get(pod.key) == math.inf]
     if any(overrides_limit(pod, snapshot) for pod in late):
@@ -151,7 +151,7 @@ def give_back_caps(transaction: Transaction) -> None:
     due_dates_first = snapshot.envelope.precedence is Precedence.DUE_DATE
     for node, watts in _capped(snapshot):
         row = cluster.rows[node.name]
-        late = (each for each in _tenants(node, snapshot) if overrides_limit(each, snapshot))
+        late = (each for each in tenants(cluster, node.name) if overrides_limit(each, snapshot))
         if node.is_down:
             _raise(transaction, node.name, math.inf, Why.NODE_IS_DOWN)
         elif due_dates_first and any(harmless_speed(pod, snapshot) == math.inf for pod in late):
@@ -192,8 +192,3 @@ def _capped(snapshot: Snapshot) -> list[tuple[Node, float]]:
 
 def _has_stood(node: Node, snapshot: Snapshot) -> bool:
     return node.cap is None or not 0 <= snapshot.now - node.cap.changed_at < HOLD_SECONDS
-
-
-def _tenants(node: Node, snapshot: Snapshot) -> list[Pod]:
-    pods = snapshot.cluster.pods_on(node.name)
-    return [pod for pod in pods if not (pod.daemon or pod.terminating)]
