@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, NoReturn, TypeVar
 
 from controller import metrics
@@ -77,6 +78,29 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
+class Turns:
+    """Runs work one at a time. One that is slow holds up the next only for `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._lock_of = lru_cache(maxsize=1)(lambda loop: asyncio.Lock())
+
+    async def take(self, work: Callable[[], Awaitable[T]]) -> T:
+        async with self._lock_of(asyncio.get_running_loop()):
+            running = asyncio.ensure_future(work())
+            try:
+                await asyncio.wait([running], timeout=self.seconds)
+            except asyncio.CancelledError:
+                running.cancel()
+                await asyncio.gather(running, return_exceptions=True)
+                raise
+        return await running
+
+
+# Each thread that calculates takes as much of the interpreter as the event loop, which binds pods.
+THREADS = Turns(seconds=0.1)
+
+
 @contextmanager
 def loop_in_thread() -> Iterator[Callable[[Coroutine[Any, Any, None]], Awaitable[None]]]:
     """A second event loop for the length of a block. Yields a way to run a coroutine on it."""
@@ -120,8 +144,12 @@ class Pace:
     def hurry(self) -> None:
         self.hurried = True
 
-    def timed(self, work: Callable[[], T]) -> T:
-        began = time.thread_time()
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        return await THREADS.take(partial(in_thread, partial(self.timed, work)))
+
+    def timed(self, work: Callable[[], T], resumed: bool = False) -> T:
+        """Work that is done in parts is `resumed` for all but the first."""
+        began = time.thread_time() - (self.cost_seconds if resumed else 0.0)
         try:
             return work()
         finally:

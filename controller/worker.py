@@ -17,12 +17,11 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from controller.background import in_thread
+from controller.background import THREADS, Turns, in_thread
 
 T = TypeVar("T")
 
-# Workers take turns, which bounds their memory. One that is slow holds up the next only this long.
-TURN_SECONDS = 10.0
+WORKERS = Turns(seconds=10.0)  # which bounds their memory
 LONGEST_SECONDS = 600.0  # then it is killed
 NICENESS = 5
 IMPORT_POLL_SECONDS = 0.05
@@ -41,17 +40,7 @@ async def in_worker(work: Callable[[], T], at_once: bool = False) -> T:
 
     It is called when its turn comes, on the objects as they are then. It must do no I/O.
     """
-    if at_once:
-        return await _in_fork(work)
-    async with _turns(asyncio.get_running_loop()):
-        running = asyncio.create_task(_in_fork(work))
-        try:
-            await asyncio.wait([running], timeout=TURN_SECONDS)
-        except asyncio.CancelledError:
-            running.cancel()
-            await asyncio.gather(running, return_exceptions=True)
-            raise
-    return await running
+    return await (_in_fork(work) if at_once else WORKERS.take(functools.partial(_in_fork, work)))
 
 
 async def change_in_worker(target: object, work: Callable[[], object]) -> None:
@@ -65,12 +54,8 @@ async def change_in_worker(target: object, work: Callable[[], object]) -> None:
     vars(target).update(await in_worker(assigned))
 
 
-@functools.lru_cache(maxsize=1)
-def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
-    return asyncio.Lock()
-
-
 async def _in_fork(work: Callable[[], T]) -> T:
+    await THREADS.take(lambda: asyncio.sleep(0))  # with both at work, little is left for binding
     while _is_importing():  # noqa: ASYNC110 (there is no event for it)
         await asyncio.sleep(IMPORT_POLL_SECONDS)
     operator, (reading, writing) = os.getpid(), os.pipe()
@@ -85,12 +70,13 @@ async def _in_fork(work: Callable[[], T]) -> T:
         os.close(writing)
     try:
         async with asyncio.timeout(LONGEST_SECONDS):
-            answer = await in_thread(functools.partial(_receive, reading))
+            sent = await in_thread(functools.partial(_receive, reading))
     except TimeoutError:
         raise WorkerLost(f"the worker process was killed after {LONGEST_SECONDS:.0f} s") from None
     finally:
         os.kill(worker, signal.SIGKILL)
         _, status = await in_thread(functools.partial(os.waitpid, worker, 0))
+    answer = await THREADS.take(lambda: in_thread(functools.partial(_unpickled, sent)))
     if answer is None:
         code = os.waitstatus_to_exitcode(status)
         raise WorkerLost(f"the worker process ended with status {code}; -9 may be a lack of memory")
@@ -106,9 +92,14 @@ def _is_importing() -> bool:
     return any(frame.f_code.co_filename == "<frozen importlib._bootstrap>" for frame, _ in frames)
 
 
-def _receive(descriptor: int) -> tuple[Any, Exception | None] | None:
-    with open(descriptor, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
-        answer: tuple[Any, Exception | None] = pickle.load(pipe)
+def _receive(descriptor: int) -> bytes:
+    with open(descriptor, "rb") as pipe:
+        return pipe.read()
+
+
+def _unpickled(sent: bytes) -> tuple[Any, Exception | None] | None:
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        answer: tuple[Any, Exception | None] = pickle.loads(sent)
         return answer
     return None
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from policies.framework.placing import backfill, place_waiting
+from policies.framework.placing import backfill, hold_waiting, place_waiting
 from policies.framework.stalls import release_stalled_gangs
 from policies.framework.transaction import Transaction
 from policies.model.snapshot import Snapshot
@@ -65,6 +65,12 @@ class Cycle:
         if in_vain := self._waker.in_vain:
             snapshot = replace(snapshot, woken_in_vain=in_vain)
         return Transaction(snapshot, self.policy.keeps_envelope)
+
+    def review(self, snapshot: Snapshot) -> Transaction:
+        """Only the first half of `place`: hold pods, and say which are due."""
+        transaction = self.begin(snapshot)
+        self._run(hold_waiting, transaction)
+        return transaction
 
     def place(self, snapshot: Snapshot, most_bindings: float = math.inf) -> Transaction:
         """Bind or hold every waiting pod, but stop at `most_bindings`."""

@@ -83,6 +83,11 @@ class Api:
         self._token: dict[str, str] = {}
         self._token_lock, self._second_chance = asyncio.Lock(), asyncio.Lock()
 
+    @property
+    def backlogged(self) -> bool:
+        """Whether another write would have to wait for those in flight."""
+        return self._write_slots.locked()
+
     def unhindered(self) -> Self:
         """A client for the Lease, whose writes wait behind no others and are never stopped."""
         return type(self)(self.credentials, self._session)

@@ -94,7 +94,7 @@ class LeaderTerm:
         actuator = PodActuator(api, events, reader)
         dispatcher = Dispatcher(cluster, pods, actuator, power, events, tasks)
         slow = SlowPath(sites, changes, dispatcher, power, events, tasks)
-        self._loop = SchedulingLoop(sites, nodes, changes, dispatcher, slow, api.may_write)
+        self._loop = SchedulingLoop(sites, nodes, changes, dispatcher, slow, api)
         self._books = Books(api, namespace)
         reporter_for = partial(
             Reporter,

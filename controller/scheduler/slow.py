@@ -135,7 +135,7 @@ class SlowPath:
             failure = error
         planning.finish(plan)
         self.note_error(site, "plan", failure)
-        site.placing.hurry()
+        site.reviewing.hurry()
         self._changes.hurry()
 
     async def _reconcile(self, site: Site) -> None:
@@ -148,7 +148,7 @@ class SlowPath:
                     partial(site.shadow.look, assumed=self._sites.assumed) if site.shadow else None
                 )
                 work = partial(_decide, cycle, look, site.late_jobs, copy)
-                decided = await in_thread(partial(site.reconciling.timed, work))
+                decided = await site.reconciling.in_thread(work)
         except Exception as error:
             self.note_error(site, "tend", error)
             return

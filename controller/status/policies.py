@@ -8,7 +8,7 @@ from functools import partial
 
 from controller.api.base import Condition, condition, stamped
 from controller.api.workload_policy import WorkloadPolicyStatus
-from controller.background import REPORTING, Pace, contained, in_thread
+from controller.background import REPORTING, Pace, contained
 from controller.cache.changes import Changes
 from controller.cache.pod.notes import GATE
 from controller.cache.pod.record import PodRecord
@@ -68,7 +68,7 @@ class PolicyReporter:
             return
         namespaces, records = list(related.namespaces), list(self._reader.records.values())
         work = partial(count_matches, selection, namespaces, records)
-        matches = await in_thread(partial(self._counting.timed, work))
+        matches = await self._counting.in_thread(work)
         present = {each.uid for each in selection.policies}
         self._stored = {uid: each for uid, each in self._stored.items() if uid in present}
         for policy in selection.policies:

@@ -11,7 +11,7 @@ from controller import metrics
 from controller.api import decisions
 from controller.api.base import Condition, stamped
 from controller.api.status import PowerEnvelopeStatus
-from controller.background import REPORTING, Pace, in_thread, repeat
+from controller.background import REPORTING, Pace, repeat
 from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeCache
 from controller.health import SEE_LOG
@@ -106,7 +106,7 @@ class Reporter:
             snapshot = self._sites.snapshot(site)
             copy = replace(snapshot, cluster=snapshot.cluster.copy())
             work = partial(survey, copy, self.accounts.saving.sample)
-            self._survey = await in_thread(partial(self._surveying.timed, work))
+            self._survey = await self._surveying.in_thread(work)
         snapshot = self._sites.snapshot(site, ())
         power = balance(snapshot)
         site.surplus_watts = power.renewable - power.draw
@@ -174,7 +174,7 @@ class Reporter:
         if site.name is None or not self._publishing.due(inputs):
             return
         work = partial(decisions_json, site, self._sites.cluster.pods)
-        text = await in_thread(partial(self._publishing.timed, work))
+        text = await self._publishing.in_thread(work)
         if text == self._decisions:
             await self._rest_if_large()
             return

@@ -55,10 +55,10 @@ class Packing:
         rows, curves = snapshot.cluster.rows, Curves.of(snapshot)
         wanted = np.ones((len(rows), len(plan.prices.slots)))
         ceiling, for_services = wanted * curves.best_cores[:, None], np.zeros(len(rows), dtype=bool)
-        for name, node in plan.nodes.items():
-            if (row := rows.get(name)) is not None:
-                wanted[row], ceiling[row] = node.wanted, node.ceiling_cores
-                for_services[row] = node.for_services
+        nodes, found = plan.nodes, np.array([rows.get(name, -1) for name in plan.nodes.names])
+        here, left = found[found >= 0], found >= 0  # some may have gone since
+        wanted[here], ceiling[here] = nodes.wanted[left], nodes.ceiling_cores[left]
+        for_services[here] = nodes.for_services[left]
         nothing = Commitments(np.ones_like(wanted), np.zeros_like(wanted), np.zeros_like(wanted))
         never = np.full(len(rows), np.nan)
         return cls(plan, rows, curves, wanted, ceiling, for_services, {}, nothing, never)

@@ -54,10 +54,13 @@ class JobPlan:
 
 
 @dataclass(frozen=True, slots=True)
-class NodePlan:
-    wanted: Floats  # for each slot, the share of this node that the program counts on
+class NodePlans:
+    """Arrays in the order of `names`, and then by slot."""
+
+    names: list[str]
+    wanted: Floats  # the share of the node that the program counts on
     ceiling_cores: Floats  # and the load to fill it to
-    for_services: bool  # one of those that services are to be on
+    for_services: Mask  # one of those that services are to be on
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +74,7 @@ class Reservation:
 class CapacityPlan(Plan):
     prices: Prices
     jobs: Mapping[str, JobPlan]
-    nodes: Mapping[str, NodePlan]
+    nodes: NodePlans
     most_watts: Floats  # for the nodes that are on, in each slot
     peak_watts: float  # from the grid, which only a job that is out of slack may pass
     service_cores: Floats  # at their likely peak

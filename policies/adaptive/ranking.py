@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.adaptive.fleet import Kind
 from policies.adaptive.parameters import PARAMETERS
-from policies.adaptive.plan import NodePlan
+from policies.adaptive.plan import NodePlans
 from policies.adaptive.program import Room, Solution
 from policies.model.arrays import Floats, Mask
 from policies.model.node import NodeState
@@ -49,9 +49,9 @@ def service_nodes(
 
 def node_plans(
     snapshot: Snapshot, fleet: list[Kind], solution: Solution, held: Floats, for_services: Mask
-) -> dict[str, NodePlan]:
+) -> NodePlans:
     """The nodes that are `held` longest by their pods are the ones that are wanted longest."""
-    cluster, plans = snapshot.cluster, {}
+    cluster, rows, shares, ceilings = snapshot.cluster, [], [], []
 
     def claim(row: int) -> tuple[float, ...]:
         node = cluster.nodes[row]
@@ -60,14 +60,15 @@ def node_plans(
         return held[row], cluster.load[row], awake, wakeable, -len(node.powered_off_at)
 
     for kind, nodes, cores in zip(fleet, solution.nodes, solution.cores, strict=True):
+        rows += sorted(kind.rows.tolist(), key=claim, reverse=True)
+        shares.append(np.clip(nodes - np.arange(len(kind.rows))[:, None], 0, 1))
         ceiling = np.maximum(kind.best_cores, cores / np.maximum(nodes, 1e-6))
-        ceiling = np.append(ceiling, kind.best_cores)
-        for rank, row in enumerate(sorted(kind.rows.tolist(), key=claim, reverse=True)):
-            wanted = np.clip(nodes - rank, 0, 1)
-            # Past the horizon it is as likely wanted as not, if it still is at its end.
-            wanted = np.append(wanted, 1.0 if for_services[row] else wanted[-1] / 2)
-            plans[cluster.nodes[row].name] = NodePlan(wanted, ceiling, bool(for_services[row]))
-    return plans
+        ceilings.append(np.tile(np.append(ceiling, kind.best_cores), (len(kind.rows), 1)))
+    wanted = np.vstack(shares)
+    # Past the horizon it is as likely wanted as not, if it still is at its end.
+    wanted = np.column_stack([wanted, np.where(for_services[rows], 1.0, wanted[:, -1] / 2)])
+    names = [cluster.nodes[row].name for row in rows]
+    return NodePlans(names, wanted, np.vstack(ceilings), for_services[rows])
 
 
 def _served(snapshot: Snapshot, row: int, kind: Kind) -> float:

@@ -22,17 +22,28 @@ NOTABLE_MOVE = 0.05
 NODE_ASLEEP = Unplaced(Wait.NODE, Why.NODE_ASLEEP())
 
 
-def place_waiting(transaction: Transaction, policy: Policy, most_bindings: float) -> None:
-    """Hold the pods whose time has not come, and bind the rest until `most_bindings`."""
+def hold_waiting(transaction: Transaction, policy: Policy) -> None:
+    """Hold the pods whose time has not come, and note the rest as due."""
     snapshot = transaction.snapshot
     ours = [pod for pod in snapshot.waiting() if pod.control is not Control.NONE]
-    firsts = (pod for pod, *_ in units(ours)) if snapshot.cluster.gangs else ours
-    due = [pod for pod in firsts if not pod.terminating and not _hold(transaction, policy, pod)]
-    if not due:
+    each_unit = units(ours) if snapshot.cluster.gangs else ([pod] for pod in ours)
+    transaction.due = [
+        pod
+        for unit in each_unit
+        if not unit[0].terminating and not _hold(transaction, policy, unit[0])
+        for pod in unit
+    ]
+
+
+def place_waiting(transaction: Transaction, policy: Policy, most_bindings: float) -> None:
+    """Hold the pods whose time has not come, and bind the rest until `most_bindings`."""
+    hold_waiting(transaction, policy)
+    if not transaction.due:
         return
+    snapshot = transaction.snapshot
     scheduler, bindings = Scheduler(policy, snapshot), 0
     hopeless: dict[Hashable, Unplaced] = {}  # spares a Job's other pods the same search
-    for pod in units_in_order(due, policy, snapshot):
+    for pod in units_in_order(transaction.due, policy, snapshot):
         if pod.gang:
             bindings += _place_gang(transaction, scheduler, pod)
         else:

@@ -9,6 +9,7 @@ from policies.framework.disruption import Room
 from policies.framework.guard import why_in_part, why_over_envelope, why_unsafe
 from policies.model.actions import Action, Bind, Evict, Hold, PowerOff, PowerOn, Resize, SetCap
 from policies.model.node import NodeState
+from policies.model.pod import Pod
 from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
 from policies.power.ledger import Ledger
@@ -28,6 +29,7 @@ class Transaction:
         self.snapshot, self.keeps_envelope = snapshot, keeps_envelope
         self.groups: list[Group] = []
         self.refused: list[tuple[Action, Reason]] = []
+        self.due: list[Pod] = []  # the waiting pods whose time has come
         self.kept_on: dict[str, Reason] = {}  # why each node is still on
         self.kept_off: dict[str, Reason] = {}  # why each needed node is still off
         # Other schedulers' pods for which only the envelope keeps a node from being woken.

@@ -28,7 +28,11 @@ class Why(Enum):
             return _plain(self)
         cause = facts.get("cause")
         why = cause.why if isinstance(cause, Reason) else self
-        return _reason(why, _Wording(facts).vformat(self.value, (), facts))
+        words = [
+            text + _worded(name, layout, facts) if name else text
+            for text, name, layout in _parts(self.value)
+        ]
+        return _reason(why, "".join(words))
 
     @property
     def names_work(self) -> bool:
@@ -303,18 +307,20 @@ def _plain(why: Why) -> Reason:
     return _reason(why, why.value)
 
 
-class _Wording(Formatter):
-    def __init__(self, facts: dict[str, Any]) -> None:
-        self._now = facts.get("now", 0.0)
+@cache
+def _parts(template: str) -> list[tuple[str, str | None, str]]:
+    """Each piece of text, with the name and the format of the fact that follows it."""
+    return [(text, name, layout or "") for text, name, layout, _ in Formatter().parse(template)]
 
-    def format_field(self, value: Any, format_spec: str) -> str:
-        match format_spec.split(" ", 1):
-            case ["cores"]:
-                return cores(value)
-            case ["span"]:
-                return span(value)
-            case ["clock"]:
-                return clock(value, self._now)
-            case ["count", noun]:
-                return count(value, noun)
-        return format(value, format_spec)
+
+def _worded(name: str, layout: str, facts: dict[str, Any]) -> str:
+    match layout.split(" ", 1):
+        case ["cores"]:
+            return cores(facts[name])
+        case ["span"]:
+            return span(facts[name])
+        case ["clock"]:
+            return clock(facts[name], facts.get("now", 0.0))
+        case ["count", noun]:
+            return count(facts[name], noun)
+    return format(facts[name], layout)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from policies.model.arrays import Mask
 from policies.model.reasons import Why
@@ -23,12 +24,13 @@ class IdleFor:
         nodes = snapshot.nodes(snapshot.usable() & self.unneeded(snapshot))
         self._since = {node.name: self._since.get(node.name, now) for node in nodes}
         ripe = []
+        too_briefly = cache(lambda at: Why.IDLE_TOO_BRIEFLY(at=at, now=now))  # for many at once
         for node in nodes:
             goes_off_at = self._since[node.name] + wait
             if cause := node.stays_on or node.needed:
                 yield Keep(node.name, Why.ABOUT(subject="it", cause=cause))
             elif now < goes_off_at:
-                yield Keep(node.name, Why.IDLE_TOO_BRIEFLY(at=goes_off_at, now=now))
+                yield Keep(node.name, too_briefly(goes_off_at))
             else:
                 ripe.append(cluster.rows[node.name])
         if not ripe:

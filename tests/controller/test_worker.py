@@ -63,7 +63,7 @@ async def test_a_worker_that_is_killed_is_reported_and_the_next_one_works():
 
 
 async def test_one_that_hangs_gives_up_its_turn_and_is_killed_in_the_end(monkeypatch, tmp_path):
-    monkeypatch.setattr(worker, "TURN_SECONDS", 0.05)
+    monkeypatch.setattr(worker.WORKERS, "seconds", 0.05)
     hanging = asyncio.create_task(in_worker(lambda: hang(tmp_path / "pid")))
     await eventually_async((tmp_path / "pid").exists)
     assert await in_worker(lambda: 7) == 7

@@ -86,6 +86,10 @@ class SiteRanking:
         )
 
 
+def _is_blocked(pod: Pod) -> bool:
+    return pod.hold is None or pod.hold.cause in BLOCKED
+
+
 def _starts_whole(member: Pod, policy: Policy, snapshot: Snapshot) -> bool:
     return not isinstance(Scheduler(policy, snapshot).schedule_unit(member), Unplaced)
 
@@ -126,9 +130,10 @@ class Router:
     def _move_blocked(self, ranking: SiteRanking) -> None:
         """Services have turns of their own, so that they do not queue behind a backlog of jobs."""
         pending = self._sites.cluster.pending
-        for jobs in (False, True):
-            waiting = (pending[key] for key in self._homes if key in pending)
-            blocked = (pod for pod in waiting if pod.is_batch is jobs and self._is_blocked(pod))
+        ready = set[str]().union(*(site.ready for site in self._sites)) & pending.keys()
+        for jobs in (False, True) if ready else ():
+            waiting = (pending[key] for key in self._homes if key in ready)
+            blocked = (pod for pod in waiting if pod.is_batch is jobs and _is_blocked(pod))
             for pod in list(islice(blocked, PODS_PER_TICK)):
                 home = self._homes[pod.key] = self._homes.pop(pod.key)
                 if (best := ranking.best(pod, home)) is not home:
@@ -140,10 +145,6 @@ class Router:
         members = self._sites.cluster.gangs.keys(pod.gang.name) if pod.gang else ()
         homes = (self._homes.get(member) for member in members)
         return next((home for home in homes if home in ranking.sites), None)
-
-    def _is_blocked(self, pod: Pod) -> bool:
-        may_start = pod.key in self._homes[pod.key].ready
-        return may_start and (pod.hold is None or pod.hold.cause in BLOCKED)
 
     def _move(self, pod: Pod, site: Site) -> None:
         self.forget(pod.key)

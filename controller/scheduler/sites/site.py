@@ -57,7 +57,8 @@ class Site:
     waiting: set[str] = field(default_factory=set)
     ready: set[str] = field(default_factory=set)  # of those, all that are not held until a time
     next_start: float = math.inf  # the first of those times
-    placing: Pace = field(default_factory=Pace)
+    unreviewed: list[str] = field(default_factory=list)  # held pods that are being gone through
+    reviewing: Pace = field(default_factory=Pace)
     reconciling: Pace = field(default_factory=Pace)
     allowed_watts: float = math.inf  # the envelope when it was last looked at
     surplus_watts: float = 0.0  # renewable power less the draw, likewise
@@ -128,5 +129,5 @@ class Site:
 
     def _start_afresh(self) -> None:
         self.planning.edited = True
-        self.placing.hurry()
+        self.reviewing.hurry()
         self.reconciling.hurry()

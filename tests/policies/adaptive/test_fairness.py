@@ -1,6 +1,7 @@
 """`adaptive` among unlike nodes, tenants and pods that cannot run: none harms the others."""
 
 from dataclasses import replace
+from itertools import compress
 
 import pytest
 
@@ -144,7 +145,7 @@ def test_a_job_is_not_started_just_before_the_sun_is_up():
 def test_daemons_do_not_count_as_services_that_need_nodes():
     daemons = [service(f"agent-{n}", 4, node=f"n{n}", daemon=True) for n in range(12)]
     plan = adaptive().planner(site([*daemons, service("web", 2, node="n7")], 12))
-    assert [name for name, each in plan.nodes.items() if each.for_services] == ["n7"]
+    assert list(compress(plan.nodes.names, plan.nodes.for_services)) == ["n7"]
 
 
 def test_a_gang_has_one_turn_and_later_waves_count_as_load():
