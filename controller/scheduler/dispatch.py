@@ -7,7 +7,9 @@ differs; after any other failure the pod is left alone for a while.
 
 import asyncio
 import logging
+import math
 import time
+from collections import deque
 from collections.abc import Coroutine, Set
 from dataclasses import replace
 from http import HTTPStatus
@@ -36,6 +38,8 @@ FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 1.0, 60.0
 # A hold only explains. Ten thousand of them must neither queue in front of a binding nor keep
 # the API server from it.
 HOLDS_AT_ONCE, HOLDS_PER_SECOND = 4, 100
+# While this many come within two seconds, the API server is busy creating their pods.
+BURST_HOLDS, BURST_SECONDS, HOLDS_PER_SECOND_IN_A_BURST = 100, 2.0, 10
 # How long a refusal is believed: one by a rule of the cluster, and one that may be passing.
 REFUSAL_SECONDS, FAILURE_SECONDS = 300.0, 30.0
 REFUSALS = (HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
@@ -71,6 +75,7 @@ class Dispatcher:
         self._latest: dict[str, asyncio.Task[bool]] = {}
         self._holds: dict[str, Hold] = {}  # not yet written; a later action replaces one
         self._holds_in_flight = 0
+        self._came_at = deque([-math.inf], BURST_HOLDS)  # of the last holds
         self._failures: dict[str, tuple[float, float]] = {}  # by pod: its rest, and until when
 
     def submit(self, group: Group) -> None:
@@ -92,6 +97,7 @@ class Dispatcher:
                 self._power.carry_out(action)
             elif isinstance(action, Hold):
                 self._holds[action.pod] = action
+                self._came_at.append(time.monotonic())
                 self._write_holds()
             elif isinstance(action, Bind):
                 self._holds.pop(action.pod, None)
@@ -272,7 +278,9 @@ class Dispatcher:
 
     async def _next_hold(self, written: asyncio.Task[bool]) -> None:
         await asyncio.wait([written])
-        await asyncio.sleep(HOLDS_AT_ONCE / HOLDS_PER_SECOND)
+        burst = time.monotonic() - self._came_at[0] < BURST_SECONDS
+        rate = HOLDS_PER_SECOND_IN_A_BURST if burst else HOLDS_PER_SECOND
+        await asyncio.sleep(HOLDS_AT_ONCE / rate)
         self._holds_in_flight -= 1
         self._write_holds()
 

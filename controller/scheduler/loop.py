@@ -115,7 +115,7 @@ class SchedulingLoop:
         if keys := keys - site.ready:
             transaction = site.cycle.review(self._sites.snapshot(site, keys))
             self._carry_out(site, transaction)
-            self._park(site, keys, transaction.snapshot.now)
+            self._park(site, keys, transaction)
             site.ready.update(pod.key for pod in transaction.due)
         if site.unreviewed:
             self._changes.urgent.set()
@@ -138,7 +138,7 @@ class SchedulingLoop:
             self._changes.hurry()
             self._crowded = True
         else:  # once, after a crowd's last batch
-            self._park(site, keys, transaction.snapshot.now)
+            self._park(site, keys, transaction)
         self._owed_seconds += time.monotonic() - began
 
     def _carry_out(self, site: Site, transaction: Transaction) -> None:
@@ -152,15 +152,15 @@ class SchedulingLoop:
                 site.reconciling.hurry()
         self._changes.count += len(transaction.actions)
 
-    def _park(self, site: Site, keys: set[str], now: float) -> None:
-        """Take the pods that no change in the cluster could start off the fast path."""
-        pending = self._sites.cluster.pending
+    def _park(self, site: Site, keys: set[str], transaction: Transaction) -> None:
+        """Leave the pods that no change in the cluster could start to the next review."""
+        pending, due = self._sites.cluster.pending, {pod.key for pod in transaction.due}
         for pod, *others in units(pending[key] for key in keys & site.waiting):
             members, hold = [pod.key, *(each.key for each in others)], pod.hold
-            if hold is not None and now < hold.until < math.inf:
-                site.ready.difference_update(members)
-                site.next_start = min(site.next_start, hold.until)
-            elif hold is not None and len(members) > SMALL_GANG_PODS:
-                site.ready.difference_update(members)
+            if hold is None:
+                parked = pod.may_wait and not pod.gang and pod.key not in due  # for a plan
+            elif transaction.snapshot.now < hold.until < math.inf:
+                parked, site.next_start = True, min(site.next_start, hold.until)
             else:
-                site.ready.update(members)
+                parked = len(members) > SMALL_GANG_PODS
+            (site.ready.difference_update if parked else site.ready.update)(members)

@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
+from controller.background import BUSY_REST
 from policies.cycle import Cycle
 from policies.model.plan import Plan
 from policies.model.snapshot import Snapshot
@@ -12,6 +13,7 @@ from policies.model.snapshot import Snapshot
 PATIENCE_SECONDS = 30.0
 RETRY_SECONDS = 10.0
 LEAST_REST_SECONDS = 0.2  # lets a burst of new jobs share a plan
+LONG_REST_SECONDS = 2.0  # likewise, while they keep coming
 
 
 @dataclass
@@ -77,4 +79,5 @@ class Planning:
         self.plan, self.failed, self.began_at = plan, plan is None, None
         self.unplanned -= self._solving_for
         self._solving_afresh = False
-        self._rest_until = now + max(took, RETRY_SECONDS if self.failed else LEAST_REST_SECONDS)
+        rest = min(BUSY_REST * took, max(took, LONG_REST_SECONDS)) if self.unplanned else took
+        self._rest_until = now + max(rest, RETRY_SECONDS if self.failed else LEAST_REST_SECONDS)

@@ -55,7 +55,7 @@ class Site:
     shadow: Shadow | None = None  # in Observe mode, where the spec's policy runs instead
 
     waiting: set[str] = field(default_factory=set)
-    ready: set[str] = field(default_factory=set)  # of those, all that are not held until a time
+    ready: set[str] = field(default_factory=set)  # of those, all that wait for no time or plan
     next_start: float = math.inf  # the first of those times
     unreviewed: list[str] = field(default_factory=list)  # held pods that are being gone through
     reviewing: Pace = field(default_factory=Pace)
