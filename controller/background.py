@@ -5,12 +5,12 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from controller import metrics
 from controller.errors import UserError
@@ -99,22 +99,6 @@ class Turns:
 
 # Each thread that calculates takes as much of the interpreter as the event loop, which binds pods.
 THREADS = Turns(seconds=0.1)
-
-
-@contextmanager
-def loop_in_thread() -> Iterator[Callable[[Coroutine[Any, Any, None]], Awaitable[None]]]:
-    """A second event loop for the length of a block. Yields a way to run a coroutine on it."""
-    loop = asyncio.new_event_loop()
-
-    def turn() -> None:
-        with closing(loop):
-            loop.run_forever()
-
-    threading.Thread(target=turn, daemon=True).start()
-    try:
-        yield lambda work: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
 
 
 @dataclass

@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from functools import partial
 
 from benchmarks.scale import objects
-from benchmarks.scale.arena import installed_cluster, progress, webhook_flag
+from benchmarks.scale.arena import installed_cluster, progress, until, webhook_flag
 from benchmarks.scale.processes import Memory, cpu_seconds
 from benchmarks.scale.replay import NAMESPACES, PODS_PER_NODE, Replay
 from tests.support import manifests
@@ -42,7 +41,7 @@ async def _measure(nodes, idle_seconds):
             operator = Operator(plane.processes, kubeconfig, webhook_flag())
             memory = Memory(operator.child)
             following = tasks.create_task(memory.follow())
-            await asyncio.to_thread(eventually, partial(operator.get, "/readyz"), PATIENCE_SECONDS)
+            await until(lambda: "scheduling, with" in operator.log(), operator.child)
             figures = {
                 "Ready after, s": f"{time.monotonic() - began:.1f}",
                 "CPU until then, s": f"{cpu_seconds(operator.child):.1f}",

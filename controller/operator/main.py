@@ -36,8 +36,8 @@ async def _run(options: Options) -> None:
     async with connect(options.kubeconfig, options.context, options.writes_per_second) as api:
         replica = Replica(api, options)
         async with (
-            serving(options.metrics_address, lambda: replica.why_not_ready),
             replica.webhook.listening() if replica.webhook else nullcontext(),
+            serving(options.metrics_address, lambda: replica.why_not_ready),
         ):
             await replica.check_cluster()
             stop, running = asyncio.Event(), list[asyncio.Task[None]]()

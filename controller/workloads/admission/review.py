@@ -4,7 +4,6 @@ import base64
 
 import orjson
 
-from controller import metrics
 from controller.background import contained
 from controller.cache.pod.notes import GATE, GATED_BY
 from controller.cache.pod.record import read_record
@@ -12,19 +11,22 @@ from controller.cache.related.policies import Selection
 from controller.kube.resources import Raw
 from policies.model.pod import Control
 
+GATED, UNCHANGED, FAILED = "gated", "unchanged", "failed"
 # What the API server fills in only after admission.
 _UNSTORED = {"name": "", "uid": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
 
 
-def answer(request: Raw, selection: Selection) -> Raw:
-    response, patch = {"uid": request["uid"], "allowed": True}, []
+def answer(request: Raw, selection: Selection) -> tuple[Raw, str]:
+    """The review, and its result for the metrics."""
+    response, patch, result = {"uid": request["uid"], "allowed": True}, [], FAILED
     with contained("admit"):
         patch = _patch(request, selection)
-    metrics.ADMISSIONS.labels("gated" if patch else "unchanged").inc()
+        result = GATED if patch else UNCHANGED
     if patch:
         encoded = base64.b64encode(orjson.dumps(patch)).decode()
         response |= {"patchType": "JSONPatch", "patch": encoded}
-    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return review, result
 
 
 def _patch(request: Raw, selection: Selection) -> list[Raw]:

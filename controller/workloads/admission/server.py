@@ -1,32 +1,28 @@
-"""Serves admission over TLS. It has watches of its own, so that a standby can answer too.
-
-It answers from a thread with an event loop of its own, so that no pod's creation waits for a cycle.
-"""
+"""Keeps the webhook's process running and informed. Its watches are its own, for a standby."""
 
 import asyncio
-import ssl
-import threading
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import orjson
-from aiohttp import web
 from yarl import URL
 
-from controller.background import contained, loop_in_thread
+from controller import metrics
+from controller.background import contained
 from controller.cache.related.objects import Related
 from controller.cache.related.policies import Selection
 from controller.errors import UserError
+from controller.forks import companion
 from controller.kube.client import Api
 from controller.kube.resources import NAMESPACES, SECRETS, WORKLOAD_POLICIES, Raw, key_of
 from controller.kube.watch import Watch
 from controller.workloads.admission import certificates
 from controller.workloads.admission.certificates import Authority
-from controller.workloads.admission.review import answer
+from controller.workloads.admission.review import FAILED, GATED, UNCHANGED
+from controller.workloads.admission.reviewer import PATH, serve_reviews
 
-SERVICE, PATH = "wattshed-webhook", "/gate"
-MAX_REQUEST_BYTES = 4 * 2**20  # the API server takes no object over 3 MiB
+SERVICE = "wattshed-webhook"
 SECRET_SECONDS, NO_CERTIFICATE_SECONDS = 10.0, 1.0  # between looks at the Secret
 EVERY_INTERFACE = (None, "0.0.0.0", "::")
 
@@ -44,9 +40,9 @@ class Webhook:
         self.changed = asyncio.Event()  # its registration may need to follow
         self._api, self._host, self._port = api, host, port
         self._name = f"{SERVICE}.{namespace}.svc" if self.behind_service else str(host)
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # replaced, as the thread is using it
         self.signer: Authority | None = None
-        self._related, self._reading = Related(namespace), threading.Lock()
+        self._related, self._lost = Related(namespace), asyncio.Event()
+        self._reviewer: asyncio.StreamWriter | None = None
         self._watches = [
             Watch(
                 api,
@@ -75,24 +71,25 @@ class Webhook:
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
-        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        app.router.add_post(PATH, self._review)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        greeting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        greeting.sni_callback = lambda connection, *_: setattr(connection, "context", self._tls)
-        with loop_in_thread() as there:
-            await there(runner.setup())
+        """Enter it before `start`, while the operator is small: a fork keeps what it finds."""
+        address = self._host, self._port
+        serve = partial(serve_reviews, address, self._name, self.signer, self._related)
+        async with companion(serve) as (results, self._reviewer):
+            if problem := (await results.readline()).decode().strip():
+                raise UserError(f"cannot serve --webhook-address: {problem}")
+            counting = asyncio.create_task(self._count(results))
             try:
-                site = web.TCPSite(runner, self._host, self._port, ssl_context=greeting)
-                await there(site.start())
                 yield
             finally:
-                await there(runner.cleanup())
+                self._reviewer = None
+                counting.cancel()
+                await asyncio.wait([counting])
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once it can answer, or could but for a leader that has made no authority yet."""
         for watch in self._watches:
             tasks.create_task(watch.run())
+        tasks.create_task(self._end_if_lost())
         await self._read_secret()
         tasks.create_task(self._follow_secret())
         for watch in self._watches:
@@ -102,9 +99,21 @@ class Webhook:
         """Take a new certificate if it is time to move to another authority."""
         signer = certificates.signer(authorities, certificates.now_utc())
         if signer is not None and signer != self.signer:
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            signer.certify(tls, self._name)
-            self.signer, self._tls = signer, tls
+            self.signer = signer
+            self._tell(SECRETS.kind, "", {"data": certificates.secret_data([signer])})
+
+    async def _count(self, results: asyncio.StreamReader) -> None:
+        with suppress(ConnectionError):
+            async for line in results:
+                result = line.decode().strip()
+                metrics.ADMISSIONS.labels(GATED if result == GATED else UNCHANGED).inc()
+                if result == FAILED:
+                    metrics.INTERNAL_ERRORS.labels("admit").inc()
+        self._lost.set()
+
+    async def _end_if_lost(self) -> None:
+        await self._lost.wait()
+        raise UserError("the webhook's process has ended, perhaps for lack of memory")
 
     async def _follow_secret(self) -> None:
         while True:
@@ -115,21 +124,16 @@ class Webhook:
         with contained("admit", f"Secret {certificates.SECRET}"):
             self.certify(certificates.read_authorities(await self._api.find(self.secret_path)))
 
-    async def _review(self, request: web.Request) -> web.Response:
-        try:
-            asked = orjson.loads(await request.read())["request"]
-            with self._reading:
-                review = answer(asked, self.selection)
-        except (orjson.JSONDecodeError, KeyError, TypeError):
-            raise web.HTTPBadRequest(text="the body is not an AdmissionReview\n") from None
-        return web.Response(body=orjson.dumps(review), content_type="application/json")
-
     def _put(self, kind: str, raw: Raw) -> None:
         self._take(kind, key_of(raw), raw)
 
     def _take(self, kind: str, key: str, raw: Raw | None = None) -> None:
         before = self.selection.policies
-        with self._reading:
-            self._related.update(kind, key, raw)
+        self._related.update(kind, key, raw)
+        self._tell(kind, key, raw)
         if self.selection.policies != before:
             self.changed.set()
+
+    def _tell(self, kind: str, key: str, raw: Raw | None) -> None:
+        if self._reviewer:
+            self._reviewer.write(orjson.dumps((kind, key, raw)) + b"\n")

@@ -29,7 +29,9 @@ def review(raw, *policies):
     for field in ("name", "uid", "creationTimestamp"):
         del raw["metadata"][field]
     request = {"uid": "7", "namespace": namespace, "object": raw}
-    response = answer(request, selection(*policies))["response"]
+    reply, result = answer(request, selection(*policies))
+    response = reply["response"]
+    assert (result == "gated") == ("patch" in response)
     assert response["allowed"] and response["uid"] == "7"
     patch = json.loads(base64.b64decode(response["patch"])) if "patch" in response else []
     return {each["path"]: each["value"] for each in patch}
