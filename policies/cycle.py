@@ -47,7 +47,7 @@ class Cycle:
             return True
         if policy.outdated is not None:
             return policy.outdated(snapshot)
-        return any(pod.may_wait and pod.key not in plan.starts for pod in snapshot.waiting())
+        return any(pod.may_wait for pod in snapshot.unplanned())
 
     def planned(self, snapshot: Snapshot) -> Snapshot:
         """With a new plan if one is due, for a caller that can afford to wait for it."""

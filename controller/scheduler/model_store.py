@@ -17,7 +17,7 @@ from controller.cache.pod.record import Outcome
 from controller.errors import UserError
 from controller.kube.client import Api, ApiError
 from controller.kube.resources import CONFIG_MAPS
-from controller.scheduler.sites.catalog import Sites
+from controller.scheduler.sites.catalog import CLOCK_STEP_SECONDS, Sites
 from controller.telemetry.polling import Telemetry
 from controller.worker import change_in_worker, in_worker
 from policies.estimate.learned import Learned
@@ -76,7 +76,9 @@ class ModelStore:
 
     def pod_ended(self, pod: Pod, outcome: Outcome) -> None:
         total, samples = self._job_cpu.pop(pod.key, (0.0, 0))
-        if pod.is_batch and outcome.succeeded and outcome.at is not None:
+        if outcome.at is None or (pod.work_counted_at or 0.0) > outcome.at + CLOCK_STEP_SECONDS:
+            return  # its work was counted by a clock that was ahead
+        if pod.is_batch and outcome.succeeded:
             mean_cpu = total / samples if samples else None
             seconds, cluster = pod.work_done(outcome.at), self._sites.cluster
             self._learned.job_ended(pod, outcome.at, seconds, mean_cpu)

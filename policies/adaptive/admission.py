@@ -63,9 +63,7 @@ class JobQueue:
 
     def outdated(self, snapshot: Snapshot) -> bool:
         """Whether enough work has come since the plan to change its prices, or lies beyond them."""
-        plan = snapshot.plan
-        known = plan.starts if plan else {}
-        new = [pod for pod in snapshot.waiting() if pod.is_batch and pod.key not in known]
+        plan, new = snapshot.plan, [pod for pod in snapshot.unplanned() if pod.is_batch]
         if not new or not isinstance(plan, CapacityPlan):
             return bool(new)
         new = [pod for pod in new if pod.key not in plan.jobs]

@@ -21,18 +21,19 @@ class Standing:
 
 
 def standing(snapshot: Snapshot) -> Standing:
-    pods = [
-        pod
-        for pod in (*snapshot.running(), *snapshot.waiting())
-        if pod.control is not Control.NONE and not pod.terminating
-    ]
-    prices = snapshot.envelope.prices
-    services = [(pod, present_qos(pod, snapshot)) for pod in pods if not pod.is_batch]
-    earned = sum(value.service_value(pod, 1.0, qos, prices) for pod, qos in services)
-    full = sum(value.price(pod, 1.0, prices) for pod, _ in services)
-    healths = [value.health(pod, _likely_end(pod, snapshot)) for pod in pods if pod.is_batch]
-    mean_qos = fmean(qos for _, qos in services) if services else 1.0
-    return Standing(mean_qos, earned, full - earned, fmean(healths) if healths else 1.0)
+    prices, earned, full = snapshot.envelope.prices, 0.0, 0.0
+    served, healths = [], []
+    for pod in (*snapshot.running(), *snapshot.waiting()):
+        if pod.control is Control.NONE or pod.terminating:
+            continue
+        if pod.is_batch:
+            healths.append(value.health(pod, _likely_end(pod, snapshot)))
+            continue
+        qos, price = present_qos(pod, snapshot), value.price(pod, 1.0, prices)
+        served.append(qos)
+        full += price
+        earned += price if qos == 1 else value.service_value(pod, 1.0, qos, prices)
+    return Standing(fmean(served or [1.0]), earned, full - earned, fmean(healths or [1.0]))
 
 
 def present_qos(pod: Pod, snapshot: Snapshot) -> float:

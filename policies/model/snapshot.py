@@ -103,6 +103,12 @@ class Snapshot:
             return [pending[key] for key in self.assigned if key in pending]
         return [pod for key, pod in pending.items() if key in self.assigned]
 
+    def unplanned(self) -> list[Pod]:
+        """The waiting pods for which the plan has no start, in no order."""
+        pending, known = self.cluster.pending, self.plan.starts if self.plan else {}
+        keys = pending if self.assigned is None else self.assigned
+        return [pending[key] for key in keys if key not in known and key in pending]
+
     def planned(self, pod: Pod) -> Start | None:
         return self.plan.starts.get(pod.key) if self.plan else None
 

@@ -13,6 +13,8 @@ HANDOVER_SECONDS = 5.0
 # Where being late loses the run, it is planned to end even if it overruns by this share.
 FATAL_OVERRUN = 0.5
 
+CLOCK_SKEW_SECONDS = 60.0  # between the operator and the API server
+
 
 class Window(NamedTuple):
     not_before: float = 0.0
@@ -79,7 +81,10 @@ def _declared_seconds(job: Job | None, declared: Declared) -> float:
 def work_done(record: PodRecord, job: Job | None) -> tuple[float, float | None]:
     """Seconds of work and when they were counted, which is None for an earlier pod's work."""
     if record.progress is not None:
-        return record.progress.seconds, record.progress.at
+        # The note is by the operator's clock, which may have been wrong by hours.
+        at = max(record.progress.at, record.started_at or record.created_at)
+        longest = max(at - (job or record).created_at, 0.0) + CLOCK_SKEW_SECONDS
+        return min(record.progress.seconds, longest), at
     suffix = progress_suffix(job, record.completion_index) if job else None
     note = job.progress.get(suffix) if job and suffix is not None else None
     if job is None or note is None:
