@@ -90,15 +90,14 @@ class JobQueue:
         limited = np.isfinite(slots.limit_watts)
         if not (limited[0] or (not pod.interruptible and job.at_worst @ limited)):
             return None  # it takes no power that is limited, so it keeps none from another job
-        at, starving = self._starving
+        packing, (at, starving) = self.packer.current(snapshot) or planned, self._starving
         if at != snapshot.now:
-            _, starving = self._starving = snapshot.now, _starving(snapshot, planned)
+            _, starving = self._starving = snapshot.now, _starving(snapshot, packing)
         waiting = (each for each in starving if each.key in snapshot.cluster.pending)
         if not exempt and any(_must_yield(pod, each, snapshot.now) for each in waiting):
             return np.zeros(len(snapshot.members), dtype=bool)
         if pod.interruptible:
             return None
-        packing = self.packer.current(snapshot) or planned
         # A curtailment binds from its first second, so there a job counts in full if at all.
         job = replace(job, at_worst=np.where(curtailed, job.at_worst > 0, job.at_worst))
         short = _least_watts(pod, job, snapshot, packing) > packing.plan.most_watts
@@ -152,26 +151,38 @@ def _least_watts(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -
     idle = curves.idle_watts @ kept + job.at_worst * (1 - kept) * curves.idle_watts[:, None]
     cores = committed.least_cores[members].sum(axis=0) + least_cores(pod) * job.at_worst
     cores = cores + packing.plan.service_cores
-    # Under strain slowed jobs must catch up, so a node is kept on only with the power to use it.
-    useful = curves.best_cores @ kept + job.pinning * (1 - kept) * curves.best_cores[:, None]
-    cores = np.maximum(cores, useful * packing.plan.prices.strain * PARAMETERS.useful_load)
+    cores = np.maximum(cores, _useful_cores(packing, kept, job.pinning * (1 - kept)))
     watts: Floats = idle + cores * curves.watts_per_core_below[:, None]
     return watts
 
 
-def _alone_watts(snapshot: Snapshot, packing: Packing, cores: float) -> Floats:
-    """By slot: the site's draw with only its services and `cores` on the most efficient node."""
-    curves = packing.curves
+def _useful_cores(packing: Packing, kept: Floats, opened: Floats | float = 0.0) -> Floats:
+    """Under strain slowed jobs must catch up, so nodes are kept on only with the power for this
+    load. Cores that services request and leave idle are of use to no job, and do not count."""
+    best, plan = packing.curves.best_cores, packing.plan
+    usable = np.minimum(best @ kept, plan.service_cores + packing.committed.room @ kept)
+    cores: Floats = (usable + opened * best[:, None]) * plan.prices.strain * PARAMETERS.useful_load
+    return cores
+
+
+def _alone_watts(pod: Pod, cores: float, snapshot: Snapshot, packing: Packing) -> Floats:
+    """By slot: the site's draw with only its services and this job, on the most efficient node."""
+    curves, on = packing.curves, packing.for_services.copy()
     row = int(np.where(snapshot.members, curves.best_watts_per_core, np.inf).argmin())
-    idle = max(curves.idle_watts[packing.for_services].sum(), curves.idle_watts[row])
-    watts: Floats = idle + curves.watts_per_core_below[row] * (packing.plan.service_cores + cores)
+    if not (packing.committed.room[on] >= (pod.least_cpu or pod.cpu_request)).any():
+        row = int(np.where(snapshot.members & ~on, curves.best_watts_per_core, np.inf).argmin())
+        on[row] = True
+    load = packing.plan.service_cores + cores
+    if not pod.interruptible:
+        load = np.maximum(load, _useful_cores(packing, np.outer(on, np.ones(len(load))))[row])
+    watts: Floats = curves.idle_watts[on].sum() + curves.watts_per_core_below[row] * load
     return watts
 
 
 def _is_ever_carried(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> bool:
     """Whether any start within the horizon has power for the job alone, to its end."""
     slots = packing.plan.prices.slots
-    short = _alone_watts(snapshot, packing, least_cores(pod)) > packing.plan.most_watts
+    short = _alone_watts(pod, least_cores(pod), snapshot, packing) > packing.plan.most_watts
     short[-1] = True
     longest = np.full(len(slots), job.at_worst @ slots.seconds)
     runs = slots.covered(longest, slots.elapsed[:-1]) > LIKELY
@@ -185,7 +196,7 @@ def _starving(snapshot: Snapshot, packing: Packing) -> list[Pod]:
     overdue = [pod for pod in held if pod.is_batch and _place(pod) < since]
 
     def fits(pod: Pod) -> bool:
-        within = _alone_watts(snapshot, packing, pod.peak_cpu) <= packing.plan.most_watts
+        within = _alone_watts(pod, pod.peak_cpu, snapshot, packing) <= packing.plan.most_watts
         return bool(within[packing.job(pod, snapshot).at_worst > 0].all())
 
     return list(filter(fits, heapq.nsmallest(MOST_STARVING, overdue, key=_claim)))

@@ -34,6 +34,7 @@ class Commitments(NamedTuple):
     emptied: Floats  # the chance that nothing keeps it on
     change: Floats  # in its load, as jobs end and slowed ones get their cores back
     least_cores: Floats  # that its jobs may need and that nothing could take from them
+    room: Floats  # by row alone: the cores that its services' requests leave for jobs
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Packing:
         here, left = found[found >= 0], found >= 0  # some may have gone since
         wanted[here], ceiling[here] = nodes.wanted[left], nodes.ceiling_cores[left]
         for_services[here] = nodes.for_services[left]
-        nothing = Commitments(np.ones_like(wanted), np.zeros_like(wanted), np.zeros_like(wanted))
+        none = np.zeros_like(wanted)
+        nothing = Commitments(none + 1, none, none, none[:, 0])
         never = np.full(len(rows), np.nan)
         return cls(plan, rows, curves, wanted, ceiling, for_services, {}, nothing, never)
 
@@ -85,19 +87,21 @@ class Packing:
         changed = np.flatnonzero((trace != self.counted) & snapshot.members).tolist()
         if not changed:
             return self
-        emptied, change, least = (each.copy() for each in self.committed)
+        emptied, change, least, room = (each.copy() for each in self.committed)
+        free = cluster.free(CPU)
         for row in changed:
             pods = cluster.pods_on(cluster.nodes[row].name)
             jobs = [(pod, self.job(pod, snapshot)) for pod in pods if pod.is_batch]
             emptied[row] = math.prod(1 - job.pinning for _, job in jobs)
             change[row] = least[row] = 0.0
+            room[row] = free[row] + sum(pod.cpu_request for pod, _ in jobs)
             for pod, job in jobs:
                 change[row] += job.cores * job.running - cluster.use(pod)
                 if not pod.interruptible:
                     begun = job.begun(pod.started_at or 0.0, self.plan.prices.slots)
                     least[row] += least_cores(pod) * begun.at_worst
         emptied[self.for_services | (cluster.anchors > 0)] = 0.0
-        return replace(self, committed=Commitments(emptied, change, least), counted=trace)
+        return replace(self, committed=Commitments(emptied, change, least, room), counted=trace)
 
     @cached_property
     def mean_wanted(self) -> Floats:

@@ -18,7 +18,7 @@ from simulator.scenario.model import Job, NodeGroup
 from tests.policies.adaptive.test_replayed import PROFILE, known, outcome
 from tests.policies.adaptive.test_replayed import site as scenario
 from tests.policies.adaptive.test_timing import SUN_AT_SIX, start_of
-from tests.policies.sites import HOUR, hourly, job, node, service, site
+from tests.policies.sites import HOUR, hourly, job, node, phases, service, site
 
 DAY = 24 * HOUR
 
@@ -124,6 +124,18 @@ def test_jobs_without_a_due_date_wait_if_the_sun_will_not_last_for_them():
     cluster, _ = cycled(snapshot)
     held = [pod.hold.cause for pod in cluster.pending.values()]
     assert held == [Wait.ENVELOPE] * 3
+
+
+@pytest.mark.parametrize(("limit", "started"), [(650, ["a"]), (430, [])])
+def test_cores_that_services_request_and_leave_idle_need_no_power_before_a_job_starts(
+    limit, started
+):
+    """The services draw 330 W, and the job 140 W on a fourth node. Filling all four takes 900."""
+    services = [service(f"s{n}", 16, node=f"n{n}", phases=phases((99, 1))) for n in range(3)]
+    snapshot = site([*services, job("a", 4, due=None)], 4, limit, renewable=hourly(0, 0))
+    snapshot = replace(snapshot, estimator=taught(3, 64))
+    _, actions = cycled(snapshot)
+    assert [each.pod for each in actions if isinstance(each, Bind)] == started
 
 
 @pytest.mark.slow
