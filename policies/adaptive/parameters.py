@@ -19,8 +19,6 @@ class Parameters:
     service_memory_seconds: float = 8 * HOUR
     # The room that a job of unknown length takes. It is never held for a better price.
     unknown_job_seconds: float = HOUR
-    # For this long after a curtailment, the backlog makes no new peak unless due dates need one.
-    catching_up_seconds: float = 6 * HOUR
     # Plan again early once unplanned jobs are this share of the work.
     news: float = 0.4
 

@@ -109,12 +109,12 @@ def peak_price(snapshot: Snapshot, slots: Slots) -> float:
     """Of a watt more on the peak, in watts at the usual price that are held for the horizon.
 
     A higher peak is of use until the billing period ends, so the horizon bears only its share.
-    Without a demand charge it has a price only while the site catches up after a curtailment.
+    Without a demand charge it has a price only from a curtailment's start until load is back.
     """
     envelope, most = snapshot.envelope, PARAMETERS.breach_price
     if not envelope.demand_charge_per_kw:
-        ends = (each.end for each in envelope.curtailments if each.start <= snapshot.now)
-        return float(any(snapshot.now < end + PARAMETERS.catching_up_seconds for end in ends))
+        begun = (each for each in envelope.curtailments if each.start <= snapshot.now)
+        return float(any(snapshot.now < each.end + return_seconds(each) for each in begun))
     hours = max(snapshot.peak.period_end - snapshot.now, float(slots.elapsed[-1])) / 3600
     usual = float(np.abs(envelope.price.values).mean()) if envelope.price else 0.0
     return min(envelope.demand_charge_per_kw / hours / usual, most) if usual else most
