@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -40,3 +41,25 @@ def test_only_dear_work_is_put_off_for_its_patience_and_never_past_five_minutes(
     cost, patience, period
 ):
     assert background.Pace(patience, cost).busy_period_seconds == pytest.approx(period)
+
+
+async def test_work_takes_turns_but_one_that_hangs_holds_up_the_next_only_briefly():
+    turns, begun, let_go = background.Turns(seconds=60), [], asyncio.Event()
+
+    async def work(name):
+        begun.append(name)
+        await let_go.wait()
+
+    waiting = [asyncio.create_task(turns.take(partial(work, name))) for name in "ab"]
+    for _ in range(20):
+        await asyncio.sleep(0)
+    assert begun == ["a"]
+    let_go.set()
+    await asyncio.gather(*waiting)
+
+    turns.seconds, let_go = 0.01, asyncio.Event()
+    hanging = asyncio.create_task(turns.take(partial(work, "c")))
+    await asyncio.sleep(0)
+    assert await turns.take(partial(asyncio.sleep, 0, "next")) == "next"
+    assert not hanging.done()
+    hanging.cancel()

@@ -6,8 +6,10 @@ import signal
 import time
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
+from yarl import URL
 
 from controller.cache.pod.notes import GATE
 from controller.kube.client import connect
@@ -154,6 +156,28 @@ def test_a_hung_operator_delays_no_pod_for_long_and_restore_leaves_no_gate_or_we
     assert "Withdrew the admission webhook" in Commands(cluster.kubeconfig).text("restore")
     assert not gates(only_pod(cluster, "held"))
     assert "webhooks" not in cluster.get(*CONFIGURATION)
+
+
+def test_the_webhook_is_counted_and_the_operator_ends_with_a_cause_if_it_cannot_serve(
+    cluster, start_with_webhook, start_operator
+):
+    cluster.add(manifests.namespace("genomics", TEAM), manifests.node("a"))
+    cluster.add(manifests.envelope(policy="autoscale"), manifests.workload_policy())
+    operator = start_with_webhook()
+    eventually(lambda: would_gate(cluster))
+    eventually(lambda: operator.metric("wattshed_admissions_total", result="gated") >= 1)
+
+    address = URL(cluster.get(*CONFIGURATION)["webhooks"][0]["clientConfig"]["url"]).authority
+    second = start_operator(f"--webhook-address={address}", wait=False)
+    assert second.child.process.wait(60) == 1
+    assert "cannot serve --webhook-address" in second.log() and "in use" in second.log()
+
+    pid = operator.child.process.pid
+    webhook, *_workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    os.kill(int(webhook), signal.SIGKILL)
+    assert operator.child.process.wait(60) == 1
+    assert "the webhook's process has ended" in operator.log()
+    assert "Traceback" not in operator.log() + second.log()
 
 
 def test_a_researcher_sees_their_own_work_and_no_other_tenants_name(cluster, start_with_webhook):

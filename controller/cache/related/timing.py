@@ -12,7 +12,6 @@ from controller.cache.related.workloads import CronJob, Job, progress_suffix
 HANDOVER_SECONDS = 5.0
 # Where being late loses the run, it is planned to end even if it overruns by this share.
 FATAL_OVERRUN = 0.5
-
 CLOCK_SKEW_SECONDS = 60.0  # between the operator and the API server
 
 

@@ -118,6 +118,13 @@ def test_earlier_pods_cannot_have_worked_longer_than_their_job_has_lived(seconds
     assert read.work_done(CREATED + 110) == done + 10
 
 
+@pytest.mark.parametrize(("seconds", "at", "done"), [(10, -90_000, 110), (90_000, 40, 160)])
+def test_a_note_from_a_clock_that_was_a_day_out_adds_no_day_of_work(seconds, at, done):
+    note = Progress(seconds=seconds, at=CREATED + at, pod="uid-p").written()[Progress.key]
+    read, _ = seen(pod(status=noted({"progress": note}), nodeName="n"))
+    assert read.work_done(CREATED + 100) == done
+
+
 @pytest.mark.parametrize("text", ["", "[]", '{"v": 2}', '{"seconds": NaN}', "[" * 8000])
 def test_a_note_that_was_tampered_with_counts_as_absent(text):
     notes = dict.fromkeys(("original-cpu", "progress", "ungated"), text)

@@ -78,6 +78,21 @@ async def test_a_solve_that_hangs_and_then_fails_delays_no_pod_that_must_start(
     assert "the solver gave up" in caplog.text
 
 
+async def test_held_jobs_that_are_released_together_go_by_priority_across_a_review(
+    cluster, run_operator, monkeypatch
+):
+    monkeypatch.setattr("controller.scheduler.loop.REVIEWED", 1)
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 10}
+    cluster.add(urgent | {"metadata": {"name": "urgent"}})
+    held = {"class": "batch", "not-before": manifests.timestamp(time.time() + 5)}
+    names = [f"plain-{number}" for number in range(20)]
+    cluster.add(*(manifests.pod(name, cpu=3, wattshed=held) for name in names))
+    cluster.add(manifests.pod("first", cpu=3, wattshed=held, priorityClassName="urgent"))
+    run_operator()
+    bound = await eventually_async(lambda: list(filter(cluster.node_of, [*names, "first"])))
+    assert bound == ["first"]
+
+
 async def test_a_job_stops_waiting_for_a_solve_that_never_ends(
     cluster, run_operator, hang, monkeypatch
 ):
