@@ -129,8 +129,7 @@ class SlowPath:
         plan, failure = None, None
         try:
             with metrics.STEP_SECONDS.labels("plan").time():
-                await load_solver()
-                plan = await in_worker(solve)
+                plan = await _solve_in_worker(solve)
         except Exception as error:
             failure = error
         planning.finish(plan)
@@ -144,10 +143,7 @@ class SlowPath:
             snapshot = self._sites.snapshot(site)
             copy = replace(snapshot, cluster=snapshot.cluster.copy())
             with metrics.STEP_SECONDS.labels("tend").time():
-                look = (
-                    partial(site.shadow.look, assumed=self._sites.assumed) if site.shadow else None
-                )
-                work = partial(_decide, cycle, look, site.late_jobs, copy)
+                work = partial(_decide, cycle, self._look_for(site), site.late_jobs, copy)
                 decided = await site.reconciling.in_thread(work)
         except Exception as error:
             self.note_error(site, "tend", error)
@@ -159,6 +155,17 @@ class SlowPath:
                 self._power.steering.ask(site.name, decided.real.next_to_go)
                 self._commit(site, decided.real)
                 self._publish(site, decided)
+
+    def _look_for(self, site: Site) -> Callable[[Snapshot], Transaction] | None:
+        """In Observe mode, a round of the shadow, whose thread waits while a worker plans."""
+        loop = asyncio.get_running_loop()
+
+        def solve(work: Callable[[], Plan | None]) -> Plan | None:
+            return asyncio.run_coroutine_threadsafe(_solve_in_worker(work), loop).result()
+
+        if site.shadow is None:
+            return None
+        return partial(site.shadow.look, assumed=self._sites.assumed, solve=solve)
 
     def _commit(self, site: Site, transaction: Transaction) -> None:
         """Carry out each group that the guard still allows whole."""
@@ -199,6 +206,11 @@ async def load_solver() -> None:
     """In this process, or each worker would spend longer on that than on most plans."""
     with contained("plan", "loading the solver"):
         await in_thread(partial(import_module, "scipy.optimize"))
+
+
+async def _solve_in_worker(solve: Callable[[], Plan | None]) -> Plan | None:
+    await load_solver()
+    return await in_worker(solve)
 
 
 class _Decided(NamedTuple):

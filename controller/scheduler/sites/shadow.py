@@ -4,8 +4,9 @@ Pods and nodes come and go there as they really do, but the policy says where an
 which nodes are on. A job that it holds runs later, for as long as it really ran.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from operator import call
 
 from controller.api.status import Observation
 from controller.cache.assumed import Assumed
@@ -20,6 +21,8 @@ from policies.model.plan import Plan
 from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
 from policies.power.ledger import Ledger
+
+Solver = Callable[[Callable[[], Plan | None]], Plan | None]  # runs a planner somewhere
 
 FOR_POWER = (Wait.GREEN_POWER, Wait.ENVELOPE)
 
@@ -38,23 +41,27 @@ class Shadow:
     _sampler: Sampler = field(default_factory=Sampler)
     _envelope: Envelope | None = None  # that the plan was made for
 
-    def look(self, real: Snapshot, assumed: Assumed | None = None) -> Transaction:
+    def look(
+        self, real: Snapshot, assumed: Assumed | None = None, solve: Solver = call
+    ) -> Transaction:
         """One round, on a Cluster that it may keep. Returns the actions that are worth an Event."""
         try:
-            return self._look(real, assumed)
+            return self._look(real, assumed, solve)
         except Exception:
             # Half a round is no basis for the next, and its last figures must not go on counting.
             self._twin = self.sample = self.plan = None
             self.since = real.now
             raise
 
-    def _look(self, real: Snapshot, assumed: Assumed | None) -> Transaction:
+    def _look(self, real: Snapshot, assumed: Assumed | None, solve: Solver) -> Transaction:
         ledger = Ledger(real)
         unmodelled = ledger.drawn_watts - ledger.modelled_watts
         twin = self._twin = self._twin or Twin(real, self.since)
         snapshot = twin.follow(real, assumed if assumed and assumed.applies else None)
         plan = self.plan if real.envelope is self._envelope else None
-        snapshot = self.cycle.planned(replace(snapshot, plan=plan))
+        snapshot = replace(snapshot, plan=plan)
+        if self.cycle.plan_is_due(snapshot):
+            snapshot = replace(snapshot, plan=solve(lambda: self.cycle.planned(snapshot).plan))
         self.plan, self._envelope = snapshot.plan, real.envelope
         placed = self.cycle.place(snapshot)
         twin.place_the_rest(snapshot)

@@ -12,6 +12,7 @@ from policies.model.node import Node, NodeState
 from policies.model.pod import Control, Pod
 from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
+from policies.power.slowing import note_slowed_pods
 from policies.scheduling.scheduler import Scheduler
 
 # Past this many jobs that wait, new ones run as they really do. One is given up after a week.
@@ -98,6 +99,7 @@ class Twin:
         if source.measures_use or cluster.measures_use:
             use = ((key, self._use(real, key)) for key, pod in cluster.pods.items() if pod.node)
             cluster.record_use({key: cores for key, cores in use if cores is not None})
+        note_slowed_pods(cluster, real.now)
         # The meters describe the real nodes, not these.
         readings = replace(real.readings, node_watts={})
         rules = real.envelope.node_power

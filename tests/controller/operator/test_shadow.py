@@ -10,6 +10,7 @@ from controller.cache.assumed import Assumed
 from controller.scheduler.sites.shadow import Shadow
 from policies.cycle import FALLBACK, Cycle
 from policies.model.envelope import NodePower
+from policies.model.node import Cap
 from policies.model.plan import Start
 from policies.model.pod import Control
 from policies.model.reasons import Why
@@ -37,6 +38,16 @@ def test_a_job_that_had_started_before_it_began_to_look_is_left_running():
     shadow = Shadow(Cycle(HOLDS_FOR_AN_HOUR), since=10)
     shadow.look(site([job("j", 4, node="n0")], now=20))
     assert (shadow.observation.pods_held, shadow.sample.load) == (0, 0.25)
+
+
+def test_a_job_on_a_capped_node_takes_longer():
+    capped = [node("n0", cap=Cap(least_watts=100, watts=180, in_force=180))]
+    shadow, running = Shadow(Cycle(replace(FALLBACK, keeps_envelope=True, sheds=True))), []
+    for minute in range(0, 120, 10):
+        pods = [job("j", 16, node="n0", run_now=True)] if minute < 30 else []
+        shadow.look(site(pods, capped, limit=180, now=minute * 60))
+        running += [minute] * (shadow.sample.load > 0)
+    assert 30 < max(running) < 110
 
 
 def test_nodes_without_a_driver_would_be_off_unless_something_else_keeps_them_on():

@@ -1,6 +1,8 @@
 """Placing waits for nothing. The operator runs in this process, so that its slow work can hang."""
 
 import asyncio
+import math
+import os
 import time
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ from controller.kube.client import connect
 from controller.operator.replica import Options, Replica
 from policies.estimate.jobs.model import JobModel
 from policies.estimate.learned import Learned
+from policies.model.plan import Plan
 from policies.presets import PRESETS
 from tests.support import manifests
 from tests.support.cluster import OPERATOR_NAMESPACE, condition
@@ -91,6 +94,21 @@ async def test_held_jobs_that_are_released_together_go_by_priority_across_a_revi
     run_operator()
     bound = await eventually_async(lambda: list(filter(cluster.node_of, [*names, "first"])))
     assert bound == ["first"]
+
+
+async def test_observe_mode_plans_in_another_process_too(
+    cluster, run_operator, monkeypatch, tmp_path
+):
+    def planner(snapshot):
+        (tmp_path / f"{os.getpid()}.pid").touch()
+        return Plan(snapshot.now, math.inf)
+
+    change_adaptive(monkeypatch, planner=planner)
+    cluster.patch("PowerEnvelope", "site", {"spec": {"mode": "Observe"}})
+    run_operator()
+    await eventually_async(lambda: cluster.get("PowerEnvelope", "site")["status"]["observation"])
+    planned_in = {int(each.stem) for each in tmp_path.glob("*.pid")}
+    assert planned_in and os.getpid() not in planned_in
 
 
 async def test_a_job_stops_waiting_for_a_solve_that_never_ends(
