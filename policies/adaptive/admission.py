@@ -168,10 +168,11 @@ def _useful_cores(packing: Packing, kept: Floats, opened: Floats | float = 0.0) 
 def _alone_watts(pod: Pod, cores: float, snapshot: Snapshot, packing: Packing) -> Floats:
     """By slot: the site's draw with only its services and this job, on the most efficient node."""
     curves, on = packing.curves, packing.for_services.copy()
-    row = int(np.where(snapshot.members, curves.best_watts_per_core, np.inf).argmin())
-    if not (packing.committed.room[on] >= (pod.least_cpu or pod.cpu_request)).any():
-        row = int(np.where(snapshot.members & ~on, curves.best_watts_per_core, np.inf).argmin())
-        on[row] = True
+    beside_services = (packing.committed.room[on] >= (pod.least_cpu or pod.cpu_request)).any()
+    own_node = not beside_services and (snapshot.members & ~on).any()
+    among = snapshot.members & ~on if own_node else snapshot.members
+    row = int(np.where(among, curves.best_watts_per_core, np.inf).argmin())
+    on[row] |= own_node
     load = packing.plan.service_cores + cores
     if not pod.interruptible:
         load = np.maximum(load, _useful_cores(packing, np.outer(on, np.ones(len(load))))[row])
@@ -180,9 +181,17 @@ def _alone_watts(pod: Pod, cores: float, snapshot: Snapshot, packing: Packing) -
 
 
 def _is_ever_carried(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> bool:
-    """Whether any start within the horizon has power for the job alone, to its end."""
-    slots = packing.plan.prices.slots
-    short = _alone_watts(pod, least_cores(pod), snapshot, packing) > packing.plan.most_watts
+    """Whether any start within the horizon has power for the job alone, to its end.
+
+    A gang's members are placed one by one, so those before this one count as part of it.
+    """
+    slots, mates = (
+        packing.plan.prices.slots,
+        snapshot.cluster.gangs.running(pod) if pod.gang else [],
+    )
+    watts = _alone_watts(pod, sum(map(least_cores, [pod, *mates])), snapshot, packing)
+    taken = snapshot.cluster.by_row({mate.node or "": 1 for mate in mates}) * ~packing.for_services
+    short = watts + packing.curves.idle_watts @ taken > packing.plan.most_watts
     short[-1] = True
     longest = np.full(len(slots), job.at_worst @ slots.seconds)
     runs = slots.covered(longest, slots.elapsed[:-1]) > LIKELY

@@ -11,6 +11,7 @@ from policies.model.actions import Wait
 from policies.model.arrays import Mask
 from policies.model.cluster import CPU
 from policies.model.pod import Pod
+from policies.model.reasons import Why
 from policies.model.snapshot import Snapshot
 from policies.scheduling.filters.fit import could_ever_fit, feasible
 
@@ -64,7 +65,10 @@ def reserve(jobs: list[Pod], work: Work, snapshot: Snapshot) -> Reservation | No
 def _reservation(snapshot: Snapshot) -> Reservation | None:
     plan, cluster = snapshot.plan, snapshot.cluster
     kept = plan.reservation if isinstance(plan, CapacityPlan) else None
-    return kept if kept and kept.pod in cluster.pending and kept.node in cluster.rows else None
+    if not (kept and kept.pod in cluster.pending and kept.node in cluster.rows):
+        return None
+    hold = cluster.pending[kept.pod].hold  # one that has room, and lacks power, may wait for hours
+    return None if hold and hold.reason.why is Why.POWER_WOULD_NOT_LAST else kept
 
 
 def _claim(pod: Pod) -> tuple[float, ...]:

@@ -79,9 +79,10 @@ def test_a_gang_waits_although_one_of_its_pods_would_fit_the_limit():
     assert (result.summary["curtailments_met"], result.summary["jobs_unfinished"]) == (1, 0)
 
 
-def test_a_gang_that_no_stretch_of_power_carries_goes_when_it_has_the_site_to_itself():
+@pytest.mark.parametrize("limit", [150, 300], ids=["not one member", "one member"])
+def test_a_gang_that_no_stretch_of_power_carries_goes_when_it_has_the_site_to_itself(limit):
     members = [sites.job(name, 12, hours=10, due=None, gang=Gang("g", 2)) for name in "ab"]
-    snapshot = sites.site(members, nodes=2, limit=150, renewable=sites.hourly(2000, *[0] * 40))
+    snapshot = sites.site(members, nodes=2, limit=limit, renewable=sites.hourly(2000, *[0] * 40))
     cycle = Cycle(adaptive())
     assert [type(each) for each in cycle.place(cycle.planned(snapshot)).actions] == [Bind, Bind]
 

@@ -113,6 +113,21 @@ def test_room_kept_for_one_tenant_does_not_make_another_late(namespace, runs):
     assert (cluster.pods["small"].node is not None) is runs
 
 
+def test_no_node_is_kept_for_a_job_that_has_room_and_waits_for_power():
+    busy = [job(f"b{n}", 16, 0.1, due=None, node=f"n{n}") for n in range(2)]
+    sun = hourly(*[2000] * 3, *[0] * 9, *[2000] * 28)
+    cycle = Cycle(adaptive())
+    waiting = [job("long", 16, 10, due=1), job("later", 1, due=30)]
+    snapshot = cycle.planned(site([*busy, *waiting], 2, 150, renewable=sun))
+    assert snapshot.plan.reservation.pod == "long"
+    for number, pod in enumerate(busy):
+        snapshot.cluster.remove_pod(pod.key)
+        terms = {"interruptible": True, "gang": Gang("g", 2), "run_now": True}
+        snapshot.cluster.put_pod(job(f"g{number}", 12, 0.2, due=1.01, **terms))
+    cycle.place(replace(snapshot, now=370))
+    assert [snapshot.cluster.pods[key].node for key in ("long", "g0", "g1")] == [None, "n0", "n1"]
+
+
 def test_jobs_without_a_due_date_wait_if_the_sun_will_not_last_for_them():
     sun = hourly(2000, *[0] * 11, *[2000] * 12)
     work = [job(f"j{n}", 16, 3, due=None) for n in range(4)]
