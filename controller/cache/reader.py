@@ -132,6 +132,11 @@ class Reader:
         """Any pod that has a record, even one that has finished."""
         return describe.describe(self.records[key], self.related, self.resizable)
 
+    def submitted_at(self, key: str) -> float:
+        """When a pod's Job was created, or else the pod itself."""
+        record = self.records[key]
+        return (describe.job_of(record, self.related) or record).created_at
+
     def problems(self, key: str) -> tuple[str, ...]:
         record = self.records.get(key)
         if record is None or record.outcome or not describe.opted_in(record, self.related):

@@ -74,13 +74,13 @@ class ModelStore:
                     total, samples = total + cores, samples + 1
                 self._job_cpu[key] = total, samples
 
-    def pod_ended(self, pod: Pod, outcome: Outcome) -> None:
+    def pod_ended(self, pod: Pod, outcome: Outcome, submitted_at: float) -> None:
         total, samples = self._job_cpu.pop(pod.key, (0.0, 0))
-        if outcome.at is None or (pod.work_counted_at or 0.0) > outcome.at + CLOCK_STEP_SECONDS:
-            return  # its work was counted by a clock that was ahead
-        if pod.is_batch and outcome.succeeded:
+        if pod.is_batch and outcome.succeeded and outcome.at is not None:
             mean_cpu = total / samples if samples else None
             seconds, cluster = pod.work_done(outcome.at), self._sites.cluster
+            if seconds > outcome.at - submitted_at + CLOCK_STEP_SECONDS:
+                return  # its work was counted across a step of the operator's clock
             self._learned.job_ended(pod, outcome.at, seconds, mean_cpu)
             if pod.node in cluster.rows:
                 envelope = cluster.node(pod.node).envelope

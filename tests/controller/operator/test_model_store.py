@@ -9,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from controller.cache.pod.record import Outcome
 from controller.kube.client import connect
 from controller.scheduler import model_store
 from controller.scheduler.sites.site import Site
 from policies.model.snapshot import Readings, Temperatures
 from tests.policies.estimate.lessons import run_jobs
-from tests.policies.sites import service, site
+from tests.policies.sites import job, service, site
 from tests.support.cluster import OPERATOR_NAMESPACE
 from tests.support.waiting import eventually_async
 
@@ -81,3 +82,16 @@ async def test_a_later_versions_state_is_kept_and_a_damaged_one_replaced(cluster
         await store.save()
     stored = cluster.get("ConfigMap", model_store.NAME, OPERATOR_NAMESPACE)["binaryData"]
     assert (stored == data) == kept
+
+
+@pytest.mark.parametrize(
+    ("capped_at", "lifted_at", "learned"), [(2, 4, [9]), (90_002, 4, []), (-90_000, 4, [])]
+)
+def test_work_that_was_counted_across_a_step_of_the_clock_is_not_learned(
+    monkeypatch, capped_at, lifted_at, learned
+):
+    taught = []
+    monkeypatch.setattr(model_store.Learned, "job_ended", lambda *given: taught.append(given[3]))
+    pod = job("a", 2, node="n0").slowed(0.5, capped_at).slowed(1, lifted_at)
+    model_store.ModelStore(site([]), None, "").pod_ended(pod, Outcome(True, 10, ""), 0)
+    assert taught == learned
