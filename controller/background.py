@@ -108,6 +108,7 @@ class Pace:
     patience: float = 1.0  # it rests this many times longer, as when others share its budget
     cost_seconds: float = 0.0
     hurried: bool = False  # the work is due now, whatever it costs
+    spent_elsewhere: float = 0.0  # seconds that the running work has had another process take
     _done_at: float = -math.inf
     _inputs: object = None
 
@@ -137,7 +138,8 @@ class Pace:
         try:
             return work()
         finally:
-            self.cost_seconds, self._done_at = time.thread_time() - began, time.monotonic()
+            self.cost_seconds = time.thread_time() - began + self.spent_elsewhere
+            self.spent_elsewhere, self._done_at = 0.0, time.monotonic()
 
     def _rest_seconds(self, times: float) -> float:
         patience = min(self.patience, max(self.cost_seconds / CHEAP_SECONDS, 1.0))

@@ -129,6 +129,7 @@ class Run:
             last = left
             if time.monotonic() - began > SETTLE_SECONDS:
                 self._outcome.problems += [f"{when}: {each}" for each in left]
+                self._say(f"  pods wait, by reason: {self._stage.reasons_to_wait()}")
                 break
             self._stage.replicas.replenish()
             time.sleep(0.5)

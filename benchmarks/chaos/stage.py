@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 
 from benchmarks.chaos.hardware import Meters, Rack, TrueDraw
 from benchmarks.chaos.observer.facts import CAP, LEAST_CAP_WATTS, OWN_CAP, STORAGE
@@ -96,6 +96,11 @@ class Stage:
             telemetry={"prometheus": {"url": self.meters.url, "interval": "2s", **queries}},
         )
         self.cluster.apply(envelope)
+
+    def reasons_to_wait(self):
+        unbound = (pod for pod in self.cluster.list("Pod") if "nodeName" not in pod["spec"])
+        conditions = (each for pod in unbound for each in pod["status"].get("conditions", ()))
+        return Counter(each.get("message") for each in conditions if each["status"] == "False")
 
     def report(self):
         """`wattshed report`, also of the days to which the operators' clock may have been set."""

@@ -94,7 +94,7 @@ class LeaderTerm:
         actuator = PodActuator(api, events, reader)
         dispatcher = Dispatcher(cluster, pods, actuator, power, events, tasks)
         slow = SlowPath(sites, changes, dispatcher, power, events, tasks)
-        self._loop = SchedulingLoop(sites, nodes, changes, dispatcher, slow, api)
+        self._loop = SchedulingLoop(sites, nodes, changes, dispatcher, slow, api, tasks)
         self._books = Books(api, namespace)
         reporter_for = partial(
             Reporter,
@@ -172,7 +172,7 @@ class LeaderTerm:
         with contained("report", pod.key):
             self._reporters.pod_ended(pod, outcome)
         with contained("learn", pod.key):
-            self._models.pod_ended(pod, outcome)
+            self._models.pod_ended(pod, outcome, self._reader.submitted_at(pod.key))
 
     def _stale_kinds(self) -> list[str]:
         return [*self._watches.stale_kinds(), *(["powerenvelopes"] if self._custom.stale else [])]

@@ -6,10 +6,8 @@ reconciling run beside it; see `slow.py`.
 
 import asyncio
 import contextlib
-import math
 import time
 from collections.abc import Callable
-from functools import partial
 
 from controller import metrics
 from controller.background import contained
@@ -17,22 +15,19 @@ from controller.cache.changes import Changes
 from controller.cache.node_cache import NodeCache
 from controller.kube.client import Api
 from controller.scheduler.dispatch import Dispatcher
+from controller.scheduler.reviews import Reviews, park
 from controller.scheduler.sites.catalog import Sites
 from controller.scheduler.sites.routing import Router
 from controller.scheduler.sites.site import TICK_SECONDS, Site
 from controller.scheduler.slow import SlowPath
 from policies.framework.transaction import Transaction
 from policies.model.actions import Bind, Hold, Wait
-from policies.model.workloads import units
 
 # A crowd of pods is bound in batches, so that the first bindings are on their way while the next
 # are decided, and the Lease is renewed in between. Each batch sorts the whole crowd, so those
 # of a very large one are larger.
 BATCH_BINDINGS, MOST_BATCH_BINDINGS, BATCHES = 100, 500, 30
 BACKLOG_POLL_SECONDS = 0.005
-REVIEWED = 100  # held pods at a time, so that no arrival waits for thousands
-# A gang with more members is dear to try, so while it is blocked it is tried only once a tick.
-SMALL_GANG_PODS = 16
 
 
 class SchedulingLoop:
@@ -44,10 +39,12 @@ class SchedulingLoop:
         dispatcher: Dispatcher,
         slow: SlowPath,
         api: Api,
+        tasks: asyncio.TaskGroup,
     ) -> None:
         self._sites, self._nodes, self._changes = sites, nodes, changes
         self._dispatcher, self._slow, self._api = dispatcher, slow, api
         self._router = Router(sites)
+        self._reviews = Reviews(sites, changes, dispatcher.resting, self._carry_out, tasks)
         self._owed_seconds = 0.0  # spent on placing that the next cycle might repeat
         self._crowded = False  # a batch was full
 
@@ -80,9 +77,8 @@ class SchedulingLoop:
             await asyncio.sleep(BACKLOG_POLL_SECONDS)
 
     def _cycle(self, ticking: bool) -> None:
-        changed = self._changes.take_pods()
         with contained("route"):
-            if changed:
+            if changed := self._changes.take_pods():
                 self._router.route(changed)
             if ticking:
                 self._router.reconsider()
@@ -91,45 +87,21 @@ class SchedulingLoop:
                 if not site.warming_up and (ticking or site.planning.wanted):
                     self._slow.plan(site)
             with contained("schedule", site.name):
-                if site.unreviewed or self._review_is_due(site, ticking):
-                    site.reviewing.timed(partial(self._review, site), bool(site.unreviewed))
+                self._reviews.begin_if_due(site, ticking)
             with contained("schedule", site.name):
-                if site.ready and (changed or not site.unreviewed):
+                if site.ready:
                     self._place(site)
             with contained("reconcile", site.name):
                 if not site.warming_up and (ticking or site.reconciling.hurried):
                     self._slow.reconcile(site)
 
-    def _review_is_due(self, site: Site, ticking: bool) -> bool:
-        """Pods that are held until a time are looked at once a second, not for each arrival."""
-        if time.time() >= site.next_start:
-            site.reviewing.hurry()
-        site.reviewing.patience = max(len(self._sites.envelopes), 1)
-        return (ticking or site.reviewing.hurried) and site.reviewing.due(self._changes.count)
-
-    def _review(self, site: Site) -> None:
-        """Go through the next few held pods, and make those ready whose time has come."""
-        began, held = time.monotonic(), site.unreviewed or list(site.waiting - site.ready)
-        keys, site.unreviewed = site.waiting.intersection(held[:REVIEWED]), held[REVIEWED:]
-        site.ready |= keys & self._dispatcher.resting()
-        if keys := keys - site.ready:
-            transaction = site.cycle.review(self._sites.snapshot(site, keys))
-            self._carry_out(site, transaction)
-            self._park(site, keys, transaction)
-            site.ready.update(pod.key for pod in transaction.due)
-        if site.unreviewed:
-            self._changes.urgent.set()
-            self._owed_seconds += time.monotonic() - began
-        else:
-            holds = (self._sites.cluster.pending[key].hold for key in site.waiting - site.ready)
-            site.next_start = min((hold.until for hold in holds if hold), default=math.inf)
-
     def _place(self, site: Site) -> None:
         pending, began = self._sites.cluster.pending, time.monotonic()
         keys = site.ready - self._dispatcher.resting()
-        # Jobs wait for the end of a review, which may release a more pressing one.
-        if site.warming_up or site.unreviewed:
+        if site.warming_up:
             keys = {key for key in keys if not pending[key].is_batch}
+        elif self._reviews.under_way(site):  # which may release a more pressing job
+            keys = {key for key in keys if not pending[key].is_batch or pending[key].run_now}
         batch = min(max(len(keys) // BATCHES, BATCH_BINDINGS), MOST_BATCH_BINDINGS)
         with metrics.STEP_SECONDS.labels("place").time():
             transaction = site.cycle.place(self._sites.snapshot(site, keys), batch)
@@ -138,7 +110,7 @@ class SchedulingLoop:
             self._changes.hurry()
             self._crowded = True
         else:  # once, after a crowd's last batch
-            self._park(site, keys, transaction)
+            park(site, keys, transaction)
         self._owed_seconds += time.monotonic() - began
 
     def _carry_out(self, site: Site, transaction: Transaction) -> None:
@@ -151,16 +123,3 @@ class SchedulingLoop:
             elif isinstance(action, Hold) and action.cause is Wait.NODE:
                 site.reconciling.hurry()
         self._changes.count += len(transaction.actions)
-
-    def _park(self, site: Site, keys: set[str], transaction: Transaction) -> None:
-        """Leave the pods that no change in the cluster could start to the next review."""
-        pending, due = self._sites.cluster.pending, {pod.key for pod in transaction.due}
-        for pod, *others in units(pending[key] for key in keys & site.waiting):
-            members, hold = [pod.key, *(each.key for each in others)], pod.hold
-            if hold is None:
-                parked = pod.may_wait and not pod.gang and pod.key not in due  # for a plan
-            elif transaction.snapshot.now < hold.until < math.inf:
-                parked, site.next_start = True, min(site.next_start, hold.until)
-            else:
-                parked = len(members) > SMALL_GANG_PODS
-            (site.ready.difference_update if parked else site.ready.update)(members)

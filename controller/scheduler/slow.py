@@ -7,11 +7,12 @@ the present, not on the moment of the copy.
 import asyncio
 import logging
 import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from controller import metrics
 from controller.background import contained, in_thread
@@ -49,6 +50,8 @@ from policies.policy import Policy
 from policies.power.ledger import Ledger
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 SOON_SECONDS = 1800.0
 WOULD = {
@@ -161,7 +164,10 @@ class SlowPath:
         loop = asyncio.get_running_loop()
 
         def solve(work: Callable[[], Plan | None]) -> Plan | None:
-            return asyncio.run_coroutine_threadsafe(_solve_in_worker(work), loop).result()
+            solving = _solve_in_worker(lambda: (work(), time.process_time()))
+            plan, seconds = asyncio.run_coroutine_threadsafe(solving, loop).result()
+            site.reconciling.spent_elsewhere += seconds
+            return plan
 
         if site.shadow is None:
             return None
@@ -208,7 +214,7 @@ async def load_solver() -> None:
         await in_thread(partial(import_module, "scipy.optimize"))
 
 
-async def _solve_in_worker(solve: Callable[[], Plan | None]) -> Plan | None:
+async def _solve_in_worker(solve: Callable[[], T]) -> T:
     await load_solver()
     return await in_worker(solve)
 

@@ -57,7 +57,6 @@ class Site:
     waiting: set[str] = field(default_factory=set)
     ready: set[str] = field(default_factory=set)  # of those, all that wait for no time or plan
     next_start: float = math.inf  # the first of those times
-    unreviewed: list[str] = field(default_factory=list)  # held pods that are being gone through
     reviewing: Pace = field(default_factory=Pace)
     reconciling: Pace = field(default_factory=Pace)
     allowed_watts: float = math.inf  # the envelope when it was last looked at

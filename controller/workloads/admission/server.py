@@ -1,6 +1,7 @@
 """Keeps the webhook's process running and informed. Its watches are its own, for a standby."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -75,7 +76,7 @@ class Webhook:
         address = self._host, self._port
         serve = partial(serve_reviews, address, self._name, self.signer, self._related)
         async with companion(serve) as (results, self._reviewer):
-            if problem := (await results.readline()).decode().strip():
+            if problem := (await results.readline() or b"its process ended").decode().strip():
                 raise UserError(f"cannot serve --webhook-address: {problem}")
             counting = asyncio.create_task(self._count(results))
             try:
@@ -99,6 +100,8 @@ class Webhook:
         """Take a new certificate if it is time to move to another authority."""
         signer = certificates.signer(authorities, certificates.now_utc())
         if signer is not None and signer != self.signer:
+            # A failure shows here, where it is tried again and holds the registration back.
+            signer.certify(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self._name)
             self.signer = signer
             self._tell(SECRETS.kind, "", {"data": certificates.secret_data([signer])})
 

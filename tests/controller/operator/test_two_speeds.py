@@ -84,7 +84,7 @@ async def test_a_solve_that_hangs_and_then_fails_delays_no_pod_that_must_start(
 async def test_held_jobs_that_are_released_together_go_by_priority_across_a_review(
     cluster, run_operator, monkeypatch
 ):
-    monkeypatch.setattr("controller.scheduler.loop.REVIEWED", 1)
+    monkeypatch.setattr("controller.scheduler.reviews.PODS_AT_ONCE", 1)
     urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 10}
     cluster.add(urgent | {"metadata": {"name": "urgent"}})
     held = {"class": "batch", "not-before": manifests.timestamp(time.time() + 5)}
@@ -94,6 +94,20 @@ async def test_held_jobs_that_are_released_together_go_by_priority_across_a_revi
     run_operator()
     bound = await eventually_async(lambda: list(filter(cluster.node_of, [*names, "first"])))
     assert bound == ["first"]
+
+
+async def test_a_job_that_was_parked_for_a_plan_starts_once_none_is_coming(
+    cluster, run_operator, monkeypatch
+):
+    """On a large cluster, where nothing would be reviewed for minutes without news."""
+    monkeypatch.setattr("controller.background.IDLE_REST", 1e9)
+    monkeypatch.setattr("controller.scheduler.sites.planning.LEAST_REST_SECONDS", 6)
+    empty = {"planner": lambda snapshot: Plan(snapshot.now, math.inf), "outdated": lambda _: False}
+    change_adaptive(monkeypatch, **empty)
+    run_operator()
+    await eventually_async(lambda: health(cluster))
+    cluster.add(manifests.pod("flexible", wattshed=FLEXIBLE))
+    await eventually_async(lambda: cluster.node_of("flexible"))
 
 
 async def test_observe_mode_plans_in_another_process_too(
