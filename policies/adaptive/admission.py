@@ -24,6 +24,7 @@ from policies.scheduling.queue import as_planned
 # A slot in which a job is less likely than this to be running does not count.
 LIKELY = 0.25
 MOST_STARVING = 10
+ROUNDING_WATTS = 1e-3
 
 
 def queue_order(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
@@ -151,18 +152,22 @@ def _least_watts(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -
     idle = curves.idle_watts @ kept + job.at_worst * (1 - kept) * curves.idle_watts[:, None]
     cores = committed.least_cores[members].sum(axis=0) + least_cores(pod) * job.at_worst
     cores = cores + packing.plan.service_cores
-    cores = np.maximum(cores, _useful_cores(packing, kept, job.pinning * (1 - kept)))
+    best = curves.best_cores @ kept + job.pinning * (1 - kept) * curves.best_cores[:, None]
+    cores = _with_useful_load(cores, best, packing)
     watts: Floats = idle + cores * curves.watts_per_core_below[:, None]
     return watts
 
 
-def _useful_cores(packing: Packing, kept: Floats, opened: Floats | float = 0.0) -> Floats:
-    """Under strain slowed jobs must catch up, so nodes are kept on only with the power for this
-    load. Cores that services request and leave idle are of use to no job, and do not count."""
-    best, plan = packing.curves.best_cores, packing.plan
-    usable = np.minimum(best @ kept, plan.service_cores + packing.committed.room @ kept)
-    cores: Floats = (usable + opened * best[:, None]) * plan.prices.strain * PARAMETERS.useful_load
-    return cores
+def _with_useful_load(cores: Floats, best_cores: Floats, packing: Packing) -> Floats:
+    """By node and slot. Under strain slowed jobs must catch up, so nodes are kept on only with the
+    power to use them. The services' nodes are on in any case, and ask for no more than there is."""
+    curves, plan, services = packing.curves, packing.plan, packing.for_services
+    share = plan.prices.strain * PARAMETERS.useful_load
+    spare_watts = plan.most_watts - curves.idle_watts[services].sum() - ROUNDING_WATTS
+    powered = spare_watts / np.maximum(curves.watts_per_core_below[:, None], 1e-9)
+    lacking = np.maximum(share * curves.best_cores[services].sum() - powered, 0.0)
+    useful: Floats = np.maximum(cores, share * best_cores - lacking)
+    return useful
 
 
 def _alone_watts(pod: Pod, cores: float, snapshot: Snapshot, packing: Packing) -> Floats:
@@ -175,7 +180,7 @@ def _alone_watts(pod: Pod, cores: float, snapshot: Snapshot, packing: Packing) -
     on[row] |= own_node
     load = packing.plan.service_cores + cores
     if not pod.interruptible:
-        load = np.maximum(load, _useful_cores(packing, np.outer(on, np.ones(len(load))))[row])
+        load = _with_useful_load(load, curves.best_cores[on].sum(), packing)[row]
     watts: Floats = curves.idle_watts[on].sum() + curves.watts_per_core_below[row] * load
     return watts
 
@@ -185,10 +190,8 @@ def _is_ever_carried(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packin
 
     A gang's members are placed one by one, so those before this one count as part of it.
     """
-    slots, mates = (
-        packing.plan.prices.slots,
-        snapshot.cluster.gangs.running(pod) if pod.gang else [],
-    )
+    slots = packing.plan.prices.slots
+    mates = snapshot.cluster.gangs.running(pod) if pod.gang else []
     watts = _alone_watts(pod, sum(map(least_cores, [pod, *mates])), snapshot, packing)
     taken = snapshot.cluster.by_row({mate.node or "": 1 for mate in mates}) * ~packing.for_services
     short = watts + packing.curves.idle_watts @ taken > packing.plan.most_watts
