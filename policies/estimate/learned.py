@@ -71,6 +71,8 @@ class Learned(Estimator):
         if abs(now - self._sampled_at) >= SAMPLE_SECONDS:
             self._sampled_at = now
             self._usage.observe(now, _service_use(snapshot.cluster))
+            for model in self._job_models().values():
+                model.keep_only(snapshot.cluster.pods)
 
     def _observe_renewable(self, envelope: Envelope, now: float, watts: float) -> None:
         name, slot, models = envelope.name or "", math.floor(now / SLOT_SECONDS), self._renewable

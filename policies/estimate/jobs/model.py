@@ -7,6 +7,7 @@ keeps the high quantiles honest while the other two know little.
 
 import math
 from collections import deque
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -114,6 +115,10 @@ class JobModel:
 
     def forget(self, pod: Pod) -> None:
         self._cache.pop(pod.key, None)
+
+    def keep_only(self, keys: Container[str]) -> None:
+        """Forget the jobs that have failed or been deleted, of which nobody tells."""
+        self._cache = {key: each for key, each in self._cache.copy().items() if key in keys}
 
     def _anchor(self, precedents: Precedents) -> float | None:
         """The outcome that stands as the safety net: that the declared figure is right."""

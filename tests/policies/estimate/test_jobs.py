@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from policies.estimate.jobs.forest import Forest
 from policies.estimate.learned import Learned
-from tests.policies.estimate.lessons import START, next_job, run_jobs, standing
+from tests.policies.estimate.lessons import DAY, START, next_job, observe_use, run_jobs, standing
 from tests.policies.sites import HOUR, job
 
 
@@ -32,6 +32,15 @@ def test_an_owner_who_overestimates_is_learned_while_a_due_date_still_allows_for
     assert learned.run_seconds(next_job(key="other", owner="stranger"), 0.5) == HOUR
     report = standing(learned, "run_time")
     assert report.in_use and report.declared_error == pytest.approx(np.log(6))
+
+
+def test_nothing_is_kept_of_a_job_that_has_gone_without_succeeding():
+    learned, stays = Learned(), next_job(key="stays")
+    run_jobs(learned, [600] * 40)
+    kept, gone = learned.run_time(stays), learned.run_time(next_job(key="gone"))
+    observe_use(learned, [stays], START + 100 * DAY, None)
+    assert learned.run_time(stays) is kept
+    assert learned.run_time(next_job(key="gone")) is not gone
 
 
 def test_exact_estimates_cannot_be_beaten():
