@@ -128,5 +128,6 @@ class Site:
 
     def _start_afresh(self) -> None:
         self.planning.edited = True
-        self.reviewing.hurry()
+        if self.policy.planner is None:  # or else once the plan is made
+            self.reviewing.hurry()
         self.reconciling.hurry()
