@@ -9,7 +9,7 @@ import asyncio
 import logging
 import math
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Coroutine, Set
 from dataclasses import replace
 from http import HTTPStatus
@@ -26,7 +26,7 @@ from controller.nodepower.control import PowerControl
 from controller.workloads.actuator import PodActuator
 from controller.workloads.refusals import lesson
 from policies.framework.transaction import Group
-from policies.model.actions import Action, Bind, Evict, Hold, NodeAction, Resize
+from policies.model.actions import Action, Bind, Evict, Hold, NodeAction, Resize, Wait
 from policies.model.cluster import CPU, Cluster
 from policies.model.pod import Pod
 from policies.model.reasons import Why
@@ -73,7 +73,7 @@ class Dispatcher:
         self._cluster, self._view, self._events = cluster, view, events
         self._actuator, self._power, self._tasks = actuator, power, tasks
         self._latest: dict[str, asyncio.Task[bool]] = {}
-        self._holds: dict[str, Hold] = {}  # not yet written; a later action replaces one
+        self._holds = OrderedDict[str, Hold]()  # not yet written; a later action replaces one
         self._holds_in_flight = 0
         self._came_at = deque([-math.inf], BURST_HOLDS)  # of the last holds
         self._failures: dict[str, tuple[float, float]] = {}  # by pod: its rest, and until when
@@ -97,6 +97,8 @@ class Dispatcher:
                 self._power.carry_out(action)
             elif isinstance(action, Hold):
                 self._holds[action.pod] = action
+                if action.cause is Wait.UNSCHEDULABLE:  # it may lift a gate, or add a node
+                    self._holds.move_to_end(action.pod, last=False)
                 self._came_at.append(time.monotonic())
                 self._write_holds()
             elif isinstance(action, Bind):

@@ -20,8 +20,14 @@ async def test_holds_are_written_slowly_only_in_a_burst(monkeypatch, pods, writt
     cluster = site([job(f"j{number}", 1) for number in range(pods)]).cluster
     actuator, view = Mock(carry_out=AsyncMock()), Mock(assume=lambda effects: [])
     dispatcher = dispatch.Dispatcher(cluster, view, actuator, None, Mock(), asyncio)
-    for key in cluster.pending:
+    *held, unschedulable = cluster.pending
+    for key in held:
         dispatcher.submit((Hold(key, 60, Wait.GREEN_POWER, Why.RENEWABLE_POWER()),))
+    dispatcher.submit((Hold(unschedulable, math.inf, Wait.UNSCHEDULABLE, Why.NO_NODE_YET()),))
     for _ in range(1000):
         await asyncio.sleep(0)
-    assert actuator.carry_out.await_count == written
+    told = [each.args[0].pod for each in actuator.carry_out.await_args_list]
+    held.insert(
+        dispatch.HOLDS_AT_ONCE, unschedulable
+    )  # ahead of all that were not yet on their way
+    assert told == held[:written]
