@@ -61,6 +61,7 @@ class Run:
             outcome.problems += misreports(stage.report(), stage.history.changes())
         except Exception:  # what happened until then is still judged
             outcome.problems.append(f"the run broke off: {traceback.format_exc()}")
+            self._say(outcome.problems[-1])
         verdict = self._judge()
         outcome.seen = verdict.seen
         outcome.problems += verdict.violations
