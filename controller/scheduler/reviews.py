@@ -58,7 +58,7 @@ class Reviews:
         if site in self._just_ended:  # what it released is placed first, however soon one is due
             self._just_ended.discard(site)
             return
-        if self.under_way(site) or not self._is_due(site, ticking):
+        if not site.waiting or self.under_way(site) or not self._is_due(site, ticking):
             return
         # All are judged by one moment and one plan, so those that are due together go by priority.
         began, pending = self._sites.snapshot(site, ()), self._sites.cluster.pending

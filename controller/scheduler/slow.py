@@ -163,7 +163,7 @@ class SlowPath:
         """In Observe mode, a round of the shadow, whose thread waits while a worker plans."""
         loop = asyncio.get_running_loop()
 
-        def solve(work: Callable[[], Plan | None]) -> Plan | None:
+        def solve(work: Callable[[], Plan]) -> Plan:
             solving = _solve_in_worker(lambda: (work(), time.process_time()))
             plan, seconds = asyncio.run_coroutine_threadsafe(solving, loop).result()
             site.reconciling.spent_elsewhere += seconds

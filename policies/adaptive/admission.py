@@ -11,6 +11,7 @@ from policies.adaptive.parameters import PARAMETERS
 from policies.adaptive.plan import CapacityPlan, JobPlan, Prices
 from policies.adaptive.work import last_moment, least_cores
 from policies.estimate.slack import boot_seconds
+from policies.framework.guard import ROUNDING_WATTS
 from policies.model.actions import Wait
 from policies.model.arrays import Floats, Mask
 from policies.model.plan import Start
@@ -24,7 +25,6 @@ from policies.scheduling.queue import as_planned
 # A slot in which a job is less likely than this to be running does not count.
 LIKELY = 0.25
 MOST_STARVING = 10
-ROUNDING_WATTS = 1e-3
 
 
 def queue_order(pod: Pod, snapshot: Snapshot) -> tuple[float, ...]:
@@ -103,10 +103,8 @@ class JobQueue:
         job = replace(job, at_worst=np.where(curtailed, job.at_worst > 0, job.at_worst))
         short = _least_watts(pod, job, snapshot, packing) > packing.plan.most_watts
         short &= (job.at_worst > LIKELY) & (curtailed | (not exempt))
-        elsewhere = snapshot.members.copy()  # than where the first members of its gang are
-        for member in snapshot.cluster.gangs.running(pod) if pod.gang else ():
-            elsewhere[snapshot.cluster.rows[member.node or ""]] = False
-        others = packing.committed.least_cores[elsewhere].any(axis=0) | curtailed
+        _, taken = _placed_before(pod, snapshot)
+        others = packing.committed.least_cores[snapshot.members & ~taken].any(axis=0) | curtailed
         if (short & ~others).any() and not _is_ever_carried(pod, job, snapshot, packing):
             short &= others  # it goes when it has the site to itself, or it would never start
         lasts: Mask = np.logical_not(short.any(axis=1))
@@ -185,16 +183,22 @@ def _alone_watts(pod: Pod, cores: float, snapshot: Snapshot, packing: Packing) -
     return watts
 
 
+def _placed_before(pod: Pod, snapshot: Snapshot) -> tuple[list[Pod], Mask]:
+    """The members of its gang that have a node already, and those nodes."""
+    mates = snapshot.cluster.gangs.running(pod) if pod.gang else []
+    return mates, snapshot.cluster.by_row({mate.node or "": 1 for mate in mates}) > 0
+
+
 def _is_ever_carried(pod: Pod, job: JobPlan, snapshot: Snapshot, packing: Packing) -> bool:
     """Whether any start within the horizon has power for the job alone, to its end.
 
     A gang's members are placed one by one, so those before this one count as part of it.
     """
     slots = packing.plan.prices.slots
-    mates = snapshot.cluster.gangs.running(pod) if pod.gang else []
+    mates, taken = _placed_before(pod, snapshot)
     watts = _alone_watts(pod, sum(map(least_cores, [pod, *mates])), snapshot, packing)
-    taken = snapshot.cluster.by_row({mate.node or "": 1 for mate in mates}) * ~packing.for_services
-    short = watts + packing.curves.idle_watts @ taken > packing.plan.most_watts
+    watts += packing.curves.idle_watts[taken & ~packing.for_services].sum()
+    short = watts > packing.plan.most_watts
     short[-1] = True
     longest = np.full(len(slots), job.at_worst @ slots.seconds)
     runs = slots.covered(longest, slots.elapsed[:-1]) > LIKELY

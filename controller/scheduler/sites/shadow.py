@@ -6,6 +6,7 @@ which nodes are on. A job that it holds runs later, for as long as it really ran
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import call
 
 from controller.api.status import Observation
@@ -22,7 +23,7 @@ from policies.model.reasons import Reason
 from policies.model.snapshot import Snapshot
 from policies.power.ledger import Ledger
 
-Solver = Callable[[Callable[[], Plan | None]], Plan | None]  # runs a planner somewhere
+Solver = Callable[[Callable[[], Plan]], Plan]  # runs a planner somewhere
 
 FOR_POWER = (Wait.GREEN_POWER, Wait.ENVELOPE)
 
@@ -60,8 +61,8 @@ class Shadow:
         snapshot = twin.follow(real, assumed if assumed and assumed.applies else None)
         plan = self.plan if real.envelope is self._envelope else None
         snapshot = replace(snapshot, plan=plan)
-        if self.cycle.plan_is_due(snapshot):
-            snapshot = replace(snapshot, plan=solve(lambda: self.cycle.planned(snapshot).plan))
+        if (planner := self.cycle.policy.planner) and self.cycle.plan_is_due(snapshot):
+            snapshot = replace(snapshot, plan=solve(partial(planner, snapshot)))
         self.plan, self._envelope = snapshot.plan, real.envelope
         placed = self.cycle.place(snapshot)
         twin.place_the_rest(snapshot)

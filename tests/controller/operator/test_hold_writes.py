@@ -27,7 +27,6 @@ async def test_holds_are_written_slowly_only_in_a_burst(monkeypatch, pods, writt
     for _ in range(1000):
         await asyncio.sleep(0)
     told = [each.args[0].pod for each in actuator.carry_out.await_args_list]
-    held.insert(
-        dispatch.HOLDS_AT_ONCE, unschedulable
-    )  # ahead of all that were not yet on their way
+    # It goes ahead of all that were not yet on their way.
+    held.insert(dispatch.HOLDS_AT_ONCE, unschedulable)
     assert told == held[:written]
